@@ -1,0 +1,41 @@
+cmake_minimum_required(VERSION 3.18)
+project(quire VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "A page cache, pager and swap that a program runs for itself")
+
+string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" QUIRE_TOP_LEVEL)
+option(QUIRE_TOOLS "Build the command, plugins, examples and tests as well as the library" ${QUIRE_TOP_LEVEL})
+option(QUIRE_WERROR "Treat warnings as errors" OFF)
+set(QUIRE_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
+
+if(QUIRE_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+
+include(GNUInstallDirs)
+include(cmake/Flags.cmake)
+find_package(Threads REQUIRED)
+
+if(QUIRE_TOP_LEVEL)
+  # The build tree has the layout of an install prefix, so that the command finds its plugins in both.
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+  set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+endif()
+
+if(QUIRE_TOOLS)
+  include(CTest)
+endif()
+
+set(parts src)
+if(QUIRE_TOOLS)
+  list(APPEND parts plugins/nbd plugins/nbdkit plugins/sqlite cli bench examples)
+  if(BUILD_TESTING)
+    list(APPEND parts tests)
+  endif()
+endif()
+foreach(part IN LISTS parts)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
+    add_subdirectory(${part})
+  endif()
+endforeach()

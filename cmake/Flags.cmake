@@ -1,0 +1,17 @@
+# The language level, warnings and sanitizers of every target in this project.
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
+
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wundef)
+add_compile_options(
+  "$<$<COMPILE_LANGUAGE:C>:-Wconversion;-Wstrict-prototypes;-Wmissing-prototypes;-Wvla;-Wwrite-strings>")
+if(QUIRE_WERROR)
+  add_compile_options(-Werror)
+endif()
+
+if(QUIRE_SANITIZE)
+  add_compile_options(-fsanitize=${QUIRE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${QUIRE_SANITIZE})
+endif()

@@ -1,0 +1,321 @@
+/*
+ * Quire: the page cache, pager and swap that a program runs for itself, inside a fixed memory budget.
+ *
+ * Read this first:
+ * - Dirty pages live in this process. Until a sync or a close, they die with it.
+ * - A cache takes itself for a file's only writer. Others see its changes after QUIRE_SYNC_WRITTEN, and it
+ *   sees theirs after quire_refresh().
+ * - After fork() the parent is unaffected. The child gets -ECHILD from inherited caches, and may create
+ *   its own.
+ *
+ * Everywhere:
+ * - A call returns 0 (or a count) or a negative errno, and quire_last_error() explains a failure. A NULL
+ *   argument, an unknown flag or a range that overflows is -EINVAL.
+ * - Every call is thread-safe, except that a handle may not be used during or after its close.
+ * - Ranges are bytes, with any alignment. A length of 0 is an empty range.
+ * - The library never prints, exits, or installs a signal handler. Its threads block all signals, and its
+ *   descriptors are close-on-exec.
+ */
+#ifndef QUIRE_H
+#define QUIRE_H
+
+#include <fcntl.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+#include <sys/uio.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define QUIRE_API __attribute__((visibility("default")))
+
+/* One memory budget. */
+typedef struct quire_cache quire_cache;
+
+/* A handle on a file, on anonymous memory or on a pager. */
+typedef struct quire_object quire_object;
+
+/* As a length: up to the object's end. */
+#define QUIRE_TO_END UINT64_MAX
+
+/* The largest budget. More is -EINVAL. */
+#define QUIRE_MAX_BUDGET (UINT64_C(1) << 40)
+
+/* The largest object. Growth past it is -EFBIG. */
+#define QUIRE_MAX_SIZE (UINT64_C(1) << 62)
+
+/* The most bytes in a string of settings, or in one name or value. More is -EINVAL. */
+#define QUIRE_MAX_SETTINGS 8192
+
+/* The most requests in one batch. More is -EINVAL. */
+#define QUIRE_MAX_BATCH 1048576
+
+/* The library's version, as "major.minor.patch". */
+QUIRE_API const char *quire_version(void);
+
+/*
+ * This thread's last failure: what failed, on which object, and the fix where there is one. The text is
+ * empty before the first failure, and holds until this thread's next one.
+ */
+QUIRE_API const char *quire_last_error(void);
+
+/*
+ * Reads a size as people type it: "4096", "64k", "1.5G", "256 MiB", "256mb". All units are binary. Gives
+ * -EINVAL for anything else, or for a size that does not fit in 63 bits.
+ */
+QUIRE_API int quire_parse_size(const char *text, uint64_t *out);
+
+/* ---- Caches ---- */
+
+/*
+ * Makes a cache. `budget` is all the memory that it holds, bookkeeping included. The least is 4 MiB or 64
+ * pages, whichever is more; 0 means a quarter of the machine's memory or of the cgroup's limit, whichever
+ * is less.
+ *
+ * `settings` is NULL or "name=value,name=value", in any case and with any spaces. QUIRE_SETTINGS in the
+ * environment overrides it, page_size excepted. An unknown name or a bad value is -EINVAL, and the message
+ * lists the valid ones. The names are page_size, io, direct, read_ahead, write_cluster, dirty_limit,
+ * dirty_age, free_target, idle_zero, idle_zero_nocache, idle_zero_rate, swap_dir, swap_limit and stats_file.
+ */
+QUIRE_API int quire_create(uint64_t budget, const char *settings, quire_cache **out);
+
+/* Ends a cache and frees its memory. Gives -EBUSY while an object is open. */
+QUIRE_API int quire_destroy(quire_cache *cache);
+
+/* Changes one setting. page_size and io are fixed at creation; direct applies to files opened later. */
+QUIRE_API int quire_set(quire_cache *cache, const char *name, const char *value);
+
+/* Reads one counter. An unknown name is -EINVAL, and the message lists the valid ones. */
+QUIRE_API int quire_counter(quire_cache *cache, const char *name, uint64_t *out);
+
+/* The forms of a report. */
+enum quire_format { QUIRE_FORMAT_TEXT, QUIRE_FORMAT_JSON, QUIRE_FORMAT_PROMETHEUS };
+
+/*
+ * Describes a cache: its counters, its settings, and which fallbacks are in use and why. Like snprintf(), it
+ * returns the length of the whole report and stores what fits; `buf` may be NULL when `size` is 0.
+ */
+QUIRE_API ssize_t quire_report(quire_cache *cache, enum quire_format format, char *buf, size_t size);
+
+/* ---- Objects ---- */
+
+/*
+ * How to open an object. Zero the struct, then set struct_size and the fields that you need.
+ *
+ * Callbacks may block, and run concurrently on any thread. They may not use this cache (-EDEADLK) or its
+ * mappings, nor wait for something that is held across a Quire call: keep a log in a plain file or in
+ * another cache. They return 0 or a negative errno. `length` is short for the object's last page.
+ * Anonymous memory has no backing store of its own, and never calls them.
+ */
+struct quire_object_options {
+    size_t struct_size; /* sizeof this struct, so that it can grow */
+    mode_t mode;        /* with O_CREAT; 0 means 0666 */
+    uint64_t map_size;  /* address space to reserve, or QUIRE_TO_END; 0: no mapping, no pin across pages */
+    void *context;
+    /* For each page read from the backing store, before anyone sees it: verify a checksum here.
+     * An error reaches the reader unchanged, and the page is not cached. */
+    int (*after_read)(void *context, uint64_t offset, const void *page, size_t length);
+    /* On a private copy of each page about to be written, on every path: flush the write-ahead log and
+     * stamp a checksum here. An error leaves the page dirty, and reaches sync. */
+    int (*before_write)(void *context, uint64_t offset, void *page, size_t length);
+};
+
+/*
+ * A backing store of the caller's own, under the same rules as the callbacks above. It is never asked for
+ * bytes past the object's end. Without `resize` the size is fixed: a write past the end is -ENOSPC, and a
+ * truncation -ENOTSUP. A range given to `discard` must read as zeros afterwards; if `discard` is NULL or
+ * returns -ENOTSUP, zeros are written instead.
+ */
+struct quire_pager {
+    size_t struct_size;
+    int (*read)(void *context, const struct iovec *iov, int count, uint64_t offset);  /* all of it, or fail */
+    int (*write)(void *context, const struct iovec *iov, int count, uint64_t offset); /* NULL: read-only */
+    int (*flush)(void *context); /* the rest may be NULL */
+    int (*resize)(void *context, uint64_t size);
+    int (*discard)(void *context, uint64_t offset, uint64_t length);
+    void (*close)(void *context);
+};
+
+/*
+ * Opens a regular file or a block device, with O_RDONLY, O_WRONLY, O_RDWR, O_CREAT, O_EXCL, O_TRUNC,
+ * O_NOFOLLOW and O_CLOEXEC. `options` may be NULL. The file must be readable even for O_WRONLY, since a
+ * write to part of a page reads the rest.
+ *
+ * Handles on one file (device and inode; rename and unlink do not matter) in one cache share its pages,
+ * descriptors, map_size and callbacks. A later open inherits them with NULL options, and gets -EINVAL on a
+ * conflict. Access mode and advice belong to the handle; a call that the mode forbids is -EBADF.
+ */
+QUIRE_API int quire_open(quire_cache *cache, const char *path, int open_flags,
+                         const struct quire_object_options *options, quire_object **out);
+
+/* Opens the file behind `fd` anew, with the access mode of `fd`, which stays the caller's. Needs /proc. */
+QUIRE_API int quire_open_fd(quire_cache *cache, int fd, const struct quire_object_options *options,
+                            quire_object **out);
+
+/*
+ * Opens memory that reads as zeros until written, and swaps when the budget is short. Sync does nothing to
+ * it. With no swap left, a write that needs a new page is -ENOMEM or -ENOSPC, and what was stored stays.
+ */
+QUIRE_API int quire_open_anonymous(quire_cache *cache, uint64_t size,
+                                   const struct quire_object_options *options, quire_object **out);
+
+/* Opens a store of the caller's own, of `size` bytes. The table is copied. A failed open calls nothing. */
+QUIRE_API int quire_open_pager(quire_cache *cache, const struct quire_pager *pager, void *context,
+                               uint64_t size, const struct quire_object_options *options, quire_object **out);
+
+/*
+ * Writes dirty pages out, as QUIRE_SYNC_WRITTEN does, and ends the handle. If that fails, or the handle has
+ * pins or a mapping (-EBUSY), it stays open and nothing is lost. The last close drops the file's pages; like
+ * any close, it ends the process's POSIX locks on that file. No earlier call does.
+ */
+QUIRE_API int quire_close(quire_object *object);
+
+/* Closes without writing: the last handle drops unwritten changes. Pins or a mapping give -EBUSY. */
+QUIRE_API int quire_abandon(quire_object *object);
+
+/* ---- Reading and writing ---- */
+
+/*
+ * Reads as pread() does. A short read means the object's end, never an error. A read that races with a
+ * quire_write() sees, within each page, all of that write or none of it. `buf` may lie in a pin or a
+ * mapping, even of the same object.
+ */
+QUIRE_API ssize_t quire_read(quire_object *object, void *buf, size_t length, uint64_t offset);
+
+/*
+ * Writes as pwrite() does, and grows the object where needed. A short count means that the rest met an
+ * error, which quire_last_error() explains. A write of whole pages reads nothing first.
+ */
+QUIRE_API ssize_t quire_write(quire_object *object, const void *buf, size_t length, uint64_t offset);
+
+/* Flags for pins, batches and mappings. */
+enum {
+    QUIRE_WRITE = 1,     /* pin or map for writing */
+    QUIRE_NOWAIT = 2,    /* pin or batch: on a miss, start the read and give -EAGAIN */
+    QUIRE_HOLD = 4,      /* write pin: not written until unpinned; a sync waits a second, then gives -EBUSY */
+    QUIRE_OVERWRITE = 8, /* write pin: a missing page that it wholly covers starts as zeros, unread */
+};
+
+/* One read of a batch. */
+struct quire_request {
+    quire_object *object;
+    void *buf; /* NULL: only bring the range into the cache */
+    size_t length;
+    uint64_t offset;
+    ssize_t result; /* as quire_read's */
+};
+
+/*
+ * Serves many reads at once, overlapping their misses, and their memory latency on hits. Every request
+ * gets its result. Returns 0, or the first error. `flags` is 0 or QUIRE_NOWAIT.
+ */
+QUIRE_API int quire_read_batch(struct quire_request *requests, size_t count, unsigned flags);
+
+/* Pinned bytes. A span may be moved by copying, and any thread may unpin it. */
+struct quire_span {
+    void *data;
+    size_t length;
+    uint64_t reserved[4];
+};
+
+/*
+ * Keeps bytes in memory at one address, congruent to `offset` modulo the system's page size, with no copy.
+ * A pin is not a lock: like a mapping, it sees later writes. A range past the end, or past map_size, is
+ * -ERANGE. A failure zeroes the span.
+ *
+ * Without map_size, a span stops at its page's end, and span->length says so. With it, a pin is all or
+ * nothing. Past pin_limit pages, a pin fails at once with -ENOBUFS; reads and writes go on.
+ *
+ * A write-pinned page stays dirty until a write begun after its last unpin succeeds. Without QUIRE_HOLD, a
+ * sync writes a copy and does not wait.
+ */
+QUIRE_API int quire_pin(quire_object *object, uint64_t offset, size_t length, unsigned flags,
+                        struct quire_span *span);
+
+/* Ends a pin and zeroes the span. Unpinning a zeroed span does nothing. */
+QUIRE_API void quire_unpin(struct quire_span *span);
+
+/* ---- Size, durability and advice ---- */
+
+/* The object's size, unwritten growth included. */
+QUIRE_API int64_t quire_size(quire_object *object);
+
+/* Sets the size. New bytes read as zeros. Cutting into a pinned page is -EBUSY. */
+QUIRE_API int quire_truncate(quire_object *object, uint64_t size);
+
+/*
+ * Reserves room in the backing store, so that -ENOSPC comes now and not later. On anonymous memory it
+ * reserves swap. It never changes the size. A file system that cannot reserve gives -ENOTSUP.
+ */
+QUIRE_API int quire_allocate(quire_object *object, uint64_t offset, uint64_t length);
+
+/* Frees the range's space; it then reads as zeros. It never changes the size. A pinned page is -EBUSY. */
+QUIRE_API int quire_discard(quire_object *object, uint64_t offset, uint64_t length);
+
+/* Drops the range's clean pages and rereads the size, to see others' changes. A pinned page is -EBUSY. */
+QUIRE_API int quire_refresh(quire_object *object, uint64_t offset, uint64_t length);
+
+/*
+ * Finds the next data, or with `hole` the next hole, as lseek() does with SEEK_DATA and SEEK_HOLE. Dirty
+ * pages are data. Gives -ENXIO at or past the end, or when no data follows.
+ */
+QUIRE_API int64_t quire_seek(quire_object *object, uint64_t offset, int hole);
+
+/* How far a sync goes. */
+enum quire_sync_level {
+    QUIRE_SYNC_START,   /* begin writing, and return */
+    QUIRE_SYNC_WRITTEN, /* survives the death of this process */
+    QUIRE_SYNC_DURABLE, /* survives a power cut */
+};
+
+/*
+ * Writes every change to the range that was made before the call, through any handle, pin or mapping, and
+ * the object's size. A page whose write failed stays dirty, and the next sync tries it again. After a failed
+ * flush, which may have lost pages that are no longer held, no durable sync of that object succeeds again.
+ * When no frame can be had because writes keep failing, the caller who needs one gets that error.
+ */
+QUIRE_API int quire_sync(quire_object *object, uint64_t offset, uint64_t length, enum quire_sync_level level);
+
+/* What a caller knows about its coming accesses. */
+enum quire_advice {
+    QUIRE_NORMAL,     /* for this handle, from now on: clears the next three */
+    QUIRE_RANDOM,     /* never read ahead */
+    QUIRE_SEQUENTIAL, /* read ahead at once, and let what was read leave early */
+    QUIRE_NOREUSE,    /* leave others' pages alone; independent of the access pattern */
+    QUIRE_WILLNEED,   /* for the range, now: start reading it, and do not wait */
+    QUIRE_DONTNEED,   /* let the range go, but for pinned and partly covered pages; no data is lost */
+};
+
+/* Gives advice. The first four kinds ignore the range. */
+QUIRE_API int quire_advise(quire_object *object, uint64_t offset, uint64_t length, enum quire_advice advice);
+
+/* A shared read-only region of zeros that costs no memory. Stores its size in `length`, unless that is NULL.
+ */
+QUIRE_API const void *quire_zeros(size_t *length);
+
+/* ---- Mappings ---- */
+
+/*
+ * Gives the address of the object's first map_size bytes. `flags` is 0 or QUIRE_WRITE. A handle has one
+ * mapping at a time (-EBUSY), and all handles on an object get the same address.
+ *
+ * Ordinary loads and stores page the object in and out under the cache's budget, coherent with every other
+ * call. The address holds while the object grows up to map_size. As with mmap(), a failed read or an access
+ * past the end raises SIGBUS in the faulting thread; pin first to get an error code instead. An unprivileged
+ * process gets user-mode faults only, so it must pin mapped memory that it passes to a system call.
+ *
+ * Where userfaultfd is denied, as under Docker's default profile, this is -ENOTSUP with the fix in its
+ * message, and everything else works, pins across pages included.
+ */
+QUIRE_API int quire_map(quire_object *object, unsigned flags, void **address);
+
+/* Ends the handle's mapping, or gives -EINVAL if it has none. Dirty pages stay dirty, and pins stay valid. */
+QUIRE_API int quire_unmap(quire_object *object);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

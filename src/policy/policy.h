@@ -1,0 +1,80 @@
+/*
+ * Which page leaves next. The policy knows pages only by number (an id below `frames`) and by key. It has no
+ * I/O, threads, clock or allocation, so a trace can drive it.
+ *
+ * The caller serialises every call but policy_touch(). A page's life:
+ *
+ *     policy_admit -> queued -> policy_victim -> chosen -> policy_evict
+ *                        ^-------- policy_restore ---'
+ *
+ * policy_remove() ends it from either state.
+ */
+#ifndef QUIRE_POLICY_POLICY_H
+#define QUIRE_POLICY_POLICY_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define POLICY_NONE UINT32_MAX
+
+/* The policy's word in a page's descriptor: the only thing that a hit may store to. */
+struct policy_mark {
+    _Atomic uint32_t word;
+};
+
+/* What a hit needs to read. It changes seldom, and the caller keeps it away from busy cache lines. */
+struct policy_clock {
+    _Atomic uint32_t now;
+};
+
+/* What the cache knows about a page that it admits. */
+enum {
+    POLICY_AHEAD = 1,      /* read ahead or prefetched: its first touch is its first reference */
+    POLICY_STREAM = 2,     /* part of a sequential stream that the cache detected */
+    POLICY_SEQUENTIAL = 4, /* its handle has QUIRE_SEQUENTIAL */
+    POLICY_NOREUSE = 8,    /* its handle has QUIRE_NOREUSE, and never touches a page */
+    POLICY_BLIND = 16,     /* mapped: loads and stores will not touch it, so only a refault shows its use */
+};
+
+struct policy;
+
+/* The bytes that a policy for `frames` pages needs, marks excluded. */
+size_t policy_size(uint32_t frames);
+
+/*
+ * Builds a policy in `memory`, which is zeroed and aligned to 64 bytes; it touches only what it comes to use.
+ * Page i's mark is `stride * i` bytes after `marks`. Fewer than `frames` pages may ever be resident.
+ */
+struct policy *policy_init(void *memory, uint32_t frames, struct policy_clock *clock,
+                           struct policy_mark *marks, size_t stride);
+
+/* A hit. Lock-free, and harmless when it races with the page's eviction. */
+static inline void policy_touch(const struct policy_clock *clock, struct policy_mark *mark)
+{
+    uint32_t now = atomic_load_explicit(&clock->now, memory_order_relaxed);
+
+    if (atomic_load_explicit(&mark->word, memory_order_relaxed) != now)
+        atomic_store_explicit(&mark->word, now, memory_order_relaxed);
+}
+
+/* A page came in. Without POLICY_AHEAD this is its first reference. `key` names it in the history. */
+void policy_admit(struct policy *policy, uint32_t id, uint64_t key, unsigned hints);
+
+/* Takes the page that should leave next off the queues, or gives POLICY_NONE. Constant amortised time. */
+uint32_t policy_victim(struct policy *policy);
+
+/* Whether a chosen page has been touched since it was chosen. */
+bool policy_touched(const struct policy *policy, uint32_t id);
+
+/* A chosen page stays after all: it was pinned, or used again while it was being cleaned. */
+void policy_restore(struct policy *policy, uint32_t id);
+
+/* A chosen page left, and the history may remember it. */
+void policy_evict(struct policy *policy, uint32_t id, uint64_t key);
+
+/* A queued or chosen page left with no history: truncated, closed or given up by advice. */
+void policy_remove(struct policy *policy, uint32_t id);
+
+#endif
