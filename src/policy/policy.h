@@ -19,6 +19,9 @@
 
 #define POLICY_NONE UINT32_MAX
 
+/* A mark's low bits count the epochs in which the page was hit; the rest is the epoch of its last use. */
+#define POLICY_HITS 3u
+
 /* The policy's word in a page's descriptor: the only thing that a hit may store to. */
 struct policy_mark {
     _Atomic uint32_t word;
@@ -54,9 +57,13 @@ struct policy *policy_init(void *memory, uint32_t frames, struct policy_clock *c
 static inline void policy_touch(const struct policy_clock *clock, struct policy_mark *mark)
 {
     uint32_t now = atomic_load_explicit(&clock->now, memory_order_relaxed);
+    uint32_t word = atomic_load_explicit(&mark->word, memory_order_relaxed);
 
-    if (atomic_load_explicit(&mark->word, memory_order_relaxed) != now)
-        atomic_store_explicit(&mark->word, now, memory_order_relaxed);
+    if ((word ^ now) > POLICY_HITS) {
+        uint32_t hits = word & POLICY_HITS;
+
+        atomic_store_explicit(&mark->word, now | (hits + (hits < POLICY_HITS)), memory_order_relaxed);
+    }
 }
 
 /* A page came in. Without POLICY_AHEAD this is its first reference. `key` names it in the history. */
