@@ -15,3 +15,7 @@ if(QUIRE_SANITIZE)
   add_compile_options(-fsanitize=${QUIRE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${QUIRE_SANITIZE})
 endif()
+
+if(QUIRE_TOOLS)
+  include_directories(SYSTEM ${CMAKE_CURRENT_LIST_DIR}/analyzer)
+endif()
