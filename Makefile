@@ -1,0 +1,110 @@
+# Short commands over CMake; `make help` lists them. Each installs the Debian packages that it lacks.
+
+BUILD ?= build
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+CTEST_FLAGS ?=
+SOAK_SECONDS ?= 1800
+FUZZ_SECONDS ?= 120
+
+BUILD_PACKAGES := gcc g++ libc6-dev cmake ninja-build pkg-config liburing-dev
+FRONT_END_PACKAGES := $(BUILD_PACKAGES) python3 libsqlite3-dev libnbd-dev nbdkit nbdkit-plugin-dev
+TEST_PACKAGES := $(FRONT_END_PACKAGES) libcmocka-dev libnbd-bin sqlite3 fio ministat mandoc
+LINT_PACKAGES := $(TEST_PACKAGES) clang-format clang-tidy shellcheck librocksdb-dev
+CLANG_PACKAGES := $(TEST_PACKAGES) clang libclang-rt-dev
+
+# FILE reaches the recipe through the environment and unexpanded, so that no character in it is special.
+unexport FILE
+export QUIRE_RUN_FILE := $(value FILE)
+MAKEOVERRIDES :=
+
+# $(call configure,DIRECTORY,FLAGS) and $(call build,DIRECTORY,FLAGS,TARGETS). A new tree uses Ninja if it can.
+configure = CMAKE_GENERATOR="$$(command -v ninja >/dev/null && echo Ninja || echo Unix Makefiles)" \
+	cmake -S . -B $(1) $(2) $(CMAKE_FLAGS)
+build = $(call configure,$(1),$(2)) && cmake --build $(1) --parallel $(JOBS) $(if $(3),--target $(3))
+ctest = ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
+
+TESTING := -DBUILD_TESTING=ON
+ASAN := $(TESTING) -DQUIRE_SANITIZE=address,undefined
+TSAN := $(TESTING) -DQUIRE_SANITIZE=thread
+CLANG := $(TESTING) -DQUIRE_WERROR=ON -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++
+# Sanitizers before GCC 13 and Clang 18 crash at start under the wider address randomization of recent kernels.
+FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
+SOURCES = $(shell find bench cli cmake examples include plugins src tests -name '*.[ch]' -o -name '*.cc')
+SHELL_SCRIPTS = $(shell grep -rlE '^.!/.*\b(ba)?sh$$' .ci scripts tests) $(wildcard completion/*.bash)
+
+.PHONY: all run test install deb clean help format lint test-asan test-tsan test-clang test-install \
+	test-kernel test-arm64 test-tmpfs test-xfs test-btrfs soak fuzz mutants scale test-programs
+.NOTPARALLEL:
+
+all: ## Build the library, the command and the plugins
+	@scripts/need-packages $(FRONT_END_PACKAGES)
+	@$(call build,$(BUILD),-DBUILD_TESTING=OFF)
+
+run: ## Build, and compare reads with the kernel's, on FILE= if given
+	@scripts/need-packages $(BUILD_PACKAGES)
+	@$(call build,$(BUILD),-DBUILD_TESTING=OFF,quire_cli)
+	@case $$QUIRE_RUN_FILE in -*) QUIRE_RUN_FILE=./$$QUIRE_RUN_FILE ;; esac; \
+		$(BUILD)/bin/quire bench read $${QUIRE_RUN_FILE:+"$$QUIRE_RUN_FILE"}
+
+test: test-programs ## Build and run the tests
+	$(call ctest,$(BUILD))
+
+test-programs:
+	@scripts/need-packages $(TEST_PACKAGES)
+	@$(call build,$(BUILD),$(TESTING))
+
+install: all ## Install under PREFIX=, /usr/local by default
+	cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+deb: ## Build a Debian package in build/deb
+	@scripts/need-packages $(FRONT_END_PACKAGES) dpkg-dev file
+	@$(call build,$(BUILD)/deb,-DBUILD_TESTING=OFF -DCMAKE_INSTALL_PREFIX=/usr,package)
+
+clean: ## Remove everything that was built
+	rm -rf $(BUILD)
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z0-9 -]+:.*## / { printf "%-32s %s\n", $$1, $$2 }' Makefile
+
+format: ## Format the sources
+	@scripts/need-packages clang-format
+	@clang-format -i $(SOURCES)
+
+lint: ## Check layers and formatting; run shellcheck and clang-tidy
+	@scripts/need-packages $(LINT_PACKAGES)
+	scripts/check-layers.py
+	@clang-format --dry-run --Werror $(SOURCES)
+	@shellcheck --external-sources --source-path=SCRIPTDIR $(SHELL_SCRIPTS)
+	@$(call configure,$(BUILD),$(TESTING))
+	scripts/tidy $(BUILD)
+
+test-asan: ## Run the tests under AddressSanitizer and UndefinedBehaviorSanitizer
+	@scripts/need-packages $(TEST_PACKAGES)
+	@$(call build,$(BUILD)/asan,$(ASAN))
+	$(FIXED_ADDRESSES) $(call ctest,$(BUILD)/asan)
+
+test-tsan: ## Run the threaded tests under ThreadSanitizer
+	@scripts/need-packages $(TEST_PACKAGES)
+	@$(call build,$(BUILD)/tsan,$(TSAN))
+	$(FIXED_ADDRESSES) $(call ctest,$(BUILD)/tsan) --label-regex threads
+
+test-clang: ## Build with clang and run the tests
+	@scripts/need-packages $(CLANG_PACKAGES)
+	@$(call build,$(BUILD)/clang,$(CLANG))
+	$(call ctest,$(BUILD)/clang)
+
+soak: ## Stress everything at once for SOAK_SECONDS=: half plain, a quarter under each sanitizer
+	@scripts/need-packages $(TEST_PACKAGES)
+	@$(call build,$(BUILD),$(TESTING),test_soak)
+	@$(call build,$(BUILD)/asan,$(ASAN),test_soak)
+	@$(call build,$(BUILD)/tsan,$(TSAN),test_soak)
+	$(BUILD)/tests/bin/test_soak --seconds $$(($(SOAK_SECONDS) / 2))
+	$(FIXED_ADDRESSES) $(BUILD)/asan/tests/bin/test_soak --seconds $$(($(SOAK_SECONDS) / 4))
+	$(FIXED_ADDRESSES) $(BUILD)/tsan/tests/bin/test_soak --seconds $$(($(SOAK_SECONDS) / 4))
+
+scale: ## Check that time and memory grow no faster than the work
+	@scripts/need-packages $(TEST_PACKAGES)
+	@$(call build,$(BUILD),$(TESTING),scale)
+	$(BUILD)/tests/bin/scale

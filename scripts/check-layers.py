@@ -1,0 +1,79 @@
+#!/usr/bin/env python3
+"""Checks that includes point down the layers of docs/architecture.md.
+
+Usage: check-layers.py [ROOT]
+"""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+# From the top down: a layer may include itself and those after it.
+LAYERS = [
+    "api", "map", "access", "reclaim", "writeback", "object",
+    "pager", "frame", "policy", "io", "base", "os",
+]  # fmt: skip
+FRONT_ENDS = ["bench", "cli", "examples", "plugins"]
+# Front ends that replay traces through the replacement policy itself.
+POLICY_USERS = ["cli/sim", "cli/bench/scan.c"]
+SUFFIXES = {".c", ".cc", ".h"}
+INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
+
+
+def includes(root: Path, source: Path) -> Iterator[tuple[int, Path]]:
+    """Yields the line number and the target of each include that names a file of this project."""
+    lines = (root / source).read_text(encoding="utf-8").splitlines()
+    for number, line in enumerate(lines, start=1):
+        match = INCLUDE.match(line)
+        if not match:
+            continue
+        for directory in (source.parent, "src", "include", *FRONT_ENDS, "tests", "."):
+            target = (root / directory / match[1]).resolve()
+            if target.is_file() and target.is_relative_to(root):
+                yield number, target.relative_to(root)
+                break
+
+
+def objection(source: Path, target: Path) -> str | None:
+    """Says why `source` may not include `target`, or None if it may."""
+    if target.parts[0] == "include":
+        return None
+    if source.parts[0] in FRONT_ENDS:
+        uses_policy = any(source.is_relative_to(user) for user in POLICY_USERS)
+        if target.parts[0] in FRONT_ENDS or (uses_policy and target.is_relative_to("src/policy")):
+            return None
+        return "a front end sees only <quire.h> of the library"
+    if source.parts[0] == "include":
+        return "the public header stands alone"
+    if target.parts[0] != "src":
+        return "the library includes nothing outside src/ and include/"
+    user, used = source.parts[1], target.parts[1]
+    for layer in (user, used):
+        if layer not in LAYERS:
+            return f"src/{layer} is not one of the layers"
+    if LAYERS.index(used) < LAYERS.index(user):
+        return f"{used} lies above {user}"
+    return None
+
+
+def main() -> int:
+    root = Path(sys.argv[1] if len(sys.argv) > 1 else Path(__file__).parent.parent).resolve()
+    sources = sorted(
+        path.relative_to(root)
+        for top in ("include", "src", *FRONT_ENDS)
+        for path in (root / top).rglob("*")
+        if path.suffix in SUFFIXES
+    )
+    faults = [
+        f"{source}:{number}: includes {target}, but {reason}"
+        for source in sources
+        for number, target in includes(root, source)
+        if (reason := objection(source, target))
+    ]
+    print("\n".join(faults) or f"The includes of {len(sources)} files point down the layers.")
+    return 1 if faults or not sources else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
