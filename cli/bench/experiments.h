@@ -1,0 +1,16 @@
+/* The experiments of `quire bench`. */
+#ifndef QUIRE_CLI_BENCH_EXPERIMENTS_H
+#define QUIRE_CLI_BENCH_EXPERIMENTS_H
+
+#include "bench/harness.h"
+
+void bench_read(struct bench *bench);
+void bench_sync(struct bench *bench);
+void bench_scan(struct bench *bench);
+void bench_zero(struct bench *bench);
+void bench_zfod(struct bench *bench);
+void bench_swap(struct bench *bench);
+void bench_map(struct bench *bench);
+void bench_md(struct bench *bench);
+
+#endif

@@ -1,0 +1,174 @@
+/* A benchmark's command line. */
+#include <errno.h>
+#include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "bench/harness/results.h"
+
+enum { KEEP_GOING = -1 };
+
+struct program {
+    const char *command;
+    const struct bench_experiment *experiments;
+    size_t count;
+    const struct bench_experiment *chosen; /* NULL: all of them */
+};
+
+static void print_help(const struct program *program)
+{
+    const char *command = program->command;
+    const struct bench_experiment *first = &program->experiments[0];
+    printf("Usage: %s [OPTION...] [EXPERIMENT%s]\n\n"
+           "Runs one experiment, or all, and ends with a table of the targets. Samples are interleaved.\n"
+           "Figures are medians. A ratio above 1 favours Quire; its 95%% confidence interval follows it.\n\n"
+           "Experiments:\n",
+           command, first->takes_file ? " [FILE]" : "");
+    for (size_t i = 0; i < program->count; i++)
+        printf("  %-8s%s\n", program->experiments[i].name, program->experiments[i].summary);
+    printf("\nOptions:\n"
+           "  --dir DIR      make scratch files under DIR (default: $TMPDIR, or /var/tmp)\n"
+           "  --only TEXT    run only the rows whose names contain TEXT; may be repeated\n"
+           "  --rounds N     take N samples of each contender, from 1 to %d\n"
+           "  --quick        small sizes and few samples, to see that everything runs\n"
+           "  --json         print the results and every sample as JSON\n"
+           "  --samples DIR  also write each series of samples to a file in DIR, for ministat\n"
+           "  -h, --help     print this\n\n"
+           "Examples:\n"
+           "  %s --quick\n"
+           "  %s %s --dir /mnt/nvme --samples samples\n"
+           "  %s %s --only '64 B' --rounds 21 --json\n",
+           BENCH_MAX_ROUNDS, command, command, first->name, command, first->name);
+}
+
+static bool parse_rounds(const char *text, unsigned *rounds)
+{
+    char *end = NULL;
+    long value = strtol(text, &end, 10);
+    *rounds = (unsigned)value;
+    return *end == '\0' && value >= 1 && value <= BENCH_MAX_ROUNDS;
+}
+
+/* This and parse_operands() return KEEP_GOING, or the exit status. */
+static int parse_options(const struct program *program, struct bench *bench, int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"dir", required_argument, NULL, 'd'},    {"only", required_argument, NULL, 'o'},
+        {"rounds", required_argument, NULL, 'r'}, {"samples", required_argument, NULL, 's'},
+        {"quick", no_argument, NULL, 'q'},        {"json", no_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},         {NULL, 0, NULL, 0},
+    };
+    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+        switch (option) {
+        case 'd':
+            bench->directory = optarg;
+            break;
+        case 'o':
+            if (bench->filter_count == MAX_FILTERS)
+                return usage_error(program->command, "--only may be given at most %d times", MAX_FILTERS);
+            bench->filters[bench->filter_count++] = optarg;
+            break;
+        case 'r':
+            if (!parse_rounds(optarg, &bench->rounds))
+                return usage_error(program->command, "--rounds takes a number from 1 to %d, not '%s'",
+                                   BENCH_MAX_ROUNDS, optarg);
+            break;
+        case 's':
+            bench->samples_directory = optarg;
+            break;
+        case 'q':
+            bench->quick = true;
+            break;
+        case 'j':
+            bench->json = true;
+            break;
+        case 'h':
+            print_help(program);
+            return EXIT_SUCCESS;
+        default:
+            return option_error(program->command, option, argv);
+        }
+    }
+    return KEEP_GOING;
+}
+
+static int parse_operands(struct program *program, struct bench *bench, int count, char **operands)
+{
+    if (count == 0)
+        return KEEP_GOING;
+    for (size_t i = 0; i < program->count; i++) {
+        if (strcmp(operands[0], program->experiments[i].name) == 0)
+            program->chosen = &program->experiments[i];
+    }
+    if (!program->chosen)
+        return usage_error(program->command, "unknown experiment '%s'", operands[0]);
+    int most = program->chosen->takes_file ? 2 : 1;
+    if (count > most)
+        return usage_error(program->command, "unexpected argument '%s'", operands[most]);
+    bench->file = count > 1 ? operands[1] : NULL;
+    return KEEP_GOING;
+}
+
+static void prepare_samples_directory(const char *path)
+{
+    struct stat status;
+    if ((mkdir(path, 0777) != 0 && errno != EEXIST) || stat(path, &status) != 0)
+        bench_fail("cannot make the directory %s: %s", path, strerror(errno));
+    if (!S_ISDIR(status.st_mode) || access(path, W_OK) != 0)
+        bench_fail("cannot write samples in %s: %s", path,
+                   strerror(S_ISDIR(status.st_mode) ? errno : ENOTDIR));
+}
+
+static void run_experiment(struct bench *bench, const struct bench_experiment *experiment)
+{
+    bench->experiment = experiment->name;
+    if (!bench->json)
+        printf("== %s: %s ==\n\n", experiment->name, experiment->summary);
+    (void)fflush(stdout);
+    experiment->run(bench);
+    status_clear_progress();
+    scratch_empty();
+}
+
+static bool ran_a_row(const struct bench *bench)
+{
+    for (const struct result *result = bench->first; result; result = result->next) {
+        if (result->kind != RESULT_NOTE)
+            return true;
+    }
+    return false;
+}
+
+int bench_program(const char *command, const struct bench_experiment *experiments, size_t count, int argc,
+                  char **argv)
+{
+    struct program program = {command, experiments, count, NULL};
+    const char *temporary = getenv("TMPDIR");
+    struct bench bench = {.directory = temporary && temporary[0] ? temporary : "/var/tmp"};
+    status_set_command(command);
+    int status = parse_options(&program, &bench, argc, argv);
+    if (status == KEEP_GOING)
+        status = parse_operands(&program, &bench, argc - optind, argv + optind);
+    if (status != KEEP_GOING)
+        return status;
+
+    if (bench.samples_directory)
+        prepare_samples_directory(bench.samples_directory);
+    scratch_create(bench.directory);
+    for (size_t i = 0; i < count; i++) {
+        if (!program.chosen || program.chosen == &experiments[i])
+            run_experiment(&bench, &experiments[i]);
+    }
+
+    status = EXIT_SUCCESS;
+    if (bench.filter_count > 0 && !ran_a_row(&bench))
+        status = usage_error(command, "no row's name contains '%s'", bench.filters[0]);
+    else if (bench.json)
+        export_json(&bench);
+    else
+        table_print_summary(&bench);
+    results_free(&bench);
+    return status;
+}
