@@ -5,6 +5,7 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 CTEST_FLAGS ?=
+GUEST_FLAGS ?=
 SOAK_SECONDS ?= 1800
 FUZZ_SECONDS ?= 120
 
@@ -29,6 +30,8 @@ TESTING := -DBUILD_TESTING=ON
 ASAN := $(TESTING) -DQUIRE_SANITIZE=address,undefined
 TSAN := $(TESTING) -DQUIRE_SANITIZE=thread
 CLANG := $(TESTING) -DQUIRE_WERROR=ON -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++
+ARM64 := $(TESTING) -DQUIRE_WERROR=ON -DCMAKE_TOOLCHAIN_FILE=cmake/arm64.cmake \
+	-DARM64_ROOT="$(abspath $(BUILD)/arm64-root)"
 # Sanitizers before GCC 13 and Clang 18 crash at start under the wider address randomization of recent kernels.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 SOURCES = $(shell find bench cli cmake examples include plugins src tests -name '*.[ch]' -o -name '*.cc')
@@ -58,9 +61,9 @@ test-programs:
 install: all ## Install under PREFIX=, /usr/local by default
 	cmake --install $(BUILD) --prefix "$(PREFIX)"
 
-deb: ## Build a Debian package in build/deb
-	@scripts/need-packages $(FRONT_END_PACKAGES) dpkg-dev file
-	@$(call build,$(BUILD)/deb,-DBUILD_TESTING=OFF -DCMAKE_INSTALL_PREFIX=/usr,package)
+deb: all ## Build a Debian package, build/quire_*.deb
+	@scripts/need-packages dpkg-dev file
+	cmake --build $(BUILD) --target package
 
 clean: ## Remove everything that was built
 	rm -rf $(BUILD)
@@ -94,6 +97,25 @@ test-clang: ## Build with clang and run the tests
 	@scripts/need-packages $(CLANG_PACKAGES)
 	@$(call build,$(BUILD)/clang,$(CLANG))
 	$(call ctest,$(BUILD)/clang)
+
+test-install: ## Install three ways outside the checkout, and run programs against each
+	@scripts/need-packages $(TEST_PACKAGES) dpkg-dev file git
+	tests/install/run
+
+test-kernel: test-programs ## Run the library's tests on Debian's kernel, in an emulated guest
+	@scripts/need-packages qemu-system-x86 busybox-static cpio kmod e2fsprogs xfsprogs btrfs-progs
+	@scripts/unpack-packages amd64 $(BUILD)/kernel linux-image-cloud-amd64
+	scripts/guest/run.py $(BUILD) $(BUILD)/kernel $(GUEST_FLAGS)
+
+test-arm64: ## Cross-compile for arm64 and run the tests under qemu-user
+	@scripts/need-packages $(TEST_PACKAGES) gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+	@scripts/unpack-packages arm64 $(BUILD)/arm64-root liburing2 liburing-dev libcmocka0 libcmocka-dev
+	@$(call build,$(BUILD)/arm64,$(ARM64))
+	$(call ctest,$(BUILD)/arm64)
+
+test-tmpfs test-xfs test-btrfs: test-%: test-programs ## Run the tests on a new file system of that type
+	@scripts/need-packages xfsprogs btrfs-progs
+	scripts/on-filesystem $* $(call ctest,$(BUILD))
 
 soak: ## Stress everything at once for SOAK_SECONDS=: half plain, a quarter under each sanitizer
 	@scripts/need-packages $(TEST_PACKAGES)

@@ -28,7 +28,7 @@ def includes(root: Path, source: Path) -> Iterator[tuple[int, Path]]:
         match = INCLUDE.match(line)
         if not match:
             continue
-        for directory in (source.parent, "src", "include", *FRONT_ENDS, "tests", "."):
+        for directory in (str(source.parent), "src", "include", *FRONT_ENDS, "tests", "."):
             target = (root / directory / match[1]).resolve()
             if target.is_file() and target.is_relative_to(root):
                 yield number, target.relative_to(root)
