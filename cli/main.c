@@ -14,6 +14,7 @@ static const struct command {
     const char *summary;
 } commands[] = {
     {"bench", bench_main, "measure Quire beside the kernel on this machine"},
+    {"doctor", doctor_main, "say what this machine allows, and how to fix what it refuses"},
 #ifdef HAVE_MD
     {"md", md_main, "serve a memory disk"},
 #endif

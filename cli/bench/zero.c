@@ -3,17 +3,17 @@
 #include <string.h>
 #include <unistd.h>
 
-#include <quire.h>
-
 #include "bench/experiments.h"
+#include "bench/fixtures.h"
 
+#define BUDGET (64 * MIB)
 #define OBJECT_SIZE (64 * GIB)
 #define LARGEST_READ MIB
 #define LARGEST_REGION (2 * MIB)
 #define BYTES_PER_SAMPLE (512 * MIB)
 
 struct zeros {
-    quire_object *object;
+    struct subject quire;
     int device;
     char *buffer;
     const char *region;
@@ -30,7 +30,7 @@ struct source {
 static void fill_from_quire(const struct source *source, uint64_t offset)
 {
     const struct zeros *zeros = source->zeros;
-    bench_quire(quire_read(zeros->object, zeros->buffer, zeros->length, offset));
+    bench_quire(quire_read(zeros->quire.object, zeros->buffer, zeros->length, offset));
 }
 
 static void fill_from_device(const struct source *source, uint64_t offset)
@@ -70,7 +70,7 @@ static bool sample_source(void *context, double *values)
 static void measure_length(struct bench *bench, struct zeros *zeros, size_t length, double device_target)
 {
     char work[BENCH_MAX_WORK];
-    (void)snprintf(work, sizeof work, "zeros, %s reads", size_text(length).text);
+    name_row(bench, work, "zeros, %s reads", size_text(length).text);
     zeros->length = length;
     zeros->reads = bench_scaled(bench, BYTES_PER_SAMPLE) / length;
     struct bench_row row = {
@@ -95,19 +95,16 @@ static void measure_length(struct bench *bench, struct zeros *zeros, size_t leng
 
 void bench_zero(struct bench *bench)
 {
-    quire_cache *cache = NULL;
     char *region = bench_allocate(LARGEST_REGION);
     struct zeros zeros = {.buffer = bench_allocate(LARGEST_READ), .region = region};
     zeros.device = (int)bench_system(open("/dev/zero", O_RDONLY | O_CLOEXEC), "/dev/zero");
-    bench_quire(quire_create(64 * MIB, NULL, &cache));
-    bench_quire(quire_open_anonymous(cache, OBJECT_SIZE, NULL, &zeros.object));
+    subject_open_anonymous(&zeros.quire, BUDGET, NULL, OBJECT_SIZE, false);
 
     measure_length(bench, &zeros, 4 * KIB, 2);
     measure_length(bench, &zeros, 64 * KIB, 1);
     measure_length(bench, &zeros, LARGEST_READ, 1);
 
-    bench_quire(quire_close(zeros.object));
-    bench_quire(quire_destroy(cache));
+    subject_close(&zeros.quire);
     (void)close(zeros.device);
     bench_free(zeros.buffer, LARGEST_READ);
     bench_free(region, LARGEST_REGION);

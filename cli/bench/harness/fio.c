@@ -23,6 +23,21 @@ static double field(const char *line, int number)
     return line ? strtod(line, NULL) : 0;
 }
 
+/* This process's environment, and a request that malloc() give fio's buffers huge pages, like Quire's. */
+static char **fio_environment(void)
+{
+    static char huge_pages[] = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1";
+    size_t count = 0;
+    while (environ[count])
+        count++;
+    char **environment = calloc(count + 2, sizeof *environment);
+    if (!environment)
+        bench_fail("out of memory");
+    memcpy(environment, environ, count * sizeof *environment);
+    environment[count] = huge_pages;
+    return environment;
+}
+
 /*
  * fio splits a file's name at colons and expands variables in it, so it is given a descriptor instead.
  * Returns 0 or an errno.
@@ -44,7 +59,10 @@ static int spawn_fio(int fd, const char *const *options, int output, pid_t *chil
     }
     for (; *options && count < MAX_ARGUMENTS - 1; options++)
         arguments[count++] = *options;
-    int error = *options ? E2BIG : posix_spawnp(child, "fio", &actions, NULL, (char **)arguments, environ);
+    char **environment = fio_environment();
+    int error =
+        *options ? E2BIG : posix_spawnp(child, "fio", &actions, NULL, (char **)arguments, environment);
+    free(environment);
     (void)posix_spawn_file_actions_destroy(&actions);
     return error;
 }

@@ -1,0 +1,37 @@
+/* The device's own speed, as fio measures it with io_uring and O_DIRECT. */
+#ifndef QUIRE_CLI_BENCH_DEVICE_H
+#define QUIRE_CLI_BENCH_DEVICE_H
+
+#include "bench/harness.h"
+
+enum device_work {
+    DEVICE_READ,           /* in sequence */
+    DEVICE_WRITE,          /* a new file in sequence, with its space reserved beforehand */
+    DEVICE_WRITE_AND_SYNC, /* the same, then fsync() */
+    DEVICE_RANDOM_SINGLE,  /* 4 KiB reads, one at a time */
+    DEVICE_RANDOM_BATCHES, /* 32 of them, then wait for all */
+    DEVICE_RANDOM_STEADY,  /* 32 in flight at all times */
+};
+
+struct device_job {
+    enum device_work work;
+    int fd; /* the writing kinds empty this file for each sample; the others only read it */
+    uint64_t size;
+    uint64_t reads; /* in a sample of the random kinds */
+
+    /* Set by device_contender(). */
+    size_t tuning;
+    bool registered;
+    char refusal[256];
+};
+
+/*
+ * A contender that measures MiB/s. It tries fio's likely configurations first, and keeps the fastest.
+ * It is skipped, with the reason, if none runs.
+ */
+struct bench_contender device_contender(const struct bench *bench, const char *name, struct device_job *job);
+
+/* Empties a scratch file, and waits until its space is free. */
+void empty_file(int fd);
+
+#endif
