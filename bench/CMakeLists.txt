@@ -1,3 +1,24 @@
+# Benchmarks beside other projects. They are built when those are installed, and are not installed themselves.
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/sqlite/CMakeLists.txt)
   add_subdirectory(sqlite)
 endif()
+
+include(CheckLanguage)
+check_language(CXX)
+find_path(ROCKSDB_INCLUDE_DIR rocksdb/cache.h)
+find_library(ROCKSDB_LIBRARY rocksdb)
+if(ROCKSDB_INCLUDE_DIR)
+  # HyperClockCache came in 7.7, and RocksDB 8 changed how a cache is used.
+  file(STRINGS ${ROCKSDB_INCLUDE_DIR}/rocksdb/cache.h rocksdb_clock REGEX "struct HyperClockCacheOptions")
+  file(STRINGS ${ROCKSDB_INCLUDE_DIR}/rocksdb/cache.h rocksdb_insert REGEX "DeleterFn deleter, Handle")
+endif()
+if(NOT CMAKE_CXX_COMPILER OR NOT ROCKSDB_LIBRARY OR NOT rocksdb_clock OR NOT rocksdb_insert)
+  message(STATUS "Leaving out quire-bench-rocksdb: it needs a C++ compiler and librocksdb-dev 7.8")
+  return()
+endif()
+
+enable_language(CXX)
+add_executable(quire-bench-rocksdb rocksdb.cc)
+target_compile_features(quire-bench-rocksdb PRIVATE cxx_std_17)
+target_include_directories(quire-bench-rocksdb SYSTEM PRIVATE ${ROCKSDB_INCLUDE_DIR})
+target_link_libraries(quire-bench-rocksdb PRIVATE quire_harness quire ${ROCKSDB_LIBRARY})

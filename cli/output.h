@@ -5,6 +5,10 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 #define PRINTF_LIKE(string, first) __attribute__((format(printf, string, first)))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
@@ -48,5 +52,9 @@ struct short_text size_text(uint64_t bytes);
 
 /* At least three significant digits, and no exponent: "0.0123", "1.20", "1549". */
 struct short_text number_text(double value);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif
