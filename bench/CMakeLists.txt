@@ -19,6 +19,6 @@ endif()
 
 enable_language(CXX)
 add_executable(quire-bench-rocksdb rocksdb.cc)
-target_compile_features(quire-bench-rocksdb PRIVATE cxx_std_17)
+set_target_properties(quire-bench-rocksdb PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF)
 target_include_directories(quire-bench-rocksdb SYSTEM PRIVATE ${ROCKSDB_INCLUDE_DIR})
 target_link_libraries(quire-bench-rocksdb PRIVATE quire_harness quire ${ROCKSDB_LIBRARY})
