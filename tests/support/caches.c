@@ -124,3 +124,48 @@ uint64_t object_match(quire_object *object, uint64_t offset, uint64_t length, ui
     free(buf);
     return done;
 }
+
+struct quire_span pin_range(quire_object *object, uint64_t offset, size_t length, unsigned flags)
+{
+    struct quire_span span;
+
+    expect_ok(quire_pin(object, offset, length, flags, &span));
+    expect_equal(span.length, length);
+    return span;
+}
+
+int sync_all(quire_object *object, enum quire_sync_level level)
+{
+    return quire_sync(object, 0, QUIRE_TO_END, level);
+}
+
+int64_t call_read(void *call)
+{
+    const struct call *asked = call;
+    void *buf = test_alloc(asked->length);
+    ssize_t got = quire_read(asked->object, buf, asked->length, asked->offset);
+
+    if (got > 0)
+        expect_pattern(buf, (size_t)got, asked->offset, asked->tag);
+    free(buf);
+    return got;
+}
+
+int64_t call_write(void *call)
+{
+    const struct call *asked = call;
+    void *buf = test_alloc(asked->length);
+
+    pattern_fill(buf, asked->length, asked->offset, asked->tag);
+    ssize_t put = quire_write(asked->object, buf, asked->length, asked->offset);
+
+    free(buf);
+    return put;
+}
+
+int64_t call_sync(void *call)
+{
+    const struct call *asked = call;
+
+    return quire_sync(asked->object, asked->offset, asked->length, asked->level);
+}

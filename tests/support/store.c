@@ -179,3 +179,17 @@ uint64_t store_match(struct store *store, uint64_t offset, uint64_t length, uint
     pthread_mutex_unlock(&store->lock);
     return matched;
 }
+
+struct rig rig_start(const char *settings, uint64_t size, const struct quire_object_options *options)
+{
+    struct rig rig = {.cache = make_cache(LEAST_BUDGET, settings), .store = store_new(size, 1)};
+
+    rig.object = store_open(rig.store, rig.cache, options);
+    return rig;
+}
+
+void rig_end(struct rig *rig)
+{
+    end_both(rig->cache, rig->object);
+    store_free(rig->store);
+}

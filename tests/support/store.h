@@ -70,6 +70,19 @@ uint64_t store_match(struct store *store, uint64_t offset, uint64_t length, uint
 
 #define expect_store(store, offset, length, tag) expect_equal(store_match(store, offset, length, tag), length)
 
+/* One object on a store, in a cache of the least budget. */
+struct rig {
+    quire_cache *cache;
+    struct store *store;
+    quire_object *object;
+};
+
+/* The store starts as `size` bytes of pattern 1. `settings` and `options` may be NULL. */
+struct rig rig_start(const char *settings, uint64_t size, const struct quire_object_options *options);
+
+/* Closes, checks and frees all three. */
+void rig_end(struct rig *rig);
+
 /* The bytes in a vector. */
 uint64_t vector_length(const struct iovec *iov, int count);
 

@@ -155,6 +155,12 @@ struct quire_object_options window_options(uint64_t map_size);
 
 quire_object *open_file(quire_cache *cache, const char *path, int flags, uint64_t map_size);
 
+/* Pins a range, which must come whole. */
+struct quire_span pin_range(quire_object *object, uint64_t offset, size_t length, unsigned flags);
+
+/* Syncs a whole object, and gives the result. */
+int sync_all(quire_object *object, enum quire_sync_level level);
+
 /* Maps an object, or gives NULL where userfaultfd is denied. */
 void *try_map(quire_object *object, unsigned flags);
 
@@ -191,6 +197,20 @@ void task_start(struct task *task, int64_t (*body)(void *argument), void *argume
 
 /* Waits for the task, and gives its result. */
 int64_t task_finish(struct task *task);
+
+/* One call for a task to make: task_start(&call.task, call_read, &call). */
+struct call {
+    struct task task;
+    quire_object *object;
+    uint64_t offset, length;
+    uint64_t tag; /* the pattern to write, or to expect of a read that succeeds */
+    enum quire_sync_level level;
+};
+
+/* Each gives what the call gave. */
+int64_t call_read(void *call);
+int64_t call_write(void *call);
+int64_t call_sync(void *call);
 
 /* ---- Child processes (child.c) ---- */
 
