@@ -1,0 +1,24 @@
+/*
+ * The message behind quire_last_error(). Lower layers return an errno and may note its cause; the public
+ * call adds what it was doing, and to which object.
+ */
+#ifndef QUIRE_BASE_ERROR_H
+#define QUIRE_BASE_ERROR_H
+
+#include "os/compiler.h"
+
+/* Notes why this thread is about to fail with `error`, and returns it. */
+int error_cause(int error, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Forgets a cause that led to no failure. */
+void error_forget(void);
+
+/* Sets the message to "<format>: <the cause, or the errno's text>", and returns `error`. */
+int error_report(int error, const char *format, ...) PRINTF_LIKE(2, 3);
+
+const char *error_message(void);
+
+/* The text of a negative errno. */
+const char *error_text(int error);
+
+#endif

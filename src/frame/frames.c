@@ -1,0 +1,255 @@
+#include "frame/frames.h"
+
+#include "os/memory.h"
+
+/* The stock never holds more than a burst of a quarter of the budget needs: a little over that in frames. */
+#define STOCK_SHARE(count) ((count) / 4 + (count) / 32)
+
+/* Waking the idle thread for fewer frames would cost more than zeroing them on demand. */
+#define STOCK_STEP 16
+
+struct layout {
+    size_t infos, to_zero, zeroed, gaps, extra, arena_at, arena_size;
+};
+
+static size_t place(size_t *end, size_t size)
+{
+    size_t start = round_up(*end, CACHE_LINE);
+
+    *end = start + size;
+    return start;
+}
+
+/* Returns the memory that `count` frames take in all. */
+static uint64_t lay_out(struct layout *layout, uint32_t count, size_t page_size, size_t extra_size)
+{
+    size_t end = count * sizeof(struct page);
+    size_t bitmap = round_up(count, 64) / 8;
+
+    layout->arena_size = count * page_size;
+    layout->infos = place(&end, count * sizeof(struct page_info));
+    layout->to_zero = place(&end, bitmap);
+    layout->zeroed = place(&end, bitmap);
+    layout->gaps = place(&end, (layout->arena_size / os_table_span() + 1) * sizeof(uint16_t));
+    layout->extra = place(&end, extra_size);
+    end = round_up(end, os_page_size());
+    layout->arena_at = end;
+
+    /* The kernel keeps a page table in reserve even for a huge page. */
+    uint64_t mapped = end + layout->arena_size;
+    return mapped + (mapped / os_table_span() + 4) * os_page_size();
+}
+
+int frames_create(struct frames *frames, uint64_t budget, size_t page_size,
+                  size_t (*extra_size)(uint32_t count, size_t page_size))
+{
+    struct layout layout;
+    uint32_t count = 0;
+
+    for (uint32_t step = UINT32_C(1) << 28; step; step /= 2)
+        if (count + step <= budget / page_size &&
+            lay_out(&layout, count + step, page_size, extra_size(count + step, page_size)) <= budget)
+            count += step;
+    lay_out(&layout, count, page_size, extra_size(count, page_size));
+
+    /* The descriptors end where the arena starts, on a huge page's boundary; nothing is mapped before them. */
+    size_t gap = round_up(layout.arena_at, os_table_span()) - layout.arena_at;
+    void *reserved = NULL;
+    int error = os_reserve(gap + layout.arena_at + layout.arena_size, os_table_span(), true, &reserved);
+    if (error)
+        return error;
+    if (gap)
+        os_unreserve(reserved, gap);
+
+    char *base = (char *)reserved + gap;
+    frames->mapping = base;
+    frames->mapping_size = layout.arena_at + layout.arena_size;
+    frames->arena = base + layout.arena_at;
+    frames->pages = (void *)base;
+    frames->infos = (void *)(base + layout.infos);
+    frames->extent_gaps = (void *)(base + layout.gaps);
+    frames->extra = base + layout.extra;
+    frames->to_zero.bits = (void *)(base + layout.to_zero);
+    frames->zeroed.bits = (void *)(base + layout.zeroed);
+    frames->to_zero.words = frames->zeroed.words = (count + 63) / 64;
+    frames->page_size = page_size;
+    frames->shift = (unsigned)__builtin_ctzll(page_size);
+    frames->extent_shift = (unsigned)__builtin_ctzll(os_table_span()) - frames->shift;
+    frames->count = frames->fresh_high = count;
+    frames->free = frames->bare = frames->collateral = FRAME_LIST_EMPTY;
+    /* Enough copies in flight to keep a device busy, and three even when the idle thread holds one. */
+    frames->reserve = (uint32_t)clamp_u64(count / 256, 4, 1024);
+    return 0;
+}
+
+void frames_destroy(struct frames *frames)
+{
+    os_unreserve(frames->mapping, frames->mapping_size);
+}
+
+void frame_list_append(struct frames *frames, struct frame_list *list, uint32_t id)
+{
+    frames->infos[id].previous = list->last;
+    frames->infos[id].next = NO_FRAME;
+    *(list->count++ ? &frames->infos[list->last].next : &list->first) = id;
+    list->last = id;
+}
+
+void frame_list_remove(struct frames *frames, struct frame_list *list, uint32_t id)
+{
+    const struct page_info *info = &frames->infos[id];
+
+    *(info->previous == NO_FRAME ? &list->first : &frames->infos[info->previous].next) = info->next;
+    *(info->next == NO_FRAME ? &list->last : &frames->infos[info->next].previous) = info->previous;
+    list->count--;
+}
+
+uint32_t frame_list_take(struct frames *frames, struct frame_list *list)
+{
+    uint32_t id = list->first;
+
+    if (id != NO_FRAME)
+        frame_list_remove(frames, list, id);
+    return id;
+}
+
+/*
+ * An extent is the part of the arena that one huge page can back. It is huge only while it has no gap, since
+ * the kernel would otherwise fill the gaps, with memory that the budget has spent elsewhere.
+ */
+static void set_extent_huge(struct frames *frames, uint32_t extent, bool huge)
+{
+    uint32_t first = extent << frames->extent_shift;
+    uint32_t end = (uint32_t)min_u64(first + (UINT32_C(1) << frames->extent_shift), frames->count);
+
+    os_allow_huge(frame_data(frames, first), (size_t)(end - first) << frames->shift, huge);
+    if (!huge && frames->extent_shift)
+        os_split_huge(frame_data(frames, first));
+}
+
+static uint32_t take_bare(struct frames *frames)
+{
+    uint32_t id = frame_list_take(frames, &frames->bare);
+
+    if (id != NO_FRAME && --frames->extent_gaps[id >> frames->extent_shift] == 0)
+        set_extent_huge(frames, id >> frames->extent_shift, true);
+    return id;
+}
+
+static uint32_t take_unstocked(struct frames *frames)
+{
+    if (frames->free.count || frames->fresh_low == frames->fresh_high)
+        return frame_list_take(frames, &frames->free);
+    return frames->fresh_low++;
+}
+
+static uint32_t take_stocked(struct frames *frames)
+{
+    uint32_t id = stock_take(&frames->to_zero);
+
+    if (id == NO_FRAME)
+        return stock_take(&frames->zeroed);
+    frames->zero_credit++;
+    return id;
+}
+
+uint32_t frame_take(struct frames *frames)
+{
+    uint32_t id = take_unstocked(frames);
+
+    if (id == NO_FRAME)
+        id = take_stocked(frames);
+    if (id == NO_FRAME)
+        id = take_bare(frames);
+    if (id != NO_FRAME)
+        frames->infos[id].use = FRAME_POOL;
+    return id;
+}
+
+uint32_t frame_take_for_zeros(struct frames *frames, bool *zeroed)
+{
+    uint32_t id = stock_take(&frames->zeroed);
+
+    if (frames->zero_credit < STOCK_SHARE(frames->count))
+        frames->zero_credit++;
+    *zeroed = id != NO_FRAME;
+    if (!*zeroed)
+        return frame_take(frames);
+    frames->infos[id].use = FRAME_POOL;
+    return id;
+}
+
+static uint32_t take_to_lend(struct frames *frames)
+{
+    if (frames->fresh_low < frames->fresh_high)
+        return --frames->fresh_high;
+    return frames->free.count ? frame_list_take(frames, &frames->free) : take_stocked(frames);
+}
+
+uint32_t frames_lend(struct frames *frames, uint32_t *ids, uint32_t count)
+{
+    uint32_t lent = 0;
+    uint32_t low = 0; /* the frames from here to `high` still have to lose their memory */
+    uint32_t high = 0;
+
+    for (; lent < count; lent++) {
+        uint32_t id = frame_list_take(frames, &frames->bare);
+
+        if (id == NO_FRAME) {
+            id = take_to_lend(frames);
+            if (id == NO_FRAME)
+                break;
+            if (frames->extent_gaps[id >> frames->extent_shift]++ == 0)
+                set_extent_huge(frames, id >> frames->extent_shift, false);
+            if (id != high && id + 1 != low) {
+                if (low < high)
+                    os_drop_pages(frame_data(frames, low), (size_t)(high - low) << frames->shift);
+                low = high = id;
+            }
+            low = (uint32_t)min_u64(low, id);
+            high = (uint32_t)max_u64(high, id + 1);
+        }
+        frames->infos[id].use = FRAME_LENT;
+        ids[lent] = id;
+    }
+    if (low < high)
+        os_drop_pages(frame_data(frames, low), (size_t)(high - low) << frames->shift);
+    return lent;
+}
+
+void frame_give(struct frames *frames, uint32_t id)
+{
+    bool lent = frames->infos[id].use == FRAME_LENT;
+
+    frames->infos[id].use = lent ? FRAME_BARE : FRAME_FREE;
+    frame_list_append(frames, lent ? &frames->bare : &frames->free, id);
+}
+
+/* Each zero fill earns one frame of stock, so the stock follows demand and needs no clock to decay by. */
+static uint32_t stock_wanted(const struct frames *frames)
+{
+    uint32_t stocked = stock_count(&frames->to_zero) + stock_count(&frames->zeroed);
+    uint32_t share = STOCK_SHARE(frames->count);
+    uint32_t supply = frames->free.count + (frames->fresh_high - frames->fresh_low);
+
+    return (uint32_t)min_u64(min_u64(frames->zero_credit, supply), stocked < share ? share - stocked : 0);
+}
+
+bool frames_stock_is_low(const struct frames *frames)
+{
+    return frames->zero_credit >= STOCK_STEP && stock_wanted(frames) >= STOCK_STEP;
+}
+
+uint32_t frames_stock_up(struct frames *frames, uint32_t most)
+{
+    uint32_t count = (uint32_t)min_u64(stock_wanted(frames), most);
+
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t id = take_unstocked(frames);
+
+        frames->infos[id].use = FRAME_STOCKED;
+        stock_put(&frames->to_zero, id);
+    }
+    frames->zero_credit -= count;
+    return count;
+}

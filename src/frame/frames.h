@@ -1,0 +1,91 @@
+/* The arena and its free frames. Every call needs the cache's lock. */
+#ifndef QUIRE_FRAME_FRAMES_H
+#define QUIRE_FRAME_FRAMES_H
+
+#include "frame/page.h"
+#include "frame/stock.h"
+
+/* First in, first out, so that frames that were freed in a row are handed out in a row. */
+struct frame_list {
+    uint32_t first, last, count;
+};
+
+#define FRAME_LIST_EMPTY ((struct frame_list){NO_FRAME, NO_FRAME, 0})
+
+struct frames {
+    /* (C) What a hit reads. */
+    char *arena;
+    struct page *pages;
+    size_t page_size;
+    unsigned shift;
+    uint32_t count;
+
+    /* (C) */
+    struct page_info *infos;
+    void *extra;            /* the memory that frames_create() was asked to set aside */
+    uint16_t *extent_gaps;  /* (L) for each huge page of the arena, its frames with no memory behind them */
+    unsigned extent_shift;  /* log2 of the frames in one */
+    size_t mapping_size;
+    void *mapping;
+
+    /* (L) */
+    _Alignas(CACHE_LINE) struct frame_list free, bare;
+    uint32_t fresh_low, fresh_high; /* the pool grows from below and lending from above */
+    uint32_t reserve;               /* free frames that only write-back may take */
+    uint32_t zero_credit;           /* zero fills that the stock has not yet been refilled for */
+    struct frame_list collateral;   /* frames lent for `charged` */
+    uint64_t charged;               /* bytes of heap and page tables */
+
+    _Alignas(CACHE_LINE) struct stock to_zero;
+    _Alignas(CACHE_LINE) struct stock zeroed;
+};
+
+/* Fits as many frames as it can in `budget`, beside their descriptors, page tables and extra_size(frames). */
+int frames_create(struct frames *frames, uint64_t budget, size_t page_size,
+                  size_t (*extra_size)(uint32_t count, size_t page_size));
+void frames_destroy(struct frames *frames);
+
+static inline char *frame_data(const struct frames *frames, uint32_t id)
+{
+    return frames->arena + ((size_t)id << frames->shift);
+}
+
+static inline uint32_t frames_free(const struct frames *frames)
+{
+    return frames->free.count + frames->bare.count + (frames->fresh_high - frames->fresh_low) +
+           stock_count(&frames->to_zero) + stock_count(&frames->zeroed);
+}
+
+/* The free frames beyond the reserve. The idle thread may lower this by one at any time. */
+static inline uint32_t frames_available(const struct frames *frames)
+{
+    uint32_t free = frames_free(frames);
+
+    return free > frames->reserve ? free - frames->reserve : 0;
+}
+
+/* A pool frame with any content, or NO_FRAME. The caller minds the reserve. */
+uint32_t frame_take(struct frames *frames);
+
+/* A pool frame for a zero fill, and whether it came zeroed from the stock. */
+uint32_t frame_take_for_zeros(struct frames *frames, bool *zeroed);
+
+/* Lends up to `count` frames. Returns how many. */
+uint32_t frames_lend(struct frames *frames, uint32_t *ids, uint32_t count);
+
+/* Frees a frame, pool or lent. */
+void frame_give(struct frames *frames, uint32_t id);
+
+/* Moves up to `most` free frames to the idle thread's queue, as far as recent zero fills call for. */
+uint32_t frames_stock_up(struct frames *frames, uint32_t most);
+
+/* Whether frames_stock_up() has enough to do to be worth a wake-up. */
+bool frames_stock_is_low(const struct frames *frames);
+
+void frame_list_append(struct frames *frames, struct frame_list *list, uint32_t id);
+void frame_list_remove(struct frames *frames, struct frame_list *list, uint32_t id);
+
+/* Removes the first frame, or gives NO_FRAME. */
+uint32_t frame_list_take(struct frames *frames, struct frame_list *list);
+
+#endif

@@ -1,0 +1,28 @@
+/*
+ * The free frames that are zeroed, or waiting to be. Nothing here takes a lock, so the idle thread, which
+ * may be kept from running at any moment, never holds anything that another thread waits for.
+ */
+#ifndef QUIRE_FRAME_STOCK_H
+#define QUIRE_FRAME_STOCK_H
+
+#include "frame/page.h"
+
+/* A set of frames. A taker lowers the count first, which entitles it to one of the bits. */
+struct stock {
+    _Atomic uint64_t *bits;
+    uint32_t words;
+    _Atomic uint32_t count;
+    _Atomic uint32_t cursor; /* where the last search ended: frames come out in address order */
+};
+
+static inline uint32_t stock_count(const struct stock *stock)
+{
+    return load_relaxed(&stock->count);
+}
+
+void stock_put(struct stock *stock, uint32_t id);
+
+/* Any frame of the set, or NO_FRAME. */
+uint32_t stock_take(struct stock *stock);
+
+#endif

@@ -1,0 +1,53 @@
+/* The threads that do blocking work in the background. They start on demand and sleep without a timer. */
+#ifndef QUIRE_IO_WORKERS_H
+#define QUIRE_IO_WORKERS_H
+
+#include "base/list.h"
+#include "os/thread.h"
+
+#define WORKERS_MOST 48
+
+/* The most threads that one backing store may occupy, so that a slow one leaves some for the others. */
+#define WORKERS_PER_GROUP 16
+
+/* In order of urgency. Each kind leaves threads that the kinds after it cannot take. */
+enum task_kind { TASK_CLEAN, TASK_READ, TASK_HELP, TASK_KINDS };
+
+/* The tasks of one backing store. Guarded by the workers' lock. */
+struct work_group {
+    uint32_t queued, running;
+};
+
+/* A task never waits for another that is still queued. */
+struct task {
+    struct link link;
+    void (*run)(struct task *task);
+    struct work_group *group;
+    uint16_t copies;  /* TASK_HELP: threads that may still join in */
+    uint16_t running; /* TASK_HELP: threads that are in run() */
+};
+
+struct workers {
+    pthread_mutex_t lock;
+    pthread_cond_t work;
+    pthread_cond_t finished;
+    struct link queues[TASK_KINDS];
+    uint32_t count, busy, queued;
+    bool stopping;
+    pthread_t threads[WORKERS_MOST];
+};
+
+/* Starts one thread, so that tasks run even if no more can be started. */
+int workers_start(struct workers *workers);
+void workers_stop(struct workers *workers);
+
+/* Queues a task. Unless it is a TASK_HELP, it may free or queue itself while it runs. */
+void workers_submit(struct workers *workers, struct task *task, enum task_kind kind);
+
+/* Withdraws a TASK_HELP, and waits for the threads that had joined in. */
+void workers_withdraw(struct workers *workers, struct task *task);
+
+/* Waits until a group has no task queued or running. */
+void workers_drain(struct workers *workers, const struct work_group *group);
+
+#endif

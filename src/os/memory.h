@@ -1,0 +1,39 @@
+/* The heap and address space. */
+#ifndef QUIRE_OS_MEMORY_H
+#define QUIRE_OS_MEMORY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Zeroed heap memory, or NULL. */
+void *os_allocate(size_t size);
+void os_free(void *memory);
+
+size_t os_page_size(void);
+
+/* The address space that one page table maps, which is also the size of a huge page. */
+size_t os_table_span(void);
+
+/* Reserves zeros that no forked child inherits and that mlockall() has not populated. */
+int os_reserve(size_t size, size_t alignment, bool huge, void **out);
+void os_unreserve(void *address, size_t size);
+
+/* Read-only zeros, or NULL. */
+const void *os_map_zeros(size_t size);
+
+/* Frees the pages of a range, which then reads as zeros. */
+void os_drop_pages(void *address, size_t size);
+
+/* Faults a range in for writing with one call, where the kernel can. */
+void os_populate(void *address, size_t size);
+
+void os_allow_huge(void *address, size_t size, bool allow);
+
+/* Splits the huge page at `address`. Dropping part of a whole one lowers RSS but frees nothing. */
+void os_split_huge(void *address);
+
+/* Moves a reservation over another in one step, which frees the page tables that were there. */
+int os_move_over(void *from, void *to, size_t size);
+
+#endif

@@ -1,0 +1,223 @@
+#include "os/thread.h"
+
+#include "os/fault.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <time.h>
+
+/* Users' callbacks run on these stacks. Only the part that is touched costs memory. */
+#define STACK_SIZE ((size_t)1 << 20)
+
+_Thread_local struct os_local os_local;
+uint32_t os_generation = 1;
+
+static pthread_once_t setup_once = PTHREAD_ONCE_INIT;
+static int setup_error;
+static pthread_key_t exit_key;
+static atomic_bool lane_taken[OS_LANES];
+
+static void thread_exited(void *unused)
+{
+    (void)unused;
+    if (os_local.lane)
+        store_release(&lane_taken[os_local.lane], false);
+    free(os_local.scratch);
+    os_local = (struct os_local){0};
+}
+
+static void forked(void)
+{
+    os_generation++;
+    for (uint32_t lane = 1; lane < OS_LANES; lane++)
+        store_relaxed(&lane_taken[lane], lane == os_local.lane);
+}
+
+static void set_up(void)
+{
+    setup_error = -pthread_key_create(&exit_key, thread_exited);
+    if (!setup_error)
+        setup_error = -pthread_atfork(NULL, NULL, forked);
+}
+
+int os_setup(void)
+{
+    pthread_once(&setup_once, set_up);
+    return setup_error;
+}
+
+static bool register_thread(void)
+{
+    if (!os_local.registered)
+        os_local.registered = os_setup() == 0 && pthread_setspecific(exit_key, &os_local) == 0;
+    return os_local.registered;
+}
+
+uint32_t os_lane(void)
+{
+    if (os_local.lane || !register_thread())
+        return os_local.lane;
+    for (uint32_t lane = 1; lane < OS_LANES && !os_local.lane; lane++)
+        if (!load_relaxed(&lane_taken[lane]) && !atomic_exchange(&lane_taken[lane], true))
+            os_local.lane = lane;
+    os_local.fast_lane = os_local.callback ? 0 : os_local.lane;
+    return os_local.lane;
+}
+
+void *os_scratch(size_t size)
+{
+    if (!os_local.scratch && register_thread())
+        os_local.scratch = calloc(1, size);
+    return os_local.scratch;
+}
+
+void os_callback_enter(struct os_callback *callback, const void *owner)
+{
+    *callback = (struct os_callback){.owner = owner, .outer = os_local.callback};
+    os_local.callback = callback;
+    os_local.fast_lane = 0;
+}
+
+void os_callback_leave(const struct os_callback *callback)
+{
+    os_local.callback = callback->outer;
+    os_local.fast_lane = callback->outer ? 0 : os_local.lane;
+}
+
+bool os_in_callback(const void *owner)
+{
+    for (const struct os_callback *callback = os_local.callback; callback; callback = callback->outer)
+        if (callback->owner == owner)
+            return true;
+    return false;
+}
+
+int os_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
+{
+    pthread_attr_t attributes;
+    sigset_t all;
+    sigset_t before;
+    int error = os_fault(OS_THREAD);
+
+    if (error)
+        return error;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    error = -pthread_create(thread, &attributes, run, argument);
+    if (error == -EINVAL) /* the program's thread-local data outgrows that stack */
+        error = -pthread_create(thread, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
+    if (!error)
+        pthread_setname_np(*thread, name);
+    return error;
+}
+
+void os_thread_join(pthread_t thread)
+{
+    pthread_join(thread, NULL);
+}
+
+int os_thread_set_idle(pthread_t thread, bool idle)
+{
+    const struct sched_param parameters = {0};
+
+    return -pthread_setschedparam(thread, idle ? SCHED_IDLE : SCHED_OTHER, &parameters);
+}
+
+void os_mutex_init(pthread_mutex_t *mutex)
+{
+    pthread_mutexattr_t attributes;
+
+    pthread_mutexattr_init(&attributes);
+#ifdef __GLIBC__
+    /* Most holds are shorter than a sleep and a wake-up. */
+    pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_ADAPTIVE_NP);
+#endif
+    pthread_mutex_init(mutex, &attributes);
+    pthread_mutexattr_destroy(&attributes);
+}
+
+void os_cond_init(pthread_cond_t *cond)
+{
+    pthread_condattr_t attributes;
+
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(cond, &attributes);
+    pthread_condattr_destroy(&attributes);
+}
+
+static struct timespec to_timespec(uint64_t nanoseconds)
+{
+    return (struct timespec){.tv_sec = (time_t)(nanoseconds / SECOND), .tv_nsec = (long)(nanoseconds % SECOND)};
+}
+
+void os_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex, uint64_t deadline)
+{
+    struct timespec until = to_timespec(deadline);
+
+    if (deadline == NEVER)
+        pthread_cond_wait(cond, mutex); /* NOLINT(bugprone-spuriously-wake-up-functions,cert-*): callers loop */
+    else
+        pthread_cond_timedwait(cond, mutex, &until);
+}
+
+void os_semaphore_wait(sem_t *semaphore, uint64_t deadline)
+{
+    struct timespec until = to_timespec(deadline);
+
+    if (deadline == NEVER)
+        sem_wait(semaphore);
+    else
+        sem_clockwait(semaphore, CLOCK_MONOTONIC, &until);
+}
+
+uint64_t os_now(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+}
+
+void os_sleep(uint64_t nanoseconds)
+{
+    struct timespec length = to_timespec(nanoseconds);
+
+    clock_nanosleep(CLOCK_MONOTONIC, 0, &length, NULL);
+}
+
+void os_back_off(unsigned *turns)
+{
+    unsigned turn = (*turns)++;
+
+    if (turn >= 128) {
+        os_sleep(50 * MICROSECOND); /* a yield would not let a thread of lower priority run */
+    } else if (turn >= 64) {
+        sched_yield();
+    } else {
+#if defined(__x86_64__)
+        __builtin_ia32_pause();
+#elif defined(__aarch64__)
+        __asm__ volatile("yield");
+#endif
+    }
+}
+
+int os_cancel_defer(void)
+{
+    int state = PTHREAD_CANCEL_ENABLE;
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+    return state;
+}
+
+void os_cancel_restore(int state)
+{
+    pthread_setcancelstate(state, NULL);
+}

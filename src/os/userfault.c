@@ -1,0 +1,255 @@
+#include "os/userfault.h"
+
+#include "os/fault.h"
+#include "os/file.h"
+#include "os/memory.h"
+#include "os/thread.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/userfaultfd.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#ifndef UFFD_USER_MODE_ONLY
+#define UFFD_USER_MODE_ONLY 1
+#endif
+
+/* Linux 6.6; the request has the layout of UFFDIO_ZEROPAGE's. */
+#define FEATURE_POISON (UINT64_C(1) << 14)
+#define IOCTL_POISON _IOWR(UFFDIO, 0x08, struct uffdio_zeropage)
+
+/* With remap events, a registered range stays registered when os_move_over() puts it in place. */
+#define FEATURES_NEEDED (UFFD_FEATURE_PAGEFAULT_FLAG_WP | UFFD_FEATURE_THREAD_ID | UFFD_FEATURE_EVENT_REMAP)
+
+static int open_with(int flags, uint64_t features)
+{
+    struct uffdio_api api = {.api = UFFD_API, .features = features};
+    int fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | flags);
+
+    if (fd < 0)
+        return -errno;
+    if (ioctl(fd, UFFDIO_API, &api) == 0)
+        return fd;
+    close(fd);
+    return -ENOTSUP;
+}
+
+static int watch(int poller, int fd)
+{
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET};
+
+    return epoll_ctl(poller, EPOLL_CTL_ADD, fd, &event);
+}
+
+int os_userfault_open(struct os_userfault *userfault)
+{
+    int fd = os_fault(OS_USERFAULT);
+    int flags = 0;
+
+    if (fd)
+        return fd;
+    fd = open_with(flags, FEATURES_NEEDED | FEATURE_POISON);
+    if (fd == -EPERM) {
+        flags = UFFD_USER_MODE_ONLY;
+        fd = open_with(flags, FEATURES_NEEDED | FEATURE_POISON);
+    }
+    userfault->user_mode_only = flags != 0;
+    userfault->can_poison = fd >= 0;
+    if (fd == -ENOTSUP)
+        fd = open_with(flags, FEATURES_NEEDED);
+    if (fd < 0)
+        return fd;
+
+    userfault->fd = fd;
+    userfault->doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    userfault->poller = userfault->doorbell < 0 ? -1 : epoll_create1(EPOLL_CLOEXEC);
+    if (userfault->poller < 0 || watch(userfault->poller, fd) || watch(userfault->poller, userfault->doorbell)) {
+        int error = -errno;
+
+        os_userfault_close(userfault);
+        return error;
+    }
+    return 0;
+}
+
+void os_userfault_close(const struct os_userfault *userfault)
+{
+    if (userfault->poller >= 0)
+        close(userfault->poller);
+    if (userfault->doorbell >= 0)
+        close(userfault->doorbell);
+    close(userfault->fd);
+}
+
+int os_userfault_register(const struct os_userfault *userfault, void *address, size_t size)
+{
+    struct uffdio_register request = {.range = {(uintptr_t)address, size},
+                                      .mode = UFFDIO_REGISTER_MODE_MISSING | UFFDIO_REGISTER_MODE_WP};
+    int error = os_fault(OS_USERFAULT);
+
+    if (error)
+        return error;
+    return ioctl(userfault->fd, UFFDIO_REGISTER, &request) ? -errno : 0;
+}
+
+int os_userfault_unregister(const struct os_userfault *userfault, void *address, size_t size)
+{
+    struct uffdio_range range = {(uintptr_t)address, size};
+
+    return ioctl(userfault->fd, UFFDIO_UNREGISTER, &range) ? -errno : 0;
+}
+
+void os_userfault_wait(const struct os_userfault *userfault)
+{
+    struct epoll_event event;
+
+    epoll_wait(userfault->poller, &event, 1, -1);
+}
+
+void os_userfault_ring(const struct os_userfault *userfault)
+{
+    eventfd_write(userfault->doorbell, 1);
+}
+
+size_t os_userfault_read(const struct os_userfault *userfault, struct os_page_fault *faults, bool *more)
+{
+    struct uffd_msg messages[OS_FAULT_BATCH];
+    ssize_t length = read(userfault->fd, messages, sizeof messages);
+    size_t count = 0;
+
+    *more = length == (ssize_t)sizeof messages;
+    for (ssize_t i = 0; i < length / (ssize_t)sizeof messages[0]; i++) {
+        /* Reading a remap event is all that it needs. */
+        if (messages[i].event == UFFD_EVENT_PAGEFAULT)
+            faults[count++] = (struct os_page_fault){
+                .address = messages[i].arg.pagefault.address,
+                .thread = (pid_t)messages[i].arg.pagefault.feat.ptid,
+                .write = (messages[i].arg.pagefault.flags & UFFD_PAGEFAULT_FLAG_WRITE) != 0,
+            };
+    }
+    return count;
+}
+
+int os_userfault_copy(const struct os_userfault *userfault, void *address, const void *source, size_t size,
+                      bool writable)
+{
+    unsigned turns = 0;
+
+    for (size_t done = 0; done < size;) {
+        struct uffdio_copy request = {.dst = (uintptr_t)address + done,
+                                      .src = (uintptr_t)source + done,
+                                      .len = size - done,
+                                      .mode = writable ? 0 : UFFDIO_COPY_MODE_WP};
+
+        if (ioctl(userfault->fd, UFFDIO_COPY, &request) == 0)
+            break;
+        if (request.copy > 0)
+            done += (size_t)request.copy;
+        else if (errno == EEXIST)
+            os_drop_pages((char *)address + done, size - done);
+        else if (errno == EAGAIN) /* a remap event is on its way */
+            os_back_off(&turns);
+        else
+            return -errno;
+    }
+    return 0;
+}
+
+static int fill(const struct os_userfault *userfault, unsigned long what, uint64_t mode, void *address,
+                size_t size)
+{
+    unsigned turns = 0;
+
+    for (;;) {
+        struct uffdio_zeropage request = {.range = {(uintptr_t)address, size}, .mode = mode};
+
+        if (ioctl(userfault->fd, what, &request) == 0)
+            return 0;
+        if (request.zeropage > 0) {
+            address = (char *)address + request.zeropage;
+            size -= (size_t)request.zeropage;
+        } else if (errno == EEXIST) {
+            os_drop_pages(address, size);
+        } else if (errno == EAGAIN) {
+            os_back_off(&turns);
+        } else {
+            return -errno;
+        }
+    }
+}
+
+int os_userfault_zero(const struct os_userfault *userfault, void *address, size_t size)
+{
+    return fill(userfault, UFFDIO_ZEROPAGE, UFFDIO_ZEROPAGE_MODE_DONTWAKE, address, size);
+}
+
+int os_userfault_poison(const struct os_userfault *userfault, void *address, size_t size)
+{
+    return fill(userfault, IOCTL_POISON, 0, address, size);
+}
+
+int os_userfault_protect(const struct os_userfault *userfault, void *address, size_t size, bool protect)
+{
+    struct uffdio_writeprotect request = {.range = {(uintptr_t)address, size},
+                                          .mode = protect ? UFFDIO_WRITEPROTECT_MODE_WP : 0};
+    unsigned turns = 0;
+
+    while (ioctl(userfault->fd, UFFDIO_WRITEPROTECT, &request)) {
+        if (errno != EAGAIN)
+            return -errno;
+        os_back_off(&turns);
+    }
+    return 0;
+}
+
+void os_userfault_wake(const struct os_userfault *userfault, uintptr_t address, size_t size)
+{
+    struct uffdio_range range = {address, size};
+
+    ioctl(userfault->fd, UFFDIO_WAKE, &range);
+}
+
+/* Whether a signal is in one of the masks that /proc shows for a thread. */
+static bool in_mask(const char *status, const char *name, int number)
+{
+    const char *line = strstr(status, name);
+
+    return line && (strtoull(line + strlen(name), NULL, 16) >> (number - 1) & 1);
+}
+
+void os_userfault_signal(const struct os_page_fault *fault, int number)
+{
+    char path[64];
+    char status[4096];
+    siginfo_t information = {.si_signo = number, .si_code = SI_QUEUE};
+
+    (void)snprintf(path, sizeof path, "/proc/self/task/%d/status", (int)fault->thread);
+    if (os_read_text(path, status, sizeof status) == 0) {
+        /* A thread that has begun to handle this very fault blocks the signal too, but is not waiting. */
+        char place[64] = "";
+
+        (void)snprintf(path, sizeof path, "/proc/self/task/%d/wchan", (int)fault->thread);
+        os_read_text(path, place, sizeof place);
+        if (in_mask(status, "SigIgn:", number) ||
+            (in_mask(status, "SigBlk:", number) && strcmp(place, "handle_userfault") == 0)) {
+            /* The thread would fault for ever. The kernel ends such a process, and so does this. */
+            sigset_t only;
+
+            (void)signal(number, SIG_DFL);
+            sigemptyset(&only);
+            sigaddset(&only, number);
+            pthread_sigmask(SIG_UNBLOCK, &only, NULL);
+            (void)raise(number);
+        }
+    }
+    information.si_addr = (void *)fault->address; /* NOLINT(performance-no-int-to-ptr) */
+    syscall(SYS_rt_tgsigqueueinfo, getpid(), fault->thread, number, &information);
+}

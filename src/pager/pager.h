@@ -1,0 +1,61 @@
+/* A backing store: a file, swap, or the caller's own. No call is made under the cache's lock. */
+#ifndef QUIRE_PAGER_PAGER_H
+#define QUIRE_PAGER_PAGER_H
+
+#include "io/engine.h"
+
+struct pager;
+
+/*
+ * One read or write of `length` bytes at a page boundary. The vector is the pager's to change, and its last
+ * buffer has room up to the next boundary of a system page.
+ */
+struct transfer {
+    struct io_request io;
+    struct pager *pager;
+    size_t length;
+};
+
+struct pager_ops {
+    /* Does all of a transfer, or fails. */
+    int (*transfer)(struct pager *pager, struct transfer *transfer);
+    void (*close)(struct pager *pager);
+
+    /* The rest may be NULL. */
+
+    /* A descriptor on which a ring can do the transfer as it then stands, or -1. */
+    int (*descriptor)(struct pager *pager, struct transfer *transfer);
+    /* Makes sure that writes below `end` are allowed. It never shrinks the store. */
+    int (*extend)(struct pager *pager, uint64_t end);
+    /* Sets `*lost` if a failure may have lost bytes that were written. */
+    int (*flush)(struct pager *pager, bool *lost);
+    int (*resize)(struct pager *pager, uint64_t size);
+    /* -ENOTSUP if zeros have to be written instead. */
+    int (*discard)(struct pager *pager, uint64_t offset, uint64_t length);
+    int (*allocate)(struct pager *pager, uint64_t offset, uint64_t length);
+    /* As lseek(). */
+    int64_t (*seek)(struct pager *pager, uint64_t offset, bool hole);
+    /* Forgets what it knows of the store, and gives its size now. */
+    int64_t (*refresh)(struct pager *pager);
+};
+
+struct pager {
+    const struct pager_ops *ops;
+    struct work_group group;
+    bool is_fixed; /* its size cannot change */
+};
+
+/* Starts a transfer with an empty vector at `iov`. */
+void transfer_start(struct transfer *transfer, struct pager *pager, bool write, struct iovec *iov, uint64_t offset);
+
+/* Adds a buffer, joining it to the last where they are adjacent. */
+void transfer_add(struct transfer *transfer, void *data, size_t length);
+
+/* Runs up to IO_BATCH_MOST transfers at once. `done` is called for each as it ends, on any thread. */
+void pager_run(struct io_engine *engine, struct transfer *const *transfers, size_t count,
+               void (*done)(struct transfer *transfer, int error));
+
+/* Makes a range read as zeros, by punching a hole or else by writing them. */
+int pager_zero(struct pager *pager, uint64_t offset, uint64_t length, uint64_t store_size);
+
+#endif

@@ -1,0 +1,105 @@
+#include "pager/swap.h"
+
+#include <errno.h>
+#include <string.h>
+
+static struct swap_pager *swap_of(struct pager *pager)
+{
+    return container_of(pager, struct swap_pager, pager);
+}
+
+static int make_file(struct swap_pager *swap)
+{
+    char directory[sizeof swap->settings->swap_dir];
+
+    pthread_mutex_lock(swap->settings_lock);
+    memcpy(directory, swap->settings->swap_dir, sizeof directory);
+    enum choice direct = swap->settings->direct == CHOICE_OFF ? CHOICE_OFF : CHOICE_AUTO;
+    pthread_mutex_unlock(swap->settings_lock);
+
+    int fd = os_open_unnamed(directory);
+    if (fd < 0)
+        return fd;
+    int error = file_pager_init(&swap->file, fd, true, OS_REGULAR, direct);
+    if (error)
+        os_close(fd);
+    swap->is_open = error == 0;
+    return error;
+}
+
+/* File systems run writes that lengthen a file one at a time, so the length comes first. */
+static int swap_extend(struct pager *pager, uint64_t end)
+{
+    struct swap_pager *swap = swap_of(pager);
+
+    if (end <= swap->size)
+        return 0;
+    pthread_mutex_lock(&swap->lock);
+    int error = swap->is_open ? 0 : make_file(swap);
+    if (!error && end > swap->size) {
+        /* Lengthening waits for the writes in flight, so do it seldom. A hole costs nothing. */
+        uint64_t roomy = end + end / 2;
+
+        if (!os_may_grow_to(roomy) || os_truncate(swap->file.fd, roomy))
+            error = os_may_grow_to(end) ? os_truncate(swap->file.fd, end) : -EFBIG;
+        else
+            end = roomy;
+        if (!error)
+            swap->size = end;
+    }
+    pthread_mutex_unlock(&swap->lock);
+    return error;
+}
+
+static int swap_transfer(struct pager *pager, struct transfer *transfer)
+{
+    struct pager *file = &swap_of(pager)->file.pager;
+
+    return file->ops->transfer(file, transfer);
+}
+
+static int swap_descriptor(struct pager *pager, struct transfer *transfer)
+{
+    struct pager *file = &swap_of(pager)->file.pager;
+
+    return file->ops->descriptor(file, transfer);
+}
+
+static int swap_discard(struct pager *pager, uint64_t offset, uint64_t length)
+{
+    struct swap_pager *swap = swap_of(pager);
+
+    return swap->is_open ? os_punch_hole(swap->file.fd, offset, length) : 0;
+}
+
+static int swap_allocate(struct pager *pager, uint64_t offset, uint64_t length)
+{
+    int error = swap_extend(pager, offset + length);
+
+    return error ? error : os_reserve_space(swap_of(pager)->file.fd, offset, length);
+}
+
+static void swap_close(struct pager *pager)
+{
+    struct swap_pager *swap = swap_of(pager);
+
+    if (swap->is_open)
+        swap->file.pager.ops->close(&swap->file.pager);
+}
+
+static const struct pager_ops swap_ops = {
+    .transfer = swap_transfer,
+    .close = swap_close,
+    .descriptor = swap_descriptor,
+    .extend = swap_extend,
+    .discard = swap_discard,
+    .allocate = swap_allocate,
+};
+
+void swap_pager_init(struct swap_pager *swap, const struct settings *settings, pthread_mutex_t *settings_lock)
+{
+    swap->pager.ops = &swap_ops;
+    swap->settings = settings;
+    swap->settings_lock = settings_lock;
+    os_mutex_init(&swap->lock);
+}

@@ -1,0 +1,20 @@
+/* The swap file: unnamed, sparse, and made on first need. */
+#ifndef QUIRE_PAGER_SWAP_H
+#define QUIRE_PAGER_SWAP_H
+
+#include "pager/file.h"
+
+struct swap_pager {
+    struct pager pager;
+    struct file_pager file;
+    pthread_mutex_t lock; /* held while the file is made or grown */
+    atomic_bool is_open;
+    _Atomic uint64_t size;
+    pthread_mutex_t *settings_lock;
+    const struct settings *settings;
+};
+
+/* The file is made in the swap_dir that `settings` names at that time. */
+void swap_pager_init(struct swap_pager *swap, const struct settings *settings, pthread_mutex_t *settings_lock);
+
+#endif
