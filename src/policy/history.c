@@ -1,62 +1,67 @@
 #include "policy/history.h"
 
-#include <string.h>
-
 #define WAYS 8
 
-/* One cache line, newest first. A tag of 0 is an empty way. */
+/* One cache line, newest first. A tag is 20 bits of the key above the serial; 0 is an empty way. */
 struct history_bucket {
-    uint32_t tags[WAYS];
-    uint32_t values[WAYS];
+    struct history_way {
+        uint32_t tag, word;
+    } ways[WAYS];
 };
 
-static uint32_t count_buckets(uint64_t entries)
+static uint32_t count_buckets(uint64_t records)
 {
-    return (uint32_t)(entries / WAYS + 1);
+    return (uint32_t)(records / WAYS + 1);
 }
 
-static struct history_bucket *bucket_of(const struct history *history, uint64_t key)
+static struct history_way *ways_of(const struct history *history, uint64_t key)
 {
-    return &history->buckets[(key >> 32) * history->bucket_count >> 32];
+    return history->buckets[(key >> 32) * history->bucket_count >> 32].ways;
 }
 
-static uint32_t tag_of(uint64_t key)
+static uint32_t fingerprint(uint64_t key)
 {
-    return (uint32_t)key | 1;
+    uint32_t bits = (uint32_t)key / HISTORY_SERIALS;
+
+    return bits != 0 ? bits : 1;
 }
 
-size_t history_size(uint64_t entries)
+size_t history_size(uint64_t records)
 {
-    return count_buckets(entries) * sizeof(struct history_bucket);
+    return count_buckets(records) * sizeof(struct history_bucket);
 }
 
-void history_init(struct history *history, void *memory, uint64_t entries)
+void history_init(struct history *history, void *memory, uint64_t records)
 {
-    history->buckets = memory;
-    history->bucket_count = count_buckets(entries);
+    *history = (struct history){.buckets = memory, .bucket_count = count_buckets(records)};
 }
 
-void history_put(struct history *history, uint64_t key, uint32_t value)
+void history_put(struct history *history, uint64_t key, struct history_record record)
 {
-    struct history_bucket *bucket = bucket_of(history, key);
-    size_t way = 0;
+    struct history_way *ways = ways_of(history, key);
+    struct history_way carried = {fingerprint(key) * HISTORY_SERIALS + record.serial % HISTORY_SERIALS,
+                                  record.word};
 
-    while (way < WAYS - 1 && bucket->tags[way] != 0)
-        way++;
-    memmove(bucket->tags + 1, bucket->tags, way * sizeof(uint32_t));
-    memmove(bucket->values + 1, bucket->values, way * sizeof(uint32_t));
-    bucket->tags[0] = tag_of(key);
-    bucket->values[0] = value;
+    history->used = true;
+    for (size_t way = 0; way < WAYS && carried.tag != 0; way++) {
+        struct history_way older = ways[way];
+
+        ways[way] = carried;
+        carried = older;
+    }
 }
 
-bool history_take(struct history *history, uint64_t key, uint32_t *value)
+bool history_take(struct history *history, uint64_t key, struct history_record *record)
 {
-    struct history_bucket *bucket = bucket_of(history, key);
+    if (!history->used)
+        return false;
+
+    struct history_way *ways = ways_of(history, key);
 
     for (size_t way = 0; way < WAYS; way++) {
-        if (bucket->tags[way] == tag_of(key)) {
-            bucket->tags[way] = 0;
-            *value = bucket->values[way];
+        if (ways[way].tag / HISTORY_SERIALS == fingerprint(key)) {
+            *record = (struct history_record){ways[way].word, ways[way].tag % HISTORY_SERIALS};
+            ways[way].tag = 0;
             return true;
         }
     }

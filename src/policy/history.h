@@ -1,4 +1,4 @@
-/* When pages that have left were last used. A lossy table of fixed size: the oldest entries fall out. */
+/* What is remembered of pages that have left. A lossy table of fixed size: the oldest records fall out. */
 #ifndef QUIRE_POLICY_HISTORY_H
 #define QUIRE_POLICY_HISTORY_H
 
@@ -6,20 +6,30 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* A record's serial is kept modulo this. */
+#define HISTORY_SERIALS 4096u
+
+struct history_record {
+    uint32_t word;
+    uint32_t serial;
+};
+
 struct history {
     struct history_bucket *buckets;
     uint32_t bucket_count;
+    bool used; /* until the first record, a lookup leaves the table's memory untouched */
 };
 
-/* The bytes that a history of about `entries` pages needs: a multiple of 64. */
-size_t history_size(uint64_t entries);
+/* The bytes that a history of about `records` pages needs: a multiple of 64. */
+size_t history_size(uint64_t records);
 
 /* `memory` is zeroed and aligned to 64 bytes. */
-void history_init(struct history *history, void *memory, uint64_t entries);
+void history_init(struct history *history, void *memory, uint64_t records);
 
-void history_put(struct history *history, uint64_t key, uint32_t value);
+/* Keys must be well mixed. */
+void history_put(struct history *history, uint64_t key, struct history_record record);
 
-/* Finds and forgets a page. */
-bool history_take(struct history *history, uint64_t key, uint32_t *value);
+/* Finds and forgets a page. About one absent key in 130,000 finds another's record. */
+bool history_take(struct history *history, uint64_t key, struct history_record *record);
 
 #endif

@@ -1,119 +1,368 @@
-/* S3-FIFO's queues with LIRS's admission test, and a queue in which pages wait for their reader. */
+/*
+ * S3-FIFO's queues, LIRS's admission test, and a split between the queues that follows the workload.
+ * docs/replacement.md has the method and its results.
+ *
+ *     read ahead -> WAITING -+-> SMALL -- hit again ---------> MAIN -- loses a contest -> DISPLACED
+ *     a miss ----------------+-> BRIEF                          ^
+ *                            '-- spare room, or wins a contest -'
+ *
+ * Time is counted in admissions, and a "turnover" is as many of them as the cache holds pages. Nothing ages
+ * while nothing misses.
+ *
+ * A hit races with the policy's own stores to a mark. Either may be lost, which costs one page one hit.
+ */
 #include "policy/policy.h"
 
-#include "policy/history.h"
+#include "policy/main_queue.h"
+#include "policy/state.h"
 
-#define TICK (POLICY_HITS + 1)
+/* Records for each frame: a loop of up to about twice the cache is recognised on its second pass. */
+#define HISTORY_PER_FRAME 2u
 
-enum place { NOWHERE, AHEAD, SMALL, MAIN, PLACES };
+/* A near miss is one that a queue longer by 1/NEAR of the cache would have hit. It moves the split. */
+#define NEAR 20u
+#define NEAR_STEP 2.0
+/* A lost contest is weak evidence of a loop, for which any SMALL is wasted. */
+#define LOST_STEP 0.125
 
-struct node {
-    uint32_t next, previous;
-    uint32_t seen; /* the mark when the page was chosen, or began to wait */
-    uint8_t place;
-    bool chosen;
-};
+/* A page on its way out stays this many epochs, for the rest of its reader's small reads. */
+#define GRACE 2u
 
-struct queue {
-    uint32_t head, tail, length;
-};
+static bool odometer_count(const struct policy *policy, struct odometer *odometer)
+{
+    if (++odometer->events < epoch_length(policy))
+        return false;
+    odometer->events = 0;
+    odometer->units++;
+    return true;
+}
 
-struct policy {
-    struct policy_clock *clock;
-    char *marks;
-    size_t stride;
-    struct node *nodes;
-    struct history history;
-    struct queue queues[PLACES];
-    uint32_t frames, admitted, now;
-    uint32_t full; /* the pages queued when a victim was last asked for */
-};
+/* ---- Coming in ---- */
+
+/* Gives room to whichever queue would have made more of it. */
+static void adapt(struct policy *policy, unsigned past, bool won)
+{
+    double pages;
+
+    if (past & LEFT_MAIN)
+        pages = past & NEAR_MISS ? -NEAR_STEP : 0;
+    else if (won)
+        pages = past & NEAR_MISS ? NEAR_STEP : 0;
+    else
+        pages = -LOST_STEP;
+
+    double share = policy->small_share + pages / policy->capacity;
+
+    policy->small_share = share < SHARE_LEAST ? SHARE_LEAST : share > SHARE_MOST ? SHARE_MOST : share;
+}
+
+/* Queues a page at its first reference. Its node says what the cache and the history know of it. */
+static void place_newcomer(struct policy *policy, uint32_t id)
+{
+    struct page_node *node = &policy->nodes[id];
+    bool returned = node->past & RETURNED;
+    bool won = false;
+
+    if (returned) {
+        if (node->past & LEFT_BLIND)
+            policy->probing = false;
+        won = main_contest(policy, node);
+        adapt(policy, node->past, won);
+        policy->last_return = now(policy);
+    }
+    node->flags = 0;
+    node->stamp = mark_get(policy, id) & ~POLICY_HITS;
+    if (won) {
+        enqueue(policy, id, MAIN);
+    } else if ((returned || !(node->hints & POLICY_SEQUENTIAL)) && main_has_room(policy)) {
+        node->flags = FILLER;
+        enqueue(policy, id, MAIN);
+    } else if ((node->hints & POLICY_SEQUENTIAL) || (returned && (node->hints & POLICY_STREAM))) {
+        /* A stream that came back and lost is a loop too long to keep: it need not flush SMALL as well. */
+        enqueue(policy, id, BRIEF);
+    } else {
+        enqueue(policy, id, SMALL);
+    }
+}
+
+/* Queues a page that has had a reference since it was written off, as if it had just come in. */
+static void place_afresh(struct policy *policy, uint32_t id)
+{
+    policy->nodes[id].hints &= POLICY_BLIND;
+    policy->nodes[id].past = 0;
+    place_newcomer(policy, id);
+}
+
+/*
+ * Ends a page's wait, if it has been read or is overdue. A page whose reader will not touch it is taken as
+ * read after an eighth of the frames have come in, since all read-ahead together is never further ahead than
+ * that.
+ */
+static bool end_wait(struct policy *policy, uint32_t id, bool force)
+{
+    struct page_node *node = &policy->nodes[id];
+    uint32_t word = mark_get(policy, id);
+    bool read = (word & POLICY_HITS) != 0;
+    bool unseen = node->hints & (POLICY_BLIND | POLICY_NOREUSE);
+    uint32_t patience = unseen ? policy->frames / 8 / epoch_length(policy) : EPOCHS;
+
+    if (!read && !force && age(policy, word) <= patience)
+        return false;
+    dequeue(policy, id);
+    if (read)
+        mark_set(policy, id, word - 1); /* that touch was its first reference, and no hit */
+    if (read && (node->hints & POLICY_NOREUSE))
+        place_afresh(policy, id);
+    else if (read || (node->hints & (POLICY_BLIND | POLICY_NOREUSE)) == POLICY_BLIND)
+        place_newcomer(policy, id);
+    else
+        enqueue(policy, id, BRIEF);
+    return true;
+}
+
+/* Looks at a few waiting pages: the oldest, in order, and one out of turn in case a slow stream is in front.
+ */
+static void review_waiting(struct policy *policy)
+{
+    const struct page_queue *waiting = &policy->queues[WAITING];
+
+    for (int step = 0; step < 4; step++) {
+        if (waiting->length == 0)
+            return;
+        /* Prefetch that nobody reads may not take the whole cache. */
+        if (!end_wait(policy, waiting->head, waiting->length > policy->capacity - policy->capacity / 8))
+            break;
+    }
+    for (int step = 0; step < 2 && waiting->length > 0; step++) {
+        uint32_t id = policy->cursor != POLICY_NONE ? policy->cursor : waiting->head;
+
+        policy->cursor = policy->nodes[id].next;
+        end_wait(policy, id, false);
+    }
+}
+
+static void recall(struct policy *policy, struct page_node *node, uint64_t key)
+{
+    struct history_record record;
+
+    if (!history_take(&policy->history, key, &record))
+        return;
+
+    uint32_t since = (policy->exits[record.word & LEFT_MAIN].units - record.serial) % HISTORY_SERIALS;
+    bool near = (uint64_t)since * epoch_length(policy) * NEAR < policy->capacity;
+
+    node->stamp = record.word & ~POLICY_HITS;
+    node->past = (uint8_t)(RETURNED | (record.word & (LEFT_MAIN | LEFT_BLIND)) | (near ? NEAR_MISS : 0));
+}
+
+void policy_admit(struct policy *policy, uint32_t id, uint64_t key, unsigned hints)
+{
+    struct page_node *node = &policy->nodes[id];
+
+    if (policy->capacity <= policy->queued)
+        policy->capacity = policy->queued + 1;
+    if (odometer_count(policy, &policy->admissions))
+        atomic_store_explicit(&policy->clock->now, now(policy), memory_order_relaxed);
+    review_waiting(policy);
+
+    *node = (struct page_node){.hints = (uint8_t)hints, .flags = UNUSED};
+    mark_set(policy, id, now(policy));
+    if (!(hints & POLICY_NOREUSE))
+        recall(policy, node, key);
+    if (hints & POLICY_AHEAD) {
+        arm(policy, id);
+        enqueue(policy, id, WAITING);
+    } else if (hints & POLICY_NOREUSE) {
+        enqueue(policy, id, BRIEF);
+    } else {
+        place_newcomer(policy, id);
+    }
+}
+
+/* ---- Going out ---- */
+
+/* Each review gives the page that should leave, or moves one page on and gives POLICY_NONE. */
+
+static uint32_t review_displaced(struct policy *policy)
+{
+    uint32_t id = policy->queues[DISPLACED].head;
+
+    if (!policy_touched(policy, id))
+        return id;
+    move(policy, id, MAIN);
+    return POLICY_NONE;
+}
+
+static uint32_t review_brief(struct policy *policy)
+{
+    uint32_t id = policy->queues[BRIEF].head;
+
+    if ((mark_get(policy, id) & POLICY_HITS) == 0)
+        return id;
+    dequeue(policy, id);
+    place_afresh(policy, id);
+    return POLICY_NONE;
+}
+
+/* Two hits earn a place in MAIN. So does one, if it came late, or if no returning page competes for the
+ * place. */
+static uint32_t review_small(struct policy *policy)
+{
+    uint32_t id = policy->queues[SMALL].head;
+    struct page_node *node = &policy->nodes[id];
+    uint32_t word = mark_get(policy, id);
+    uint32_t hits = word & POLICY_HITS;
+
+    if (hits == 0)
+        return id;
+
+    uint32_t delay = age(policy, node->stamp) - age(policy, word);
+
+    if (hits > 1 || delay > BURST || (delay > 1 && age(policy, policy->last_return) > BURST)) {
+        policy->challenger = node->stamp;
+        mark_set(policy, id, word & ~POLICY_HITS);
+        move(policy, id, MAIN);
+    } else if (node->flags & SECOND_TURN) {
+        return id;
+    } else {
+        node->flags |= SECOND_TURN;
+        move(policy, id, SMALL);
+    }
+    return POLICY_NONE;
+}
+
+/* Pages that only took spare room give it back first, so that a scan cannot wear MAIN down as room varies. */
+static uint32_t review_main(struct policy *policy)
+{
+    uint32_t id = policy->queues[MAIN].tail;
+
+    if (!(policy->nodes[id].flags & FILLER))
+        return main_victim(policy);
+    policy->nodes[id].flags = 0;
+    move(policy, id, SMALL);
+    return POLICY_NONE;
+}
+
+/* The queue that owes a page. At least one is not empty. */
+static enum place debtor(const struct policy *policy)
+{
+    if (length(policy, DISPLACED) > 0)
+        return DISPLACED;
+    if (length(policy, BRIEF) > 0 && age(policy, mark_get(policy, policy->queues[BRIEF].head)) >= GRACE)
+        return BRIEF;
+    if (length(policy, MAIN) > main_limit(policy))
+        return MAIN;
+    if (length(policy, SMALL) > 0)
+        return SMALL;
+    if (length(policy, BRIEF) > 0)
+        return BRIEF;
+    return length(policy, MAIN) > 0 ? MAIN : WAITING;
+}
+
+static uint32_t find_victim(struct policy *policy)
+{
+    for (uint32_t step = 0; step < STEPS; step++) {
+        uint32_t id;
+
+        switch (debtor(policy)) {
+        case DISPLACED:
+            id = review_displaced(policy);
+            break;
+        case BRIEF:
+            id = review_brief(policy);
+            break;
+        case SMALL:
+            id = review_small(policy);
+            break;
+        case MAIN:
+            id = review_main(policy);
+            break;
+        default:
+            return policy->queues[WAITING].tail; /* the furthest from its reader */
+        }
+        if (id != POLICY_NONE)
+            return id;
+    }
+
+    enum place place = debtor(policy);
+
+    return place == MAIN ? policy->queues[MAIN].tail : policy->queues[place].head;
+}
+
+uint32_t policy_victim(struct policy *policy)
+{
+    if (policy->queued == 0)
+        return POLICY_NONE;
+    policy->capacity = policy->queued;
+    review_waiting(policy);
+
+    uint32_t id = find_victim(policy);
+
+    dequeue(policy, id);
+    policy->nodes[id].flags |= CHOSEN;
+    policy->nodes[id].stamp = arm(policy, id);
+    return id;
+}
+
+bool policy_touched(const struct policy *policy, uint32_t id)
+{
+    return mark_get(policy, id) != policy->nodes[id].stamp;
+}
+
+static bool was_in_main(const struct page_node *node)
+{
+    return node->place == MAIN || node->place == DISPLACED;
+}
+
+void policy_restore(struct policy *policy, uint32_t id)
+{
+    struct page_node *node = &policy->nodes[id];
+    bool touched = policy_touched(policy, id);
+
+    node->flags &= UNUSED;
+    if (was_in_main(node))
+        enqueue(policy, id, MAIN);
+    else if (node->place == BRIEF && !touched)
+        enqueue(policy, id, BRIEF);
+    else
+        place_afresh(policy, id);
+}
+
+void policy_evict(struct policy *policy, uint32_t id, uint64_t key)
+{
+    const struct page_node *node = &policy->nodes[id];
+
+    if (!(node->flags & UNUSED)) {
+        uint32_t left = was_in_main(node) ? LEFT_MAIN | (node->hints & POLICY_BLIND ? LEFT_BLIND : 0) : 0;
+        struct odometer *exits = &policy->exits[left & LEFT_MAIN];
+
+        odometer_count(policy, exits);
+        history_put(&policy->history, key,
+                    (struct history_record){(mark_get(policy, id) & ~POLICY_HITS) | left, exits->units});
+    }
+    policy_remove(policy, id);
+}
+
+void policy_remove(struct policy *policy, uint32_t id)
+{
+    struct page_node *node = &policy->nodes[id];
+
+    if (node->place != NOWHERE && !(node->flags & CHOSEN))
+        dequeue(policy, id);
+    node->place = NOWHERE;
+}
+
+/* ---- Setting up ---- */
 
 static size_t round_to_line(size_t size)
 {
     return (size + 63) & ~(size_t)63;
 }
 
-static _Atomic uint32_t *word_of(const struct policy *policy, uint32_t id)
-{
-    return &((struct policy_mark *)(void *)(policy->marks + policy->stride * id))->word;
-}
-
-static uint32_t mark_get(const struct policy *policy, uint32_t id)
-{
-    return atomic_load_explicit(word_of(policy, id), memory_order_relaxed);
-}
-
-static void mark_set(struct policy *policy, uint32_t id, uint32_t word)
-{
-    atomic_store_explicit(word_of(policy, id), word, memory_order_relaxed);
-}
-
-static void enqueue(struct policy *policy, uint32_t id, enum place place)
-{
-    struct queue *queue = &policy->queues[place];
-
-    policy->nodes[id].place = (uint8_t)place;
-    policy->nodes[id].chosen = false;
-    policy->nodes[id].previous = queue->tail;
-    if (queue->length++ == 0)
-        queue->head = id;
-    else
-        policy->nodes[queue->tail].next = id;
-    queue->tail = id;
-}
-
-static void dequeue(struct policy *policy, uint32_t id)
-{
-    const struct node *node = &policy->nodes[id];
-    struct queue *queue = &policy->queues[node->place];
-
-    queue->length--;
-    if (queue->head == id)
-        queue->head = node->next;
-    else
-        policy->nodes[node->previous].next = node->next;
-    if (queue->tail == id)
-        queue->tail = node->previous;
-    else
-        policy->nodes[node->next].previous = node->previous;
-}
-
-static void move(struct policy *policy, uint32_t id, enum place place)
-{
-    dequeue(policy, id);
-    enqueue(policy, id, place);
-}
-
-static uint32_t queued(const struct policy *policy)
-{
-    return policy->queues[AHEAD].length + policy->queues[SMALL].length + policy->queues[MAIN].length;
-}
-
-static void tick(struct policy *policy)
-{
-    policy->now += TICK;
-    atomic_store_explicit(&policy->clock->now, policy->now, memory_order_relaxed);
-}
-
-static uint32_t main_victim(struct policy *policy)
-{
-    for (uint32_t steps = policy->queues[MAIN].length * POLICY_HITS; steps > 0; steps--) {
-        uint32_t id = policy->queues[MAIN].head;
-        uint32_t word = mark_get(policy, id);
-
-        if ((word & POLICY_HITS) == 0)
-            break;
-        mark_set(policy, id, word - 1);
-        move(policy, id, MAIN);
-    }
-    return policy->queues[MAIN].head;
-}
-
 size_t policy_size(uint32_t frames)
 {
-    return round_to_line(sizeof(struct policy)) + round_to_line(frames * sizeof(struct node)) +
-           history_size(2 * (uint64_t)frames);
+    return round_to_line(sizeof(struct policy)) + round_to_line(frames * sizeof(struct page_node)) +
+           history_size((uint64_t)frames * HISTORY_PER_FRAME);
 }
 
 struct policy *policy_init(void *memory, uint32_t frames, struct policy_clock *clock,
@@ -122,103 +371,18 @@ struct policy *policy_init(void *memory, uint32_t frames, struct policy_clock *c
     struct policy *policy = memory;
     char *nodes = (char *)memory + round_to_line(sizeof(struct policy));
 
-    *policy = (struct policy){.clock = clock, .marks = (char *)marks, .stride = stride};
-    policy->frames = policy->full = frames;
-    policy->nodes = (struct node *)(void *)nodes;
-    history_init(&policy->history, nodes + round_to_line(frames * sizeof(struct node)), 2 * (uint64_t)frames);
-    tick(policy);
+    *policy = (struct policy){
+        .clock = clock,
+        .marks = (char *)marks,
+        .stride = stride,
+        .nodes = (struct page_node *)(void *)nodes,
+        .frames = frames,
+        .capacity = frames,
+        .small_share = SHARE_FIRST,
+        .cursor = POLICY_NONE,
+    };
+    history_init(&policy->history, nodes + round_to_line(frames * sizeof(struct page_node)),
+                 (uint64_t)frames * HISTORY_PER_FRAME);
+    atomic_store_explicit(&clock->now, now(policy), memory_order_relaxed);
     return policy;
-}
-
-void policy_admit(struct policy *policy, uint32_t id, uint64_t key, unsigned hints)
-{
-    enum place place = SMALL;
-    uint32_t last_use;
-
-    if (++policy->admitted > policy->full / 256) {
-        policy->admitted = 0;
-        tick(policy);
-    }
-    if (!(hints & POLICY_NOREUSE)) {
-        if (policy->queues[MAIN].length < policy->full - policy->full / 10)
-            place = MAIN;
-        if (history_take(&policy->history, key, &last_use) && place != MAIN &&
-            (int32_t)(last_use - mark_get(policy, main_victim(policy))) > 0)
-            place = MAIN;
-    }
-    if (place == SMALL && (hints & POLICY_AHEAD) && !(hints & (POLICY_BLIND | POLICY_NOREUSE)))
-        place = AHEAD;
-    policy->nodes[id].seen = place == AHEAD ? policy->now - TICK : policy->now;
-    mark_set(policy, id, policy->nodes[id].seen);
-    enqueue(policy, id, place);
-}
-
-static void review_ahead(struct policy *policy)
-{
-    for (int step = 0; step < 4 && policy->queues[AHEAD].length > 0; step++) {
-        uint32_t id = policy->queues[AHEAD].head;
-        uint32_t word = mark_get(policy, id);
-        bool read = (word & POLICY_HITS) != 0;
-
-        if (read)
-            mark_set(policy, id, word - 1);
-        move(policy, id, read || policy->now - word > 256 * TICK ? SMALL : AHEAD);
-    }
-}
-
-static uint32_t find_victim(struct policy *policy)
-{
-    const struct queue *small = &policy->queues[SMALL];
-
-    review_ahead(policy);
-    while (small->length > 0 && policy->queues[MAIN].length <= policy->full - policy->full / 10) {
-        uint32_t id = small->head;
-        uint32_t word = mark_get(policy, id);
-
-        if ((word & POLICY_HITS) < 2)
-            return id;
-        mark_set(policy, id, word & ~POLICY_HITS);
-        move(policy, id, MAIN);
-    }
-    return policy->queues[MAIN].length > 0 ? main_victim(policy) : policy->queues[AHEAD].tail;
-}
-
-uint32_t policy_victim(struct policy *policy)
-{
-    policy->full = queued(policy);
-    if (policy->full == 0)
-        return POLICY_NONE;
-
-    uint32_t id = find_victim(policy);
-
-    dequeue(policy, id);
-    policy->nodes[id].chosen = true;
-    policy->nodes[id].seen = mark_get(policy, id) & ~POLICY_HITS;
-    if (policy->nodes[id].seen == policy->now)
-        policy->nodes[id].seen -= TICK;
-    mark_set(policy, id, policy->nodes[id].seen);
-    return id;
-}
-
-bool policy_touched(const struct policy *policy, uint32_t id)
-{
-    return mark_get(policy, id) != policy->nodes[id].seen;
-}
-
-void policy_restore(struct policy *policy, uint32_t id)
-{
-    enqueue(policy, id, policy->nodes[id].place == MAIN ? MAIN : SMALL);
-}
-
-void policy_evict(struct policy *policy, uint32_t id, uint64_t key)
-{
-    history_put(&policy->history, key, mark_get(policy, id) & ~POLICY_HITS);
-    policy_remove(policy, id);
-}
-
-void policy_remove(struct policy *policy, uint32_t id)
-{
-    if (policy->nodes[id].place != NOWHERE && !policy->nodes[id].chosen)
-        dequeue(policy, id);
-    policy->nodes[id].place = NOWHERE;
 }

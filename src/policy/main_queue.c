@@ -1,0 +1,81 @@
+#include "policy/main_queue.h"
+
+/* So many pages in a row, each idle for longer than the challenger was, show a new working set. */
+#define STALE_RUN 64u
+/* While mapped pages are presumed in use, PROBE_RUN contests in each PROBE_PERIOD may displace one. */
+#define PROBE_RUN 16u
+#define PROBE_PERIOD 256u
+
+uint32_t main_limit(const struct policy *policy)
+{
+    uint32_t share = (uint32_t)(policy->small_share * policy->capacity);
+    uint32_t least = (uint32_t)(SHARE_LEAST * policy->capacity) + length(policy, WAITING);
+    uint32_t rest = (share > least ? share : least) + 1;
+
+    return policy->capacity > rest ? policy->capacity - rest : 0;
+}
+
+bool main_has_room(struct policy *policy)
+{
+    uint32_t run = policy->filling ? 0 : policy->capacity / EPOCHS;
+
+    policy->filling = length(policy, MAIN) + run < main_limit(policy);
+    return policy->filling;
+}
+
+uint32_t main_victim(struct policy *policy)
+{
+    for (uint32_t step = 0; step < STEPS; step++) {
+        uint32_t id = policy->queues[MAIN].head;
+        uint32_t word = mark_get(policy, id);
+
+        if ((word & POLICY_HITS) == 0)
+            break;
+        if (age(policy, word) <= age(policy, policy->challenger))
+            policy->stale_run = 0;
+        else if (policy->stale_run < STALE_RUN)
+            policy->stale_run++;
+        else
+            break; /* hits that an abandoned working set earned protect it no longer */
+        mark_set(policy, id, word - 1);
+        policy->nodes[id].flags = 0;
+        move(policy, id, MAIN);
+    }
+    return policy->queues[MAIN].head;
+}
+
+/*
+ * A mapped page's mark says nothing of its use, so the only test is to evict it and see whether it comes
+ * back. A few are tried. The rest may go once those have stayed away for longer than the challenger did.
+ */
+static bool may_displace_blind(struct policy *policy, const struct page_node *challenger)
+{
+    if (policy->probing && age(policy, policy->probe_start) > age(policy, challenger->stamp) + BURST)
+        return true;
+    if ((challenger->past & LEFT_BLIND) || policy->blind_contests++ % PROBE_PERIOD >= PROBE_RUN)
+        return false;
+    if (!policy->probing)
+        policy->probe_start = now(policy);
+    policy->probing = true;
+    return true;
+}
+
+bool main_contest(struct policy *policy, const struct page_node *challenger)
+{
+    if (length(policy, MAIN) == 0)
+        return true;
+    policy->challenger = challenger->stamp;
+
+    uint32_t victim = main_victim(policy);
+
+    if (age(policy, mark_get(policy, victim)) <= age(policy, challenger->stamp))
+        return false;
+    if ((policy->nodes[victim].hints & POLICY_BLIND) && !may_displace_blind(policy, challenger))
+        return false;
+    /* It moves now, though it may leave much later, so that the next challenger meets another page. */
+    if (length(policy, MAIN) >= main_limit(policy)) {
+        policy->nodes[victim].stamp = arm(policy, victim);
+        move(policy, victim, DISPLACED);
+    }
+    return true;
+}

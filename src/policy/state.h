@@ -1,0 +1,141 @@
+/* The policy's state and its elementary steps. Private to src/policy; policy.c has the overview. */
+#ifndef QUIRE_POLICY_STATE_H
+#define QUIRE_POLICY_STATE_H
+
+#include "policy/history.h"
+#include "policy/policy.h"
+#include "policy/queue.h"
+
+/* Epochs in a turnover. Hits within one count once, which hides bursts; finer ones cost hits more stores. */
+#define EPOCHS 128u
+#define TICK (POLICY_HITS + 1)
+
+/* A hit this many epochs after admission is no part of the burst that brought the page in. */
+#define BURST (EPOCHS / 16)
+
+/* SMALL's share: S3-FIFO's tenth at first, and never so much that MAIN could not hold half the budget. */
+#define SHARE_FIRST 0.10
+#define SHARE_LEAST 0.02
+#define SHARE_MOST 0.40
+
+/* The most pages that one search looks at, so that no call is slow in a large cache. */
+#define STEPS 1024u
+
+enum place {
+    NOWHERE,
+    WAITING,   /* read ahead, and not yet seen to be read; stamp: its last use before it left, if it did */
+    BRIEF,     /* not expected to be used again */
+    SMALL,     /* on probation; stamp: when that began */
+    MAIN,      /* a clock: the head is the hand */
+    DISPLACED, /* lost its place in MAIN, and leaves first; stamp: its mark then */
+    PLACES,
+};
+
+/* page_node.flags */
+enum {
+    CHOSEN = 1,      /* off its place's queue; stamp: its mark when chosen */
+    FILLER = 2,      /* in MAIN only because there was room */
+    SECOND_TURN = 4, /* has been through SMALL once */
+    UNUSED = 8,      /* no reference to it counts, so it leaves no history */
+};
+
+/* page_node.past: what the history said. The first two are stored in a record's word, below the epoch. */
+enum { LEFT_MAIN = 1, LEFT_BLIND = 2, RETURNED = 4, NEAR_MISS = 8 };
+
+/* Counts events in units that grow with the cache. */
+struct odometer {
+    uint32_t units, events;
+};
+
+struct policy {
+    struct policy_clock *clock;
+    char *marks;
+    size_t stride;
+    struct page_node *nodes;
+    struct history history;
+    struct page_queue queues[PLACES];
+    uint32_t frames;
+    uint32_t queued;
+    uint32_t capacity; /* the pages that were queued when room last ran out */
+    double small_share;
+    bool filling;               /* MAIN is taking newcomers into its spare room */
+    struct odometer admissions; /* its units are epochs */
+    struct odometer exits[2];   /* evictions, by LEFT_MAIN */
+    uint32_t cursor;            /* the next page of WAITING to look at out of turn, or POLICY_NONE */
+    uint32_t last_return;       /* when a page last came back from the history */
+    uint32_t challenger;        /* the previous use of the last page that asked for a place in MAIN */
+    uint32_t stale_run;
+    uint32_t blind_contests;
+    bool probing; /* a mapped page was displaced at probe_start, and none has come back since */
+    uint32_t probe_start;
+};
+
+static inline _Atomic uint32_t *word_of(const struct policy *policy, uint32_t id)
+{
+    return &((struct policy_mark *)(void *)(policy->marks + policy->stride * id))->word;
+}
+
+static inline uint32_t mark_get(const struct policy *policy, uint32_t id)
+{
+    return atomic_load_explicit(word_of(policy, id), memory_order_relaxed);
+}
+
+static inline void mark_set(struct policy *policy, uint32_t id, uint32_t word)
+{
+    atomic_store_explicit(word_of(policy, id), word, memory_order_relaxed);
+}
+
+static inline uint32_t now(const struct policy *policy)
+{
+    return policy->admissions.units * TICK;
+}
+
+/* The epochs since a mark or stamp. Only ages are compared, so the clock may wrap. */
+static inline uint32_t age(const struct policy *policy, uint32_t word)
+{
+    return (now(policy) - (word & ~POLICY_HITS)) / TICK;
+}
+
+static inline uint32_t epoch_length(const struct policy *policy)
+{
+    return policy->capacity / EPOCHS + 1;
+}
+
+static inline uint32_t length(const struct policy *policy, enum place place)
+{
+    return policy->queues[place].length;
+}
+
+static inline void enqueue(struct policy *policy, uint32_t id, enum place place)
+{
+    policy->nodes[id].place = (uint8_t)place;
+    page_queue_append(&policy->queues[place], policy->nodes, id);
+    policy->queued++;
+}
+
+static inline void dequeue(struct policy *policy, uint32_t id)
+{
+    if (policy->cursor == id)
+        policy->cursor = policy->nodes[id].next;
+    page_queue_unlink(&policy->queues[policy->nodes[id].place], policy->nodes, id);
+    policy->queued--;
+}
+
+static inline void move(struct policy *policy, uint32_t id, enum place place)
+{
+    dequeue(policy, id);
+    enqueue(policy, id, place);
+}
+
+/* Clears a page's hits, and backdates a use in this epoch, so that the very next hit changes the mark. */
+static inline uint32_t arm(struct policy *policy, uint32_t id)
+{
+    uint32_t word = mark_get(policy, id) & ~POLICY_HITS;
+
+    if (word == now(policy))
+        word -= TICK;
+    mark_set(policy, id, word);
+    return word;
+}
+
+#endif
