@@ -18,6 +18,7 @@ if(QUIRE_TOP_LEVEL)
 endif()
 include(GNUInstallDirs)
 include(cmake/Flags.cmake)
+include(cmake/PkgConfig.cmake)
 find_package(Threads REQUIRED)
 
 if(QUIRE_TOP_LEVEL)

@@ -12,9 +12,4 @@ write_basic_package_version_file(quire-config-version.cmake COMPATIBILITY AnyNew
 install(FILES cmake/quire-config.cmake ${PROJECT_BINARY_DIR}/quire-config-version.cmake
         DESTINATION ${package_dir})
 
-file(RELATIVE_PATH pc_to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
-file(RELATIVE_PATH prefix_to_lib ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_LIBDIR})
-file(RELATIVE_PATH prefix_to_include ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-string(REGEX REPLACE "/$" "" pc_to_prefix ${pc_to_prefix})
-configure_file(cmake/quire.pc.in quire.pc @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/quire.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+quire_install_pkg_config(cmake/quire.pc.in)
