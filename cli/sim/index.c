@@ -1,0 +1,67 @@
+#include "sim/index.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define FIRST_ROOM 1024
+
+static void link_slot(struct key_index *index, uint32_t slot, uint64_t key)
+{
+    uint32_t *bucket = index_bucket(index, key);
+
+    index->keys[slot] = key;
+    index->chains[slot] = *bucket;
+    *bucket = slot;
+}
+
+static bool grow(struct key_index *index)
+{
+    struct key_index old = *index;
+    size_t room = old.room > 0 ? 2 * (size_t)old.room : FIRST_ROOM;
+
+    if (room > MAX_SLOTS) {
+        errno = EOVERFLOW;
+        return false;
+    }
+    index->keys = malloc(room * sizeof *index->keys);
+    index->chains = malloc(room * sizeof *index->chains);
+    index->buckets = malloc(2 * room * sizeof *index->buckets);
+    index->room = (uint32_t)room;
+    if (index->keys == NULL || index->chains == NULL || index->buckets == NULL) {
+        index_free(index);
+        *index = old;
+        return false;
+    }
+    memset(index->buckets, 0xff, 2 * room * sizeof *index->buckets);
+    for (uint32_t slot = 0; slot < old.count; slot++)
+        link_slot(index, slot, old.keys[slot]);
+    index_free(&old);
+    return true;
+}
+
+uint32_t index_add(struct key_index *index, uint64_t key)
+{
+    if (index->count == index->room && !grow(index))
+        return NO_SLOT;
+    link_slot(index, index->count, key);
+    return index->count++;
+}
+
+void index_replace(struct key_index *index, uint32_t slot, uint64_t key)
+{
+    uint32_t *link = index_bucket(index, index->keys[slot]);
+
+    while (*link != slot)
+        link = &index->chains[*link];
+    *link = index->chains[slot];
+    link_slot(index, slot, key);
+}
+
+void index_free(struct key_index *index)
+{
+    free(index->keys);
+    free(index->chains);
+    free(index->buckets);
+    *index = (struct key_index){.count = 0};
+}

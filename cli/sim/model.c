@@ -1,0 +1,129 @@
+#include "sim/model.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "policy/policy.h"
+#include "policy/queue.h"
+#include "sim/index.h"
+
+/* How many requests ahead a bucket is prefetched: enough to cover a trip to memory. */
+#define LOOKAHEAD 8
+
+struct model {
+    struct key_index index;
+    uint32_t pages;
+    uint32_t last_slot;
+    uint64_t misses;
+    void *memory; /* what follows lives here; address space until it is touched */
+    size_t memory_size;
+
+    struct policy *policy; /* NULL for LRU */
+    struct policy_mark *marks;
+    struct policy_clock clock;
+
+    struct page_queue order; /* LRU's, the least recent first */
+    struct page_node *nodes;
+};
+
+struct model *model_new(enum model_policy policy, uint32_t pages)
+{
+    struct model *model = calloc(1, sizeof *model);
+
+    if (model == NULL)
+        return NULL;
+    model->pages = pages;
+    model->last_slot = NO_SLOT;
+    model->memory_size = policy == MODEL_LRU ? pages * sizeof(struct page_node)
+                                             : policy_size(pages) + pages * sizeof(struct policy_mark);
+    model->memory = mmap(NULL, model->memory_size, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (model->memory == MAP_FAILED) {
+        free(model);
+        return NULL;
+    }
+    if (policy == MODEL_LRU) {
+        model->nodes = model->memory;
+    } else {
+        model->marks = (struct policy_mark *)(void *)((char *)model->memory + policy_size(pages));
+        model->policy = policy_init(model->memory, pages, &model->clock, model->marks, sizeof *model->marks);
+    }
+    return model;
+}
+
+static void hit(struct model *model, uint32_t slot)
+{
+    if (model->policy != NULL) {
+        policy_touch(&model->clock, &model->marks[slot]);
+    } else {
+        page_queue_unlink(&model->order, model->nodes, slot);
+        page_queue_append(&model->order, model->nodes, slot);
+    }
+}
+
+static uint32_t evict(struct model *model)
+{
+    uint32_t slot;
+
+    if (model->policy != NULL) {
+        slot = policy_victim(model->policy);
+        policy_evict(model->policy, slot, model->index.keys[slot]);
+    } else {
+        slot = model->order.head;
+        page_queue_unlink(&model->order, model->nodes, slot);
+    }
+    return slot;
+}
+
+static uint32_t miss(struct model *model, uint64_t key)
+{
+    uint32_t slot;
+
+    if (model->index.count < model->pages) {
+        slot = index_add(&model->index, key);
+        if (slot == NO_SLOT)
+            return NO_SLOT;
+    } else {
+        slot = evict(model);
+        index_replace(&model->index, slot, key);
+    }
+    if (model->policy != NULL)
+        policy_admit(model->policy, slot, key, 0);
+    else
+        page_queue_append(&model->order, model->nodes, slot);
+    model->misses++;
+    return slot;
+}
+
+bool model_replay(struct model *model, const uint64_t *keys, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (i + LOOKAHEAD < count && model->index.room > 0)
+            __builtin_prefetch(index_bucket(&model->index, keys[i + LOOKAHEAD]));
+
+        uint32_t slot = index_find(&model->index, keys[i]);
+
+        if (slot == NO_SLOT)
+            slot = miss(model, keys[i]);
+        else if (slot != model->last_slot) /* as in the cache, a page used twice running is used once */
+            hit(model, slot);
+        if (slot == NO_SLOT)
+            return false;
+        model->last_slot = slot;
+    }
+    return true;
+}
+
+uint64_t model_misses(const struct model *model)
+{
+    return model->misses;
+}
+
+void model_free(struct model *model)
+{
+    if (model == NULL)
+        return;
+    (void)munmap(model->memory, model->memory_size);
+    index_free(&model->index);
+    free(model);
+}
