@@ -13,8 +13,7 @@ bool main_has_room(struct policy *policy);
 /* Turns the hand to a page with no hits left. MAIN is not empty. */
 uint32_t main_victim(struct policy *policy);
 
-/* LIRS's test: a returning page takes the place of MAIN's victim if that has been idle for longer than it
- * was. */
+/* LIRS's test: a returning page displaces MAIN's victim if that has been idle for longer than it was. */
 bool main_contest(struct policy *policy, const struct page_node *challenger);
 
 #endif

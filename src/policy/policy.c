@@ -95,8 +95,7 @@ static void place_afresh(struct policy *policy, uint32_t id)
 
 /*
  * Ends a page's wait, if it has been read or is overdue. A page whose reader will not touch it is taken as
- * read after an eighth of the frames have come in, since all read-ahead together is never further ahead than
- * that.
+ * read after an eighth of the frames have come in, since all streams together are no further ahead.
  */
 static bool end_wait(struct policy *policy, uint32_t id, bool force)
 {
@@ -120,8 +119,7 @@ static bool end_wait(struct policy *policy, uint32_t id, bool force)
     return true;
 }
 
-/* Looks at a few waiting pages: the oldest, in order, and one out of turn in case a slow stream is in front.
- */
+/* Looks at a few waiting pages: the oldest, in order, and two out of turn, behind a slow stream. */
 static void review_waiting(struct policy *policy)
 {
     const struct page_queue *waiting = &policy->queues[WAITING];
@@ -204,8 +202,7 @@ static uint32_t review_brief(struct policy *policy)
     return POLICY_NONE;
 }
 
-/* Two hits earn a place in MAIN. So does one, if it came late, or if no returning page competes for the
- * place. */
+/* Two hits earn a place in MAIN. So does one, if it came late, or if no returning page competes. */
 static uint32_t review_small(struct policy *policy)
 {
     uint32_t id = policy->queues[SMALL].head;
@@ -289,6 +286,13 @@ static uint32_t find_victim(struct policy *policy)
     return place == MAIN ? policy->queues[MAIN].tail : policy->queues[place].head;
 }
 
+void policy_choose(struct policy *policy, uint32_t id)
+{
+    dequeue(policy, id);
+    policy->nodes[id].flags |= CHOSEN;
+    policy->nodes[id].stamp = arm(policy, id);
+}
+
 uint32_t policy_victim(struct policy *policy)
 {
     if (policy->queued == 0)
@@ -298,9 +302,7 @@ uint32_t policy_victim(struct policy *policy)
 
     uint32_t id = find_victim(policy);
 
-    dequeue(policy, id);
-    policy->nodes[id].flags |= CHOSEN;
-    policy->nodes[id].stamp = arm(policy, id);
+    policy_choose(policy, id);
     return id;
 }
 

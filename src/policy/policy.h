@@ -72,6 +72,9 @@ void policy_admit(struct policy *policy, uint32_t id, uint64_t key, unsigned hin
 /* Takes the page that should leave next off the queues, or gives POLICY_NONE. Constant amortised time. */
 uint32_t policy_victim(struct policy *policy);
 
+/* Takes a queued page off the queues, as if policy_victim() had given it. */
+void policy_choose(struct policy *policy, uint32_t id);
+
 /* Whether a chosen page has been touched since it was chosen. */
 bool policy_touched(const struct policy *policy, uint32_t id);
 
