@@ -1,5 +1,8 @@
 #include "policy/main_queue.h"
 
+/* Epochs for which a shortage is remembered, at least: longer than any burst of victims takes to refill. */
+#define SPELL (EPOCHS / 8)
+
 /* So many pages in a row, each idle for longer than the challenger was, show a new working set. */
 #define STALE_RUN 64u
 /* While mapped pages are presumed in use, PROBE_RUN contests in each PROBE_PERIOD may displace one. */
@@ -15,12 +18,36 @@ uint32_t main_limit(const struct policy *policy)
     return policy->capacity > rest ? policy->capacity - rest : 0;
 }
 
-bool main_has_room(struct policy *policy)
+void main_note_shortage(struct policy *policy)
 {
-    uint32_t run = policy->filling ? 0 : policy->capacity / EPOCHS;
+    policy->capacity = policy->queued;
 
-    policy->filling = length(policy, MAIN) + run < main_limit(policy);
-    return policy->filling;
+    uint32_t limit = main_limit(policy);
+
+    if (limit < policy->low_limits[0])
+        policy->low_limits[0] = limit;
+}
+
+void main_note_epoch(struct policy *policy)
+{
+    if (policy->admissions.units % SPELL != 0)
+        return;
+    if (policy->low_limits[0] == NO_SHORTAGE && policy->low_limits[1] == NO_SHORTAGE)
+        policy->capacity = policy->frames;
+    policy->low_limits[1] = policy->low_limits[0];
+    policy->low_limits[0] = NO_SHORTAGE;
+}
+
+/*
+ * The limit swings with each burst of victims and of read-ahead. Room that lasts only for a swing is not
+ * given out, since taking it back would wear MAIN down. What is given out comes in runs, so that the part of
+ * a file that stays out is still read in large pieces.
+ */
+bool main_has_room(const struct policy *policy)
+{
+    uint32_t pages = length(policy, MAIN);
+
+    return pages < policy->low_limits[0] && pages < policy->low_limits[1] && pages < main_limit(policy);
 }
 
 uint32_t main_victim(struct policy *policy)

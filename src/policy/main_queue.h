@@ -7,8 +7,14 @@
 /* The most pages that MAIN may hold. Read-ahead comes out of SMALL's share, as far as that goes. */
 uint32_t main_limit(const struct policy *policy);
 
-/* Room is given out in runs, so that the part of a file that stays out is still read in large pieces. */
-bool main_has_room(struct policy *policy);
+/* The cache wants a victim: what is queued now is all that it can hold. */
+void main_note_shortage(struct policy *policy);
+
+/* An epoch has begun. */
+void main_note_epoch(struct policy *policy);
+
+/* Whether a page may come in without a contest. */
+bool main_has_room(const struct policy *policy);
 
 /* Turns the hand to a page with no hits left. MAIN is not empty. */
 uint32_t main_victim(struct policy *policy);

@@ -21,7 +21,7 @@
 
 /* A near miss is one that a queue longer by 1/NEAR of the cache would have hit. It moves the split. */
 #define NEAR 20u
-#define NEAR_STEP 2.0
+#define NEAR_STEP 3.0
 /* A lost contest is weak evidence of a loop, for which any SMALL is wasted. */
 #define LOST_STEP 0.125
 
@@ -159,8 +159,10 @@ void policy_admit(struct policy *policy, uint32_t id, uint64_t key, unsigned hin
 
     if (policy->capacity <= policy->queued)
         policy->capacity = policy->queued + 1;
-    if (odometer_count(policy, &policy->admissions))
+    if (odometer_count(policy, &policy->admissions)) {
         atomic_store_explicit(&policy->clock->now, now(policy), memory_order_relaxed);
+        main_note_epoch(policy);
+    }
     review_waiting(policy);
 
     *node = (struct page_node){.hints = (uint8_t)hints, .flags = UNUSED};
@@ -297,8 +299,8 @@ uint32_t policy_victim(struct policy *policy)
 {
     if (policy->queued == 0)
         return POLICY_NONE;
-    policy->capacity = policy->queued;
     review_waiting(policy);
+    main_note_shortage(policy);
 
     uint32_t id = find_victim(policy);
 
@@ -381,6 +383,7 @@ struct policy *policy_init(void *memory, uint32_t frames, struct policy_clock *c
         .frames = frames,
         .capacity = frames,
         .small_share = SHARE_FIRST,
+        .low_limits = {NO_SHORTAGE, NO_SHORTAGE},
         .cursor = POLICY_NONE,
     };
     history_init(&policy->history, nodes + round_to_line(frames * sizeof(struct page_node)),

@@ -42,6 +42,8 @@ enum {
 /* page_node.past: what the history said. The first two are stored in a record's word, below the epoch. */
 enum { LEFT_MAIN = 1, LEFT_BLIND = 2, RETURNED = 4, NEAR_MISS = 8 };
 
+#define NO_SHORTAGE UINT32_MAX
+
 /* Counts events in units that grow with the cache. */
 struct odometer {
     uint32_t units, events;
@@ -58,7 +60,7 @@ struct policy {
     uint32_t queued;
     uint32_t capacity; /* the pages that were queued when room last ran out */
     double small_share;
-    bool filling;               /* MAIN is taking newcomers into its spare room */
+    uint32_t low_limits[2];     /* MAIN's least limit in a shortage, in this spell and the last */
     struct odometer admissions; /* its units are epochs */
     struct odometer exits[2];   /* evictions, by LEFT_MAIN */
     uint32_t cursor;            /* the next page of WAITING to look at out of turn, or POLICY_NONE */
