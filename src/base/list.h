@@ -10,7 +10,8 @@ struct link {
     struct link *previous, *next;
 };
 
-#define list_each(item, head) for (struct link * (item) = (head)->next; (item) != (head); (item) = (item)->next)
+#define list_each(item, head) \
+    for (struct link * (item) = (head)->next; (item) != (head); (item) = (item)->next)
 
 static inline void list_init(struct link *head)
 {

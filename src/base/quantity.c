@@ -7,11 +7,11 @@ struct unit {
     uint64_t scale;
 };
 
-#define BINARY(letter, shift) \
+#define BINARY(letter, shift)                                               \
     {letter, UINT64_C(1) << (shift)}, {letter "b", UINT64_C(1) << (shift)}, \
-        {letter "i", UINT64_C(1) << (shift)}, \
-    { \
-        letter "ib", UINT64_C(1) << (shift) \
+        {letter "i", UINT64_C(1) << (shift)},                               \
+    {                                                                       \
+        letter "ib", UINT64_C(1) << (shift)                                 \
     }
 
 static const struct unit size_units[] = {

@@ -10,7 +10,16 @@
 #include <quire.h>
 #include <string.h>
 
-enum kind { PAGE_SIZE_KIND, ENGINE_KIND, CHOICE_KIND, FLAG_KIND, SIZE_KIND, AMOUNT_KIND, TIME_KIND, PATH_KIND };
+enum kind {
+    PAGE_SIZE_KIND,
+    ENGINE_KIND,
+    CHOICE_KIND,
+    FLAG_KIND,
+    SIZE_KIND,
+    AMOUNT_KIND,
+    TIME_KIND,
+    PATH_KIND
+};
 
 struct setting {
     const char *name;

@@ -13,7 +13,8 @@ struct text {
 struct text text_start(char *buffer, size_t size);
 void text_add(struct text *text, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* Adds any bytes with JSON's escapes, so that a name can neither end a string or a line nor drive a terminal. */
+/* Adds any bytes with JSON's escapes, so that a name can neither end a string or a line nor drive a terminal.
+ */
 void text_add_escaped(struct text *text, const char *string);
 
 #endif

@@ -8,6 +8,9 @@
 /* Waking the idle thread for fewer frames would cost more than zeroing them on demand. */
 #define STOCK_STEP 16
 
+/* A parser that is fed a corrupt page may read a little past it, and must not crash on the last frame. */
+#define OVERRUN_ROOM os_page_size()
+
 struct layout {
     size_t infos, to_zero, zeroed, gaps, extra, arena_at, arena_size;
 };
@@ -36,7 +39,7 @@ static uint64_t lay_out(struct layout *layout, uint32_t count, size_t page_size,
     layout->arena_at = end;
 
     /* The kernel keeps a page table in reserve even for a huge page. */
-    uint64_t mapped = end + layout->arena_size;
+    uint64_t mapped = end + layout->arena_size + OVERRUN_ROOM;
     return mapped + (mapped / os_table_span() + 4) * os_page_size();
 }
 
@@ -52,10 +55,12 @@ int frames_create(struct frames *frames, uint64_t budget, size_t page_size,
             count += step;
     lay_out(&layout, count, page_size, extra_size(count, page_size));
 
-    /* The descriptors end where the arena starts, on a huge page's boundary; nothing is mapped before them. */
+    /* The descriptors end where the arena starts, on a huge page's boundary; nothing is mapped before them.
+     */
     size_t gap = round_up(layout.arena_at, os_table_span()) - layout.arena_at;
+    size_t size = layout.arena_at + layout.arena_size + OVERRUN_ROOM;
     void *reserved = NULL;
-    int error = os_reserve(gap + layout.arena_at + layout.arena_size, os_table_span(), true, &reserved);
+    int error = os_reserve(gap + size, os_table_span(), true, &reserved);
     if (error)
         return error;
     if (gap)
@@ -63,7 +68,7 @@ int frames_create(struct frames *frames, uint64_t budget, size_t page_size,
 
     char *base = (char *)reserved + gap;
     frames->mapping = base;
-    frames->mapping_size = layout.arena_at + layout.arena_size;
+    frames->mapping_size = size;
     frames->arena = base + layout.arena_at;
     frames->pages = (void *)base;
     frames->infos = (void *)(base + layout.infos);

@@ -22,9 +22,9 @@ struct frames {
 
     /* (C) */
     struct page_info *infos;
-    void *extra;            /* the memory that frames_create() was asked to set aside */
-    uint16_t *extent_gaps;  /* (L) for each huge page of the arena, its frames with no memory behind them */
-    unsigned extent_shift;  /* log2 of the frames in one */
+    void *extra;           /* the memory that frames_create() was asked to set aside */
+    uint16_t *extent_gaps; /* (L) for each huge page of the arena, its frames with no memory behind them */
+    unsigned extent_shift; /* log2 of the frames in one */
     size_t mapping_size;
     void *mapping;
 

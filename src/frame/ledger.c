@@ -2,13 +2,15 @@
 
 static uint64_t frames_for(const struct frames *frames, uint64_t charged)
 {
-    return charged > LEDGER_ALLOWANCE ? round_up(charged - LEDGER_ALLOWANCE, frames->page_size) >> frames->shift
-                                      : 0;
+    return charged > LEDGER_ALLOWANCE
+               ? round_up(charged - LEDGER_ALLOWANCE, frames->page_size) >> frames->shift
+               : 0;
 }
 
 uint32_t ledger_cost(const struct frames *frames, uint64_t bytes)
 {
-    return (uint32_t)min_u64(frames_for(frames, frames->charged + bytes) - frames->collateral.count, UINT32_MAX);
+    return (uint32_t)min_u64(frames_for(frames, frames->charged + bytes) - frames->collateral.count,
+                             UINT32_MAX);
 }
 
 bool ledger_charge(struct frames *frames, uint64_t bytes)

@@ -1,4 +1,5 @@
-/* Charges memory outside the arena to the budget, by lending frames for it. Every call needs the cache's lock. */
+/* Charges memory outside the arena to the budget, by lending frames for it. Every call needs the cache's
+ * lock. */
 #ifndef QUIRE_FRAME_LEDGER_H
 #define QUIRE_FRAME_LEDGER_H
 

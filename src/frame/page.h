@@ -58,6 +58,7 @@ enum {
     PAGE_WRITEBACK = 4, /* a write is in flight */
     PAGE_STABLE = 8,    /* that write is using the bytes, so they must not change */
     PAGE_BLANK = 16,    /* zeros in place of unread bytes, for a QUIRE_OVERWRITE pin that may yet fail */
+    PAGE_UNWANTED = 32, /* leaves as soon as it is clean */
 };
 
 /* Where a page stands on its way out. From PLACE_PARKED on, the policy has chosen it. */

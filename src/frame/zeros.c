@@ -34,7 +34,8 @@ bool zeros_test(const void *data, size_t size)
     const vector *block = data;
 
     for (size_t done = 0; done < size; done += 8 * sizeof *block, block += 8) {
-        vector any = (block[0] | block[1]) | (block[2] | block[3]) | (block[4] | block[5]) | (block[6] | block[7]);
+        vector any =
+            (block[0] | block[1]) | (block[2] | block[3]) | (block[4] | block[5]) | (block[6] | block[7]);
 
         if (any[0] | any[1])
             return false;

@@ -111,7 +111,8 @@ static int run_on_ring(struct os_ring *ring, const struct io_batch *batch)
             batch->complete(batch, queued[tag], result);
             left--;
         } else if (error) {
-            os_sleep(100 * MICROSECOND); /* what the kernel took still ends, and owns its buffers until then */
+            os_sleep(100 *
+                     MICROSECOND); /* what the kernel took still ends, and owns its buffers until then */
         } else {
             error = os_ring_submit(ring, 1);
             for (unsigned untaken = error ? os_ring_unsubmitted(ring) : 0; untaken; untaken--, left--)

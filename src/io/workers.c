@@ -17,7 +17,8 @@ static int add_thread(struct workers *workers)
     return error;
 }
 
-/* Finds a thread for a task that has just become runnable. If none can be started, the task waits its turn. */
+/* Finds a thread for a task that has just become runnable. If none can be started, the task waits its turn.
+ */
 static void call_thread(struct workers *workers, const struct work_group *group)
 {
     uint32_t idle = workers->count - workers->busy;
@@ -42,7 +43,7 @@ static struct task *first_runnable(struct workers *workers, enum task_kind kind)
 {
     if (workers->busy >= busy_limit[kind])
         return NULL;
-    list_each(link, &workers->queues[kind]) {
+    list_each (link, &workers->queues[kind]) {
         struct task *task = container_of(link, struct task, link);
 
         if (kind == TASK_CLEAN || task->group->running < WORKERS_PER_GROUP)

@@ -19,13 +19,13 @@
 
 /* Stores in `result` what a system call gives, or a negative errno, once neither it nor the hook is EINTR. */
 #define CALL(result, kind, expression) \
-    do { \
-        (result) = os_fault(kind); \
-        if ((result) == 0) { \
-            (result) = (expression); \
-            if ((result) < 0) \
-                (result) = -errno; \
-        } \
+    do {                               \
+        (result) = os_fault(kind);     \
+        if ((result) == 0) {           \
+            (result) = (expression);   \
+            if ((result) < 0)          \
+                (result) = -errno;     \
+        }                              \
     } while ((result) == -EINTR)
 
 static void describe(const struct stat *raw, struct os_file_status *status)
@@ -127,8 +127,9 @@ int os_absolute_path(const char *path, char *out, size_t size)
 
     if (path[0] != '/' && !getcwd(directory, sizeof directory))
         return -errno;
-    return snprintf(out, size, "%s%s%s", directory, directory[0] ? "/" : "", path) < (int)size ? 0
-                                                                                               : -ENAMETOOLONG;
+    return snprintf(out, size, "%s%s%s", directory, directory[0] ? "/" : "", path) < (int)size
+               ? 0
+               : -ENAMETOOLONG;
 }
 
 int os_set_direct(int fd, bool direct)

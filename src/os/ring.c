@@ -60,8 +60,8 @@ void os_ring_close(struct os_ring *ring)
     os_free(ring);
 }
 
-int os_ring_queue(struct os_ring *ring, int fd, bool write, const struct iovec *iov, int count, uint64_t offset,
-                  uint64_t tag)
+int os_ring_queue(struct os_ring *ring, int fd, bool write, const struct iovec *iov, int count,
+                  uint64_t offset, uint64_t tag)
 {
     size_t total = 0;
 

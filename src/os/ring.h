@@ -16,8 +16,8 @@ int os_ring_open(struct os_ring **out);
 void os_ring_close(struct os_ring *ring);
 
 /* Queues one transfer; at most OS_RING_DEPTH may be queued or in flight. A failure queues nothing. */
-int os_ring_queue(struct os_ring *ring, int fd, bool write, const struct iovec *iov, int count, uint64_t offset,
-                  uint64_t tag);
+int os_ring_queue(struct os_ring *ring, int fd, bool write, const struct iovec *iov, int count,
+                  uint64_t offset, uint64_t tag);
 
 /* Submits what is queued and waits for `results` results. After a failure the ring is only fit to reap. */
 int os_ring_submit(struct os_ring *ring, unsigned results);

@@ -154,7 +154,8 @@ void os_cond_init(pthread_cond_t *cond)
 
 static struct timespec to_timespec(uint64_t nanoseconds)
 {
-    return (struct timespec){.tv_sec = (time_t)(nanoseconds / SECOND), .tv_nsec = (long)(nanoseconds % SECOND)};
+    return (struct timespec){.tv_sec = (time_t)(nanoseconds / SECOND),
+                             .tv_nsec = (long)(nanoseconds % SECOND)};
 }
 
 void os_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex, uint64_t deadline)
@@ -162,7 +163,8 @@ void os_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex, uint64_t deadlin
     struct timespec until = to_timespec(deadline);
 
     if (deadline == NEVER)
-        pthread_cond_wait(cond, mutex); /* NOLINT(bugprone-spuriously-wake-up-functions,cert-*): callers loop */
+        pthread_cond_wait(cond,
+                          mutex); /* NOLINT(bugprone-spuriously-wake-up-functions,cert-*): callers loop */
     else
         pthread_cond_timedwait(cond, mutex, &until);
 }

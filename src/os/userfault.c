@@ -71,7 +71,8 @@ int os_userfault_open(struct os_userfault *userfault)
     userfault->fd = fd;
     userfault->doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     userfault->poller = userfault->doorbell < 0 ? -1 : epoll_create1(EPOLL_CLOEXEC);
-    if (userfault->poller < 0 || watch(userfault->poller, fd) || watch(userfault->poller, userfault->doorbell)) {
+    if (userfault->poller < 0 || watch(userfault->poller, fd) ||
+        watch(userfault->poller, userfault->doorbell)) {
         int error = -errno;
 
         os_userfault_close(userfault);

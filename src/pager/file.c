@@ -47,7 +47,8 @@ static ssize_t transfer_unaligned(struct file_pager *file, bool write, struct io
 }
 
 /* One system call's worth of what is left. */
-static ssize_t transfer_some(struct file_pager *file, bool write, struct iovec *iov, int count, uint64_t offset)
+static ssize_t transfer_some(struct file_pager *file, bool write, struct iovec *iov, int count,
+                             uint64_t offset)
 {
     size_t block = os_page_size();
     size_t odd = write ? iov[count - 1].iov_len % block : 0;
@@ -210,7 +211,8 @@ static int prepare(struct file_pager *file, int fd)
     return file->direct ? 0 : os_set_direct(fd, false);
 }
 
-int file_pager_init(struct file_pager *file, int fd, bool writable, enum os_file_kind kind, enum choice direct)
+int file_pager_init(struct file_pager *file, int fd, bool writable, enum os_file_kind kind,
+                    enum choice direct)
 {
     file->pager.ops = &file_ops;
     file->pager.is_fixed = kind == OS_BLOCK_DEVICE;

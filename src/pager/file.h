@@ -20,7 +20,8 @@ struct file_pager {
 };
 
 /* Takes over `fd`, unless it fails. */
-int file_pager_init(struct file_pager *file, int fd, bool writable, enum os_file_kind kind, enum choice direct);
+int file_pager_init(struct file_pager *file, int fd, bool writable, enum os_file_kind kind,
+                    enum choice direct);
 
 /* Takes over another descriptor of the same file, and uses it from now on if it adds the right to write. */
 int file_pager_adopt(struct file_pager *file, int fd, bool writable);

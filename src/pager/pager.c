@@ -9,7 +9,8 @@ struct pager_batch {
     void (*done)(struct transfer *transfer, int error);
 };
 
-void transfer_start(struct transfer *transfer, struct pager *pager, bool write, struct iovec *iov, uint64_t offset)
+void transfer_start(struct transfer *transfer, struct pager *pager, bool write, struct iovec *iov,
+                    uint64_t offset)
 {
     *transfer = (struct transfer){
         .io = {.fd = -1, .write = write, .iov = iov, .offset = offset, .group = &pager->group},
@@ -33,7 +34,8 @@ static void perform(const struct io_batch *batch, struct io_request *request)
 {
     struct transfer *transfer = container_of(request, struct transfer, io);
 
-    ((const struct pager_batch *)batch)->done(transfer, transfer->pager->ops->transfer(transfer->pager, transfer));
+    ((const struct pager_batch *)batch)
+        ->done(transfer, transfer->pager->ops->transfer(transfer->pager, transfer));
 }
 
 static void complete(const struct io_batch *batch, struct io_request *request, ssize_t result)

@@ -46,7 +46,8 @@ struct pager {
 };
 
 /* Starts a transfer with an empty vector at `iov`. */
-void transfer_start(struct transfer *transfer, struct pager *pager, bool write, struct iovec *iov, uint64_t offset);
+void transfer_start(struct transfer *transfer, struct pager *pager, bool write, struct iovec *iov,
+                    uint64_t offset);
 
 /* Adds a buffer, joining it to the last where they are adjacent. */
 void transfer_add(struct transfer *transfer, void *data, size_t length);

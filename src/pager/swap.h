@@ -15,6 +15,7 @@ struct swap_pager {
 };
 
 /* The file is made in the swap_dir that `settings` names at that time. */
-void swap_pager_init(struct swap_pager *swap, const struct settings *settings, pthread_mutex_t *settings_lock);
+void swap_pager_init(struct swap_pager *swap, const struct settings *settings,
+                     pthread_mutex_t *settings_lock);
 
 #endif

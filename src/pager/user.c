@@ -6,15 +6,15 @@
 #define INTERRUPTIONS_MOST 64
 
 /* Stores in `result` what a callback returns, once that is not -EINTR. */
-#define CALL_BACK(result, user, expression) \
-    do { \
-        struct os_callback callback; \
-        int tries = 0; \
-        os_callback_enter(&callback, (user)->cache); \
-        do \
-            (result) = (expression); \
+#define CALL_BACK(result, user, expression)                         \
+    do {                                                            \
+        struct os_callback callback;                                \
+        int tries = 0;                                              \
+        os_callback_enter(&callback, (user)->cache);                \
+        do                                                          \
+            (result) = (expression);                                \
         while ((result) == -EINTR && ++tries < INTERRUPTIONS_MOST); \
-        os_callback_leave(&callback); \
+        os_callback_leave(&callback);                               \
     } while (0)
 
 static struct user_pager *user_of(struct pager *pager)
@@ -36,7 +36,8 @@ static int user_transfer(struct pager *pager, struct transfer *transfer)
     int result = 0;
 
     CALL_BACK(result, user,
-              (io->write ? user->table.write : user->table.read)(user->context, io->iov, io->iov_count, io->offset));
+              (io->write ? user->table.write : user->table.read)(user->context, io->iov, io->iov_count,
+                                                                 io->offset));
     return callback_result(result, transfer->length);
 }
 

@@ -18,7 +18,8 @@ struct user_pager {
 void user_pager_init(struct user_pager *user, const struct quire_pager *table, void *context, uint64_t size,
                      const void *cache);
 
-/* What a callback returned, as 0 or a negative errno. A count of bytes is success only if it is all of them. */
+/* What a callback returned, as 0 or a negative errno. A count of bytes is success only if it is all of them.
+ */
 int callback_result(int result, size_t length);
 
 #endif

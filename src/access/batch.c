@@ -1,0 +1,101 @@
+#include "access/batch.h"
+
+#include "access/demand.h"
+#include "access/read.h"
+
+static void prefetch_hit(const struct quire_request *request)
+{
+    const struct frames *frames = &request->object->vm->frames;
+    uint32_t id = object_frame(frames, request->object->object, request->offset >> frames->shift);
+
+    if (id != NO_FRAME) {
+        const char *data = frame_data(frames, id) + (request->offset & (frames->page_size - 1));
+
+        __builtin_prefetch(&frames->pages[id]);
+        __builtin_prefetch(data);
+        __builtin_prefetch(data + CACHE_LINE - 1);
+    }
+}
+
+static ALWAYS_INLINE bool serve_hit(const struct quire_request *request, uint32_t lane)
+{
+    const quire_object *handle = request->object;
+    size_t length = request->length;
+
+    if (likely(request->buf && within_page(handle->vm, length, request->offset)) &&
+        read_hit(handle, lane, request->buf, length, request->offset))
+        return true;
+
+    /* Look before copying, so that the pages before a miss are not counted twice. */
+    return read_cached(handle, lane, NULL, length, request->offset, NO_PAGE) == length &&
+           read_cached(handle, lane, request->buf, length, request->offset, 0) == length;
+}
+
+bool batch_serve_hits(struct quire_request *requests, size_t count, uint32_t lane)
+{
+    bool served_all = true;
+
+    for (size_t i = 0; i < count; i++)
+        if (requests[i].result == BATCH_PENDING)
+            prefetch_hit(&requests[i]);
+    for (struct quire_request *request = requests; request < requests + count; request++) {
+        if (request->result != BATCH_PENDING)
+            continue;
+        if (serve_hit(request, lane))
+            request->result = (ssize_t)request->length;
+        else
+            served_all = false;
+    }
+    return served_all;
+}
+
+/* Reads the misses of as many requests from the first on as one set holds. Returns how many requests that is.
+ */
+static size_t read_misses(struct quire_request *requests, size_t count, uint64_t *served)
+{
+    struct vm *vm = requests[0].object->vm;
+    struct quire_request *owners[FILLS_MOST];
+    struct fill_set set;
+    size_t taken = 0;
+
+    fill_set_clear(&set);
+    vm_lock(vm);
+    for (; taken < count; taken++) {
+        struct quire_request *request = &requests[taken];
+
+        if (request->result != BATCH_PENDING)
+            continue;
+        if (taken && (request->object->vm != vm || !fill_set_room(vm, &set)))
+            break;
+        struct demand demand = {.reader = reader_of(request->object),
+                                .end = pages_in(vm, request->offset + request->length)};
+        uint32_t first_fill = set.count;
+
+        demand_gather(&demand, request->offset >> vm->frames.shift, &set);
+        served[taken] = demand.served;
+        while (first_fill < set.count)
+            owners[first_fill++] = request;
+    }
+    fill_set_run(vm, &set);
+    vm_unlock(vm);
+    for (uint32_t i = 0; i < set.count; i++)
+        if (set.fills[i].error && owners[i]->result == BATCH_PENDING)
+            owners[i]->result = set.fills[i].error;
+    return taken;
+}
+
+void batch_serve_misses(struct quire_request *requests, size_t count, bool no_wait)
+{
+    uint64_t served[BATCH_GROUP] = {0};
+    size_t fetched = no_wait ? count : 0;
+
+    for (size_t i = 0; i < count; i++) {
+        struct quire_request *request = &requests[i];
+
+        if (request->result == BATCH_PENDING && i >= fetched)
+            fetched = i + read_misses(request, count - i, &served[i]);
+        if (request->result == BATCH_PENDING)
+            request->result = read_range(request->object, request->buf, request->length, request->offset,
+                                         served[i], no_wait);
+    }
+}

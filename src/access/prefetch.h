@@ -1,0 +1,16 @@
+/* Reads that nobody waits for. They run on the workers, and nothing here waits for a frame or for I/O. */
+#ifndef QUIRE_ACCESS_PREFETCH_H
+#define QUIRE_ACCESS_PREFETCH_H
+
+#include "object/object.h"
+
+/* Starts reading the absent pages of a range. Returns how far it got. May drop the lock. */
+uint64_t prefetch_start(struct object *object, uint64_t first, uint64_t end, unsigned hints);
+
+/* The same, and what cannot start now follows as those reads end. */
+void prefetch_all(struct object *object, uint64_t first, uint64_t end, unsigned hints);
+
+/* The error of a prefetch of this page that failed, once. */
+int prefetch_take_error(struct object *object, uint64_t index);
+
+#endif

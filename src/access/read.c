@@ -1,0 +1,196 @@
+#include "access/read.h"
+
+#include "access/demand.h"
+#include "object/holes.h"
+
+/* Pages that are checked, copied and checked again together. */
+#define RUN_PAGES 16
+
+#define BOUNCE_SIZE 4096
+
+struct run {
+    uint32_t count;
+    uint32_t ids[RUN_PAGES];
+    uint64_t states[RUN_PAGES];
+};
+
+/* Finds readable pages from `index` on, all in the pool or all in the window. */
+static ALWAYS_INLINE void find_run(const struct object *object, uint64_t index, uint64_t pages,
+                                   struct run *run)
+{
+    const struct frames *frames = &object->vm->frames;
+    uint64_t wanted = STATE_VALID | (object_in_window(object, index) ? STATE_WINDOW : 0);
+    uint32_t count = 0;
+
+    for (; count < min_u64(pages, RUN_PAGES); count++) {
+        uint32_t id = object_frame(frames, object, index + count);
+
+        if (id == NO_FRAME)
+            break;
+        run->ids[count] = id;
+        run->states[count] = load_acquire(&frames->pages[id].state);
+        if ((run->states[count] & READ_MASK) != wanted || !page_is(&frames->pages[id], object, index + count))
+            break;
+    }
+    run->count = count;
+}
+
+/* Pages with adjacent frames go in one copy, which is a third faster at 32 KiB. */
+static void copy_from_pool(const struct frames *frames, const struct run *run, char *buffer, size_t length,
+                           size_t skip)
+{
+    racy_begin();
+    for (uint32_t i = 0, next = 0; length && i < run->count; i = next, skip = 0) {
+        for (next = i + 1; next < run->count && run->ids[next] == run->ids[next - 1] + 1;)
+            next++;
+        size_t part = min_u64(length, ((size_t)(next - i) << frames->shift) - skip);
+
+        if (next < run->count)
+            __builtin_prefetch(frame_data(frames, run->ids[next]));
+        memmove(buffer, frame_data(frames, run->ids[i]) + skip, part);
+        buffer += part;
+        length -= part;
+    }
+    racy_end();
+}
+
+static bool add_reader(struct page *page, uint64_t state)
+{
+    uint64_t refs = load_acquire(&page->refs);
+
+    do {
+        if (!(refs & REFS_OPEN) || (refs & REFS_READERS) == REFS_READERS || !page_unchanged(page, state))
+            return false;
+    } while (!atomic_compare_exchange_weak(&page->refs, &refs, refs + REFS_READER));
+    return true;
+}
+
+/* A load from a window page that has left would map something in its place, so readers hold the pages. */
+static bool copy_held(const struct object *object, const struct run *run, char *buffer, size_t length,
+                      uint64_t offset)
+{
+    struct page *pages = object->vm->frames.pages;
+    uint32_t held = 0;
+
+    while (held < run->count && add_reader(&pages[run->ids[held]], run->states[held]))
+        held++;
+    bool has_all = held == run->count;
+    if (has_all) {
+        racy_begin();
+        memmove(buffer, object->window->base + offset, length);
+        racy_end();
+    }
+    while (held)
+        atomic_fetch_sub_explicit(&pages[run->ids[--held]].refs, REFS_READER, memory_order_release);
+    return has_all;
+}
+
+static bool copy_from_window(const struct object *object, const struct run *run, char *buffer, size_t length,
+                             uint64_t offset)
+{
+    char bounce[BOUNCE_SIZE];
+
+    if (!may_fault(buffer, length))
+        return copy_held(object, run, buffer, length, offset);
+
+    /* A fault on the buffer may need the very pages that are held. */
+    for (size_t done = 0; done < length; done += sizeof bounce) {
+        size_t part = opaque_length(min_u64(length - done, sizeof bounce));
+
+        if (!copy_held(object, run, bounce, part, offset + done))
+            return false;
+        memcpy(buffer + done, bounce, part);
+    }
+    return true;
+}
+
+static bool copy_run(const struct object *object, const struct run *run, char *buffer, size_t length,
+                     uint64_t offset)
+{
+    const struct frames *frames = &object->vm->frames;
+    bool is_whole = true;
+
+    if (run->states[0] & STATE_WINDOW)
+        is_whole = copy_from_window(object, run, buffer, length, offset);
+    else
+        copy_from_pool(frames, run, buffer, length, offset & (frames->page_size - 1));
+    for (uint32_t i = 0; i < run->count; i++)
+        is_whole &= page_unchanged(&frames->pages[run->ids[i]], run->states[i]);
+    if (!is_whole)
+        memset(buffer, 0, length); /* it may hold another object's bytes */
+    return is_whole;
+}
+
+static size_t read_some(const quire_object *handle, uint32_t lane, char *buffer, size_t length,
+                        uint64_t offset, uint64_t served)
+{
+    const struct object *object = handle->object;
+    const struct frames *frames = &handle->vm->frames;
+    uint64_t index = offset >> frames->shift;
+    struct run run;
+
+    /* One page at a time where the buffer can fault: filling it may evict the rest of a run, again and again.
+     */
+    find_run(object, index, may_fault(buffer, length) ? 1 : pages_in(handle->vm, offset + length) - index,
+             &run);
+    if (!run.count) {
+        length = holes_peek(frames, object, offset, length);
+        if (buffer)
+            memset(buffer, 0, length);
+        return length;
+    }
+
+    /* The size is read after the states, so that it and the bytes belong to the same moment. */
+    uint64_t end =
+        min_u64(min_u64(offset + length, (index + run.count) << frames->shift), object_size(object));
+    if (end <= offset || (buffer && !copy_run(object, &run, buffer, end - offset, offset)))
+        return 0;
+    for (uint32_t i = 0; i < run.count; i++)
+        demand_note_use(handle, lane, served, index + i, run.ids[i]);
+    return end - offset;
+}
+
+size_t read_cached(const quire_object *handle, uint32_t lane, char *buffer, size_t length, uint64_t offset,
+                   uint64_t served)
+{
+    size_t page_size = handle->vm->frames.page_size;
+    size_t done = 0;
+
+    /* Stopping inside a page means the object's end. What is appended later is not part of this read. */
+    for (size_t part = 1; part && done < length && (!done || (offset + done) % page_size == 0); done += part)
+        part = read_some(handle, lane, buffer ? buffer + done : NULL, length - done, offset + done, served);
+    return done;
+}
+
+ssize_t read_range(const quire_object *handle, char *buffer, size_t length, uint64_t offset, uint64_t served,
+                   bool no_wait)
+{
+    struct object *object = handle->object;
+    struct vm *vm = handle->vm;
+    struct demand demand = {.reader = reader_of(handle),
+                            .end = pages_in(vm, offset + length),
+                            .no_wait = no_wait,
+                            .served = served};
+    uint32_t lane = os_lane();
+    size_t done = 0;
+
+    for (;;) {
+        size_t part = read_cached(handle, lane, buffer ? buffer + done : NULL, length - done, offset + done,
+                                  demand.served);
+
+        done += part;
+        if (done == length || (part && (offset + done) % vm->frames.page_size) ||
+            offset + done >= object_size(object))
+            return (ssize_t)done;
+
+        uint64_t index = (offset + done) >> vm->frames.shift;
+        uint32_t id = object_frame(&vm->frames, object, index);
+        if (id != NO_FRAME)
+            page_await_writer(page_of(vm, id));
+        vm_lock(vm);
+        int error = demand_page(&demand, index);
+        vm_unlock(vm);
+        if (error)
+            return error;
+    }
+}

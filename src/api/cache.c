@@ -1,0 +1,240 @@
+#include "api/cache.h"
+
+#include "api/check.h"
+#include "api/report.h"
+#include "base/error.h"
+#include "base/quantity.h"
+#include "frame/zeros.h"
+#include "map/mapping.h"
+#include "object/check.h"
+#include "os/file.h"
+#include "os/machine.h"
+#include "os/memory.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#define LEAST_BUDGET (UINT64_C(4) << 20)
+#define LEAST_PAGES 64
+
+const char *quire_version(void)
+{
+    return QUIRE_VERSION;
+}
+
+const char *quire_last_error(void)
+{
+    return error_message();
+}
+
+const void *quire_zeros(size_t *length)
+{
+    size_t ignored = 0;
+
+    return zeros_region(length ? length : &ignored);
+}
+
+int quire_parse_size(const char *text, uint64_t *out)
+{
+    if (!text || !out)
+        return error_report(null_argument(text ? "out" : "the text"), "cannot read a size");
+    if (strnlen(text, QUIRE_MAX_SETTINGS + 1) <= QUIRE_MAX_SETTINGS && quantity_size(text, out))
+        return 0;
+    return error_report(error_cause(-EINVAL, "write it like 4096, 64k, 1.5G or 256 MiB, and below 8 EiB"),
+                        "\"%.100s\" is not a size", text);
+}
+
+/* A path is used long after it is set, when the working directory may be another. */
+static int make_absolute(char *path)
+{
+    char absolute[PATH_MAX];
+    int error = path[0] ? os_absolute_path(path, absolute, sizeof absolute) : 0;
+
+    if (error)
+        return error_cause(-EINVAL, "bad path \"%.300s\": %s", path, error_text(error));
+    if (path[0])
+        memcpy(path, absolute, strlen(absolute) + 1);
+    return 0;
+}
+
+static int settle_paths(struct settings *settings)
+{
+    int error = make_absolute(settings->swap_dir);
+
+    return error ? error : make_absolute(settings->stats_file);
+}
+
+static int check_budget(uint64_t *budget, uint64_t page_size)
+{
+    uint64_t least = max_u64(LEAST_BUDGET, LEAST_PAGES * page_size);
+
+    if (*budget == 0)
+        *budget = clamp_u64(os_memory_limit() / 4, least, QUIRE_MAX_BUDGET);
+    if (*budget < least || *budget > QUIRE_MAX_BUDGET)
+        return error_cause(-EINVAL, "a budget of %" PRIu64 " bytes is not between %" PRIu64 " MiB and 1 TiB",
+                           *budget, least >> 20);
+    return 0;
+}
+
+static int configure(struct settings *settings, const char *text, struct call *call)
+{
+    const char *environment = os_environment("QUIRE_SETTINGS");
+
+    settings_default(settings);
+    int error = text ? settings_parse(settings, text, SETTINGS_ARGUMENT) : 0;
+    if (!error && environment) {
+        error = settings_parse(settings, environment, SETTINGS_ENVIRONMENT);
+        if (error)
+            call->what = "create a cache with the QUIRE_SETTINGS of the environment";
+    }
+    return error ? error : settle_paths(settings);
+}
+
+static void stop(quire_cache *cache)
+{
+    stats_stop(&cache->stats);
+    daemon_stop(&cache->daemon);
+    mapping_shut_down(&cache->vm);
+    vm_destroy(&cache->vm);
+}
+
+static int start(quire_cache *cache, uint64_t budget)
+{
+    int error = vm_create(&cache->vm, budget);
+
+    if (error)
+        return error;
+    cache->generation = os_generation;
+    cache->vm.streams = &cache->streams;
+    os_mutex_init(&cache->open_lock);
+    stats_init(&cache->stats, cache);
+    error = daemon_start(&cache->daemon, &cache->vm);
+    if (error) {
+        vm_destroy(&cache->vm);
+        return error;
+    }
+    error = stats_set_file(&cache->stats, cache->vm.settings.stats_file);
+    if (error)
+        stop(cache);
+    return error;
+}
+
+int quire_create(uint64_t budget, const char *settings, quire_cache **out)
+{
+    struct call call = {.what = "create a cache", .is_entered = true, .cancel_state = os_cancel_defer()};
+
+    error_forget();
+    if (!out)
+        return (int)call_leave(&call, null_argument("out"));
+    *out = NULL;
+    int error = os_setup();
+    char *allocation = error ? NULL : os_allocate(sizeof(quire_cache) + CACHE_LINE);
+    if (!allocation)
+        return (int)call_leave(&call, error ? error : -ENOMEM);
+
+    quire_cache *cache = (void *)(allocation + CACHE_LINE - (uintptr_t)allocation % CACHE_LINE);
+    cache->allocation = allocation;
+    error = configure(&cache->vm.settings, settings, &call);
+    if (!error)
+        error = check_budget(&budget, cache->vm.settings.page_size);
+    if (!error)
+        error = start(cache, budget);
+    if (error)
+        os_free(allocation);
+    else
+        *out = cache;
+    return (int)call_leave(&call, error);
+}
+
+int quire_destroy(quire_cache *cache)
+{
+    struct call call = {.what = "destroy the cache"};
+    int error = call_enter(&call, cache);
+
+    if (error)
+        return (int)call_leave(&call, error);
+    vm_lock(&cache->vm);
+    if (cache->handles)
+        error = error_cause(-EBUSY, "%u of its handles are open; close them first", cache->handles);
+    vm_unlock(&cache->vm);
+    if (!error) {
+        stop(cache);
+        os_free(cache->allocation);
+    }
+    return (int)call_leave(&call, error);
+}
+
+/* The caller has the open lock, so nobody else changes the settings. */
+static int change_setting(quire_cache *cache, const char *name, const char *value)
+{
+    struct vm *vm = &cache->vm;
+    struct settings changed = vm->settings;
+    int error = settings_set(&changed, name, value, SETTINGS_RUNNING);
+
+    if (!error)
+        error = settle_paths(&changed);
+    if (!error && strcmp(changed.stats_file, vm->settings.stats_file) != 0)
+        error = stats_set_file(&cache->stats, changed.stats_file);
+    if (error)
+        return error;
+    vm_lock(vm);
+    vm->settings = changed;
+    vm_apply_settings(vm);
+    zeroer_configure(&cache->daemon.zeroer, &vm->settings);
+    vm_call_daemon(vm, 0);
+    vm_announce(vm);
+    vm_unlock(vm);
+    return 0;
+}
+
+int quire_set(quire_cache *cache, const char *name, const char *value)
+{
+    struct call call = {.what = "change a setting"};
+    int error = call_enter(&call, cache);
+
+    if (!error && (!name || !value))
+        return (int)call_leave(&call, null_argument(name ? "the value" : "the name"));
+    if (!error) {
+        pthread_mutex_lock(&cache->open_lock);
+        error = change_setting(cache, name, value);
+        pthread_mutex_unlock(&cache->open_lock);
+    }
+    return (int)call_leave(&call, error);
+}
+
+int quire_counter(quire_cache *cache, const char *name, uint64_t *out)
+{
+    struct call call = {.what = "read a counter"};
+    int error = call_enter(&call, cache);
+
+    if (error || !name || !out)
+        return (int)call_leave(&call, error ? error : null_argument(name ? "out" : "the name"));
+    int counter = counter_find(name);
+    if (counter >= 0) {
+        vm_lock(&cache->vm);
+        *out = report_counter(cache, (enum counter)counter);
+        vm_unlock(&cache->vm);
+    }
+    return (int)call_leave(&call, counter < 0 ? counter : 0);
+}
+
+ssize_t quire_report(quire_cache *cache, enum quire_format format, char *buf, size_t size)
+{
+    struct call call = {.what = "make a report"};
+    int error = call_enter(&call, cache);
+
+    if (!error && !buf && size)
+        error = null_argument("the buffer");
+    if (!error && (unsigned)format > QUIRE_FORMAT_PROMETHEUS)
+        error = error_cause(-EINVAL, "%d is not a quire_format", (int)format);
+    return call_leave(&call, error ? error : (int64_t)report_write(cache, format, buf, size));
+}
+
+const char *cache_check(quire_cache *cache)
+{
+    vm_lock(&cache->vm);
+    const char *broken = vm_check(&cache->vm);
+    vm_unlock(&cache->vm);
+    return broken;
+}

@@ -1,0 +1,61 @@
+/* A cache, put together from the layers below, and what every public call does first and last. */
+#ifndef QUIRE_API_CACHE_H
+#define QUIRE_API_CACHE_H
+
+#include "access/handle.h"
+#include "access/streams.h"
+#include "api/stats.h"
+#include "reclaim/daemon.h"
+
+struct quire_cache {
+    struct vm vm;
+    uint32_t generation; /* (C) os_generation at its creation */
+    void *allocation;    /* (C) */
+    struct daemon daemon;
+    struct streams streams; /* (L) */
+    uint32_t handles;       /* (L) open, or on their way in or out */
+    uint32_t handles_made;  /* (L) */
+
+    /* Taken before the cache's lock. Orders opens, last closes and changes of settings. */
+    pthread_mutex_t open_lock;
+    void *files; /* a tsearch() tree of holders */
+    struct stats stats;
+};
+
+/* One public call that may wait. */
+struct call {
+    const char *what; /* "read", as in "cannot read" */
+    const char *name; /* of the object, once it is known */
+    bool has_range;
+    uint64_t offset, length;
+    bool is_entered;
+    int cancel_state;
+};
+
+enum access { ACCESS_ANY, ACCESS_READ, ACCESS_WRITE };
+
+/* Refuses a NULL cache, one that was inherited over a fork, and a call from one of its callbacks. */
+int call_enter(struct call *call, const quire_cache *cache);
+
+/* The same for a handle, whose mode must also allow `access`. */
+int call_enter_handle(struct call *call, const quire_object *handle, enum access access);
+
+/* Notes the call's range and stores its end, or refuses it. */
+int call_range(struct call *call, const quire_object *handle, uint64_t offset, uint64_t length,
+               uint64_t *end);
+
+/* Sets the thread's message for a failed call. */
+int call_report(const struct call *call, int error);
+
+/* Ends the call, reports a negative result, and returns the result. */
+int64_t call_leave(const struct call *call, int64_t result);
+
+/* -EINVAL, for an argument that is NULL. */
+int null_argument(const char *name);
+
+static inline quire_cache *cache_of(struct vm *vm)
+{
+    return container_of(vm, quire_cache, vm);
+}
+
+#endif

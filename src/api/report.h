@@ -1,0 +1,15 @@
+/* A cache's counters and its report. */
+#ifndef QUIRE_API_REPORT_H
+#define QUIRE_API_REPORT_H
+
+#include "base/counters.h"
+
+#include <quire.h>
+
+/* The cache's lock is held. */
+uint64_t report_counter(quire_cache *cache, enum counter counter);
+
+/* As snprintf(). No lock is held. */
+size_t report_write(quire_cache *cache, enum quire_format format, char *buffer, size_t size);
+
+#endif

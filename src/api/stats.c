@@ -1,0 +1,70 @@
+#include "api/stats.h"
+
+#include "api/report.h"
+#include "base/error.h"
+#include "os/file.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* The Prometheus report has no text of the user's, so its size is bounded by its counters. */
+#define REPORT_MOST (COUNTER_COUNT * 320)
+
+static int write_file(const struct stats *stats, const char *path)
+{
+    char text[REPORT_MOST];
+    size_t length = report_write(stats->cache, QUIRE_FORMAT_PROMETHEUS, text, sizeof text);
+
+    return length < sizeof text ? os_replace_file(path, text, length) : -EOVERFLOW;
+}
+
+static void *run(void *argument)
+{
+    struct stats *stats = argument;
+
+    pthread_mutex_lock(&stats->lock);
+    while (!stats->is_stopping) {
+        os_cond_wait(&stats->call, &stats->lock, stats->path[0] ? os_now() + SECOND : NEVER);
+        stats->error = stats->path[0] && !stats->is_stopping ? write_file(stats, stats->path) : 0;
+    }
+    if (stats->path[0])
+        write_file(stats, stats->path);
+    pthread_mutex_unlock(&stats->lock);
+    return NULL;
+}
+
+void stats_init(struct stats *stats, quire_cache *cache)
+{
+    stats->cache = cache;
+    os_mutex_init(&stats->lock);
+    os_cond_init(&stats->call);
+}
+
+int stats_set_file(struct stats *stats, const char *path)
+{
+    pthread_mutex_lock(&stats->lock);
+    int error = path[0] ? write_file(stats, path) : 0;
+    if (error)
+        error = error_cause(-EINVAL, "bad value \"%.300s\" for stats_file, which cannot be written: %s", path,
+                            error_text(error));
+    if (!error && path[0] && !stats->is_started) {
+        error = os_thread_start(&stats->thread, "quire-stats", run, stats);
+        stats->is_started = error == 0;
+    }
+    if (!error) {
+        memcpy(stats->path, path, strlen(path) + 1);
+        pthread_cond_signal(&stats->call);
+    }
+    pthread_mutex_unlock(&stats->lock);
+    return error;
+}
+
+void stats_stop(struct stats *stats)
+{
+    pthread_mutex_lock(&stats->lock);
+    stats->is_stopping = true;
+    pthread_cond_signal(&stats->call);
+    pthread_mutex_unlock(&stats->lock);
+    if (stats->is_started)
+        os_thread_join(stats->thread);
+}

@@ -1,0 +1,159 @@
+#include "map/faults.h"
+
+#include "base/error.h"
+#include "os/memory.h"
+
+#include <errno.h>
+
+/* A thread that has been woken tends to fault again at once, and waking a sleeper for that costs more. */
+#define SPIN (40 * MICROSECOND)
+
+static void *run(void *argument);
+
+static int add_thread(struct faults *faults)
+{
+    int error = faults->thread_count < FAULT_THREADS_MOST
+                    ? os_thread_start(&faults->threads[faults->thread_count], "quire-fault", run, faults)
+                    : -EAGAIN;
+
+    faults->thread_count += !error;
+    faults->listening += !error;
+    return error;
+}
+
+/* Moves the kernel's waiting faults to the queue. True if there were any. */
+static bool collect(struct faults *faults)
+{
+    struct os_page_fault found[OS_FAULT_BATCH];
+    bool any = false;
+
+    for (bool more = true; more;) {
+        size_t count = os_userfault_read(&faults->userfault, found, &more);
+
+        if (!count)
+            continue;
+        any = true;
+        pthread_mutex_lock(&faults->lock);
+        for (size_t i = 0; i < count; i++) {
+            if (faults->count < FAULT_QUEUE)
+                faults->queue[(faults->first + faults->count++) % FAULT_QUEUE] = found[i];
+            else
+                faults->overflowed = true;
+        }
+        pthread_mutex_unlock(&faults->lock);
+    }
+    return any;
+}
+
+static bool spin(struct faults *faults)
+{
+    bool found = false;
+
+    if (atomic_exchange(&faults->has_spinner, true))
+        return false;
+    for (uint64_t until = os_now() + SPIN; !found && os_now() < until;)
+        found = collect(faults);
+    faults->has_spinner = false;
+    return found;
+}
+
+/*
+ * One thread always stays listening. That serves the next fault while this one waits for a slow page, and it
+ * reads the remap events that a holder of the cache's lock may be waiting on.
+ */
+static bool take(struct faults *faults, struct os_page_fault *fault)
+{
+    if (!faults->count || (faults->listening < 2 && add_thread(faults)))
+        return false;
+    *fault = faults->queue[faults->first++ % FAULT_QUEUE];
+    faults->listening--;
+    if (--faults->count) {
+        os_userfault_ring(&faults->userfault);
+    } else if (faults->overflowed) {
+        /* The threads whose faults found no room in the queue will fault again. */
+        faults->overflowed = false;
+        os_userfault_wake(&faults->userfault, mapped_low, mapped_high - mapped_low);
+    }
+    return true;
+}
+
+static void *run(void *argument)
+{
+    struct faults *faults = argument;
+    bool has_served = false;
+
+    pthread_mutex_lock(&faults->lock);
+    while (!faults->is_stopping) {
+        struct os_page_fault fault;
+        bool serves = take(faults, &fault);
+
+        pthread_mutex_unlock(&faults->lock);
+        if (serves) {
+            faults->serve(faults, &fault);
+        } else if (!has_served || !spin(faults)) {
+            os_userfault_wait(&faults->userfault);
+            collect(faults);
+        }
+        has_served = serves;
+        pthread_mutex_lock(&faults->lock);
+        faults->listening += serves;
+    }
+    pthread_mutex_unlock(&faults->lock);
+    os_userfault_ring(&faults->userfault); /* for the next to stop */
+    return NULL;
+}
+
+static const struct os_userfault *userfault_of(struct window_ops *ops)
+{
+    return &container_of(ops, struct faults, ops)->userfault;
+}
+
+static int attach(struct window_ops *ops, void *address, size_t size)
+{
+    return os_userfault_register(userfault_of(ops), address, size);
+}
+
+static int protect(struct window_ops *ops, void *address, size_t size, bool on)
+{
+    return os_userfault_protect(userfault_of(ops), address, size, on);
+}
+
+static int install(struct window_ops *ops, void *address, const void *source, size_t size, bool writable)
+{
+    return os_userfault_copy(userfault_of(ops), address, source, size, writable);
+}
+
+int faults_start(struct faults *faults)
+{
+    int error = os_userfault_open(&faults->userfault);
+
+    if (error == -EPERM || error == -ENOSYS || error == -EACCES || error == -EINVAL || error == -ENOTSUP)
+        return error_cause(
+            -ENOTSUP,
+            "userfaultfd is not available (%s); use Linux 5.11 or later and allow the call in the "
+            "container's seccomp profile, or use quire_pin(), which needs neither",
+            error_text(error));
+    if (error)
+        return error;
+    faults->ops = (struct window_ops){attach, protect, install};
+    list_init(&faults->windows);
+    os_mutex_init(&faults->lock);
+    pthread_mutex_lock(&faults->lock);
+    while (!error && faults->thread_count < 2)
+        error = add_thread(faults);
+    pthread_mutex_unlock(&faults->lock);
+    if (error)
+        faults_stop(faults);
+    return error;
+}
+
+void faults_stop(struct faults *faults)
+{
+    pthread_mutex_lock(&faults->lock);
+    faults->is_stopping = true;
+    pthread_mutex_unlock(&faults->lock);
+    os_userfault_ring(&faults->userfault);
+    for (uint32_t i = 0; i < faults->thread_count; i++)
+        os_thread_join(faults->threads[i]);
+    os_userfault_close(&faults->userfault);
+}

@@ -1,0 +1,148 @@
+#include "map/mapping.h"
+
+#include "access/streams.h"
+#include "base/error.h"
+#include "map/serve.h"
+#include "os/memory.h"
+
+#include <errno.h>
+
+static struct faults *faults_of(const struct vm *vm)
+{
+    return container_of(vm->window_ops, struct faults, ops);
+}
+
+static int start_service(struct vm *vm)
+{
+    if (vm->window_ops)
+        return 0;
+    struct faults *faults = os_allocate(sizeof *faults);
+    if (!faults)
+        return -ENOMEM;
+    faults->vm = vm;
+    faults->serve = serve_fault;
+
+    int error = faults_start(faults);
+    if (error)
+        os_free(faults);
+    else
+        vm->window_ops = &faults->ops;
+    return error;
+}
+
+/* Sets or lifts the protection of the resident pages that are clean. The caller has the barrier. */
+static int protect_clean(struct object *object, bool protect)
+{
+    uint64_t pages = object->window->pages;
+    int error = 0;
+
+    for (uint64_t first = 0; !error && (first = object_next(object, first, pages, MARK_PRESENT)) < pages;) {
+        uint64_t end = object_next_without(object, first, pages, MARK_PRESENT);
+
+        while (!error && first < end) {
+            uint64_t dirty = protect ? object_next(object, first, end, MARK_DIRTY) : end;
+
+            error = window_protect(object, first, dirty, protect);
+            first = object_next_without(object, dirty, end, MARK_DIRTY);
+        }
+    }
+    return error;
+}
+
+static void unregister(struct object *object)
+{
+    struct window *window = object->window;
+
+    protect_clean(object, false);
+    os_userfault_unregister(&faults_of(object->vm)->userfault, window->base, window->reserved);
+    window_clear_absent(object, 0, window->pages);
+    window->is_registered = false;
+    list_remove(&window->mapped_link);
+    streams_forget(object->vm->streams, window);
+}
+
+static int register_window(struct object *object)
+{
+    struct window *window = object->window;
+    struct faults *faults = faults_of(object->vm);
+    int error = os_userfault_register(&faults->userfault, window->base, window->reserved);
+
+    if (error == -EINVAL)
+        return error_cause(-ENOTSUP,
+                           "this kernel's userfaultfd cannot write-protect memory; use quire_pin()");
+    if (error)
+        return error;
+    window_note_mapped(window);
+    window->is_registered = true;
+    list_append(&faults->windows, &window->mapped_link);
+
+    /* A stray load may have left the zero page where a page belongs, and that would never fault. */
+    window_clear_absent(object, 0, window->pages);
+    error = protect_clean(object, true);
+    if (error)
+        unregister(object);
+    return error;
+}
+
+int mapping_begin(quire_object *handle, bool writable)
+{
+    struct object *object = handle->object;
+    struct window *window = object->window;
+    int error = start_service(handle->vm);
+
+    if (error)
+        return error;
+    object_raise_barrier(object);
+    if (handle->mapping != MAPPING_NONE)
+        error = error_cause(-EBUSY, "this handle has a mapping already; unmap it first");
+    else if (!window->is_registered)
+        error = register_window(object);
+    if (!error) {
+        handle->mapping = writable ? MAPPING_WRITE : MAPPING_READ;
+        window->mappings++;
+        window->writable_mappings += writable;
+        window->was_writable |= writable;
+        mapping_advise(handle);
+    }
+    object_lower_barrier(object);
+    return error;
+}
+
+int mapping_end(quire_object *handle)
+{
+    struct object *object = handle->object;
+    int error = 0;
+
+    object_raise_barrier(object);
+    if (handle->mapping == MAPPING_NONE) {
+        error = error_cause(-EINVAL, "this handle has no mapping");
+    } else {
+        object->window->writable_mappings -= handle->mapping == MAPPING_WRITE;
+        handle->mapping = MAPPING_NONE;
+        if (--object->window->mappings == 0)
+            unregister(object);
+    }
+    object_lower_barrier(object);
+    return error;
+}
+
+void mapping_advise(const quire_object *handle)
+{
+    if (handle->mapping != MAPPING_NONE) {
+        handle->object->window->pattern = load_relaxed(&handle->pattern);
+        handle->object->window->no_reuse = load_relaxed(&handle->no_reuse);
+    }
+}
+
+bool mapping_is_user_mode_only(const struct vm *vm)
+{
+    return vm->window_ops && faults_of(vm)->userfault.user_mode_only;
+}
+
+void mapping_shut_down(struct vm *vm)
+{
+    if (vm->window_ops) {
+        faults_stop(faults_of(vm));
+        os_free(faults_of(vm));
+    }
+}

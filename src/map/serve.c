@@ -1,0 +1,264 @@
+#include "map/serve.h"
+
+#include "access/admit.h"
+#include "access/demand.h"
+#include "frame/zeros.h"
+#include "object/holes.h"
+#include "os/memory.h"
+#include "reclaim/reclaim.h"
+
+#include <errno.h>
+#include <signal.h>
+
+/* Long enough for a woken thread to meet the poison. One that is slower faults again, and is poisoned again.
+ */
+#define POISON_TIME MILLISECOND
+
+/* What a step gives, besides an error. */
+enum { LOOK_AGAIN, SERVED, SERVED_AND_WOKEN };
+
+struct serving {
+    struct faults *faults;
+    const struct os_page_fault *fault;
+    struct object *object;
+    uint64_t index;
+    bool past_limit; /* a store cannot be told of a failing file, so it goes on while there are frames */
+};
+
+static struct window *find_window(struct faults *faults, uintptr_t address)
+{
+    list_each (link, &faults->windows) {
+        struct window *window = container_of(link, struct window, mapped_link);
+
+        if (address - (uintptr_t)window->base < window->reserved) {
+            list_remove(link);
+            list_append(faults->windows.next, link); /* to the front, for the next fault */
+            return window;
+        }
+    }
+    return NULL;
+}
+
+static struct reader reader_of_window(const struct window *window)
+{
+    return (struct reader){window->object, window, window->pattern, window->no_reuse};
+}
+
+/* Pages that may become dirty, or 0 with `*step` set. */
+static uint32_t room_to_dirty(struct serving *serving, int *step)
+{
+    uint32_t room = serving->past_limit ? 1 : admit_room(serving->object, serving->index);
+
+    if (room)
+        return room;
+    *step = admit_wait(serving->object);
+    if (*step < 0 && !serving->object->is_anonymous) {
+        serving->past_limit = true;
+        *step = LOOK_AGAIN;
+    }
+    return 0;
+}
+
+static int serve_resident(struct serving *serving, uint32_t id)
+{
+    struct object *object = serving->object;
+    struct vm *vm = object->vm;
+    struct demand demand = {.reader = reader_of_window(object->window)};
+    bool was_dirty = page_is_dirty(vm, id);
+    int step = LOOK_AGAIN;
+
+    if (info_of(vm, id)->flags & PAGE_FILLING)
+        return demand_page(&demand, serving->index);
+    if (!serving->fault->write || (load_relaxed(&page_of(vm, id)->state) & STATE_WRITABLE))
+        return SERVED;
+    if (info_of(vm, id)->flags & PAGE_STABLE) {
+        vm_wait_page(vm, id);
+        return LOOK_AGAIN;
+    }
+    if (!was_dirty && !room_to_dirty(serving, &step))
+        return step;
+    step = pages_make_writable(object, serving->index, serving->index + 1);
+    if (!was_dirty)
+        admit_charge(object, serving->index, serving->index + 1);
+    return step ? step : SERVED_AND_WOKEN;
+}
+
+/* How many untouched pages to serve: one for a random touch, and ever more while touches come in order. */
+static struct range *choose_zero_run(const struct serving *serving)
+{
+    struct object *object = serving->object;
+    struct window *window = object->window;
+    struct range *run = &window->zero_runs[(uint32_t)serving->fault->thread % ZERO_RUNS];
+    uint64_t length =
+        run->end == serving->index && window->pattern != QUIRE_RANDOM ? 2 * (run->end - run->first) : 1;
+    uint64_t end = ((serving->index >> window->span_shift) + 1) << window->span_shift;
+
+    length = clamp_u64(length, 1, min_u64(CLAIM_MOST, object->vm->frames.count / 16 + 1));
+    end = min_u64(min_u64(end, serving->index + length), min_u64(object_pages(object), window->pages));
+    holes_classify(object, serving->index, &end);
+    *run = (struct range){serving->index - min_u64(serving->index, length - (end - serving->index)), end};
+    return run;
+}
+
+/*
+ * Maps the kernel's zero page, which costs no frame. It cannot be mapped write-protected in one step, and a
+ * store in between would go unseen. So the pages are claimed for the moment, and any that is no longer zeros
+ * once it is protected keeps its frame.
+ */
+static int share_zeros(const struct serving *serving, uint32_t count)
+{
+    struct object *object = serving->object;
+    struct vm *vm = object->vm;
+    uint64_t first = serving->index;
+    bool is_zeros[CLAIM_MOST];
+
+    reclaim_now(vm, vm->limits.claim, object);
+    count = pages_claim(object, first, count, 0);
+    if (!count)
+        return demand_wait_for_frames(object);
+    object->busy++;
+    vm_unlock(vm);
+    int error = os_userfault_zero(&serving->faults->userfault, window_address(object, first),
+                                  (size_t)count << vm->frames.shift);
+    if (!error)
+        error = window_protect(object, first, first + count, true);
+    racy_begin();
+    for (uint32_t i = 0; i < count; i++)
+        is_zeros[i] = error || zeros_test(window_address(object, first + i), vm->frames.page_size);
+    racy_end();
+    vm_lock(vm);
+
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t id = object_frame(&vm->frames, object, first + i);
+
+        if (is_zeros[i]) {
+            page_remove(vm, id, false, NULL);
+        } else {
+            page_publish(vm, id, POLICY_BLIND);
+            page_set_dirty(vm, id);
+        }
+    }
+    if (error)
+        window_clear(object, first, first + count);
+    else
+        os_userfault_wake(&serving->faults->userfault, (uintptr_t)window_address(object, first),
+                          (size_t)count << vm->frames.shift);
+    object_end_busy(object);
+    return error ? error : SERVED_AND_WOKEN;
+}
+
+static int serve_untouched(const struct serving *serving, uint32_t room)
+{
+    struct object *object = serving->object;
+    struct reader reader = reader_of_window(object->window);
+    uint32_t count = (uint32_t)(choose_zero_run(serving)->end - serving->index);
+    struct fill fill = {.object = object,
+                        .first = serving->index,
+                        .count = (uint32_t)min_u64(count, room),
+                        .kind = FILL_ZEROS,
+                        .hints = reader_hints(&reader) | (count > 1 ? POLICY_STREAM : 0U),
+                        .is_dirty = true};
+
+    if (!serving->fault->write)
+        return share_zeros(serving, count);
+    if (!fill_begin(&fill))
+        return demand_wait_for_frames(object);
+    object->vm->counters[COUNTER(misses)]++;
+    return fill_write(&fill, NULL, 0, 0) ? fill.error : SERVED_AND_WOKEN;
+}
+
+static int serve_absent(struct serving *serving)
+{
+    struct object *object = serving->object;
+    uint64_t index = serving->index;
+    struct demand demand = {.reader = reader_of_window(object->window),
+                            .end = index + 1,
+                            .needs_frames = true,
+                            .dirties = serving->fault->write};
+    int step = LOOK_AGAIN;
+    uint32_t room = demand.dirties ? room_to_dirty(serving, &step) : 1;
+
+    if (!room)
+        return step;
+    if (object->is_anonymous && !object_marked(object, index, MARK_STORED))
+        return serve_untouched(serving, room);
+    step = demand_page(&demand, index);
+    if (step || !demand.brought_in)
+        return step;
+    if (demand.dirties)
+        admit_charge(object, index, index + 1);
+    return SERVED_AND_WOKEN;
+}
+
+static int serve_step(struct serving *serving)
+{
+    struct object *object = serving->object;
+
+    object_await_barrier(object);
+    if (!object->window->is_registered)
+        return SERVED;
+    if (serving->fault->write && !object->window->writable_mappings)
+        return -EACCES;
+    if (serving->index >= min_u64(object_pages(object), object->window->pages))
+        return -ERANGE;
+    uint32_t id = object_frame(&object->vm->frames, object, serving->index);
+    return id == NO_FRAME ? serve_absent(serving) : serve_resident(serving, id);
+}
+
+/* A true fault, where the kernel can raise one. False if a signal has to be sent instead. */
+static bool poison(const struct serving *serving)
+{
+    struct object *object = serving->object;
+    struct vm *vm = object->vm;
+    uint64_t index = serving->index;
+
+    if (!serving->faults->userfault.can_poison || !object->window->is_registered ||
+        object_marked(object, index, MARK_PRESENT) || !window_add_page(object, index))
+        return false;
+    int error =
+        os_userfault_poison(&serving->faults->userfault, window_address(object, index), vm->frames.page_size);
+    if (!error) {
+        object->window->poisoned++;
+        vm_unlock(vm);
+        os_sleep(POISON_TIME);
+        vm_lock(vm);
+        object->window->poisoned--;
+    }
+    if (!object_marked(object, index, MARK_PRESENT))
+        window_clear(object, index, index + 1);
+    window_remove_page(object, index);
+    return error == 0;
+}
+
+void serve_fault(struct faults *faults, const struct os_page_fault *fault)
+{
+    struct vm *vm = faults->vm;
+    int step = SERVED;
+    int signal_number = 0;
+
+    vm_lock(vm);
+    struct window *window = find_window(faults, fault->address);
+    if (window) {
+        struct serving serving = {faults, fault, window->object,
+                                  (fault->address - (uintptr_t)window->base) >> vm->frames.shift, false};
+
+        vm->counters[COUNTER(map_faults)]++;
+        serving.object->users++;
+        do
+            step = serve_step(&serving);
+        while (step == LOOK_AGAIN);
+        if (step < 0 && fault->write && !window->writable_mappings)
+            signal_number = SIGSEGV;
+        else if (step < 0 && !poison(&serving))
+            signal_number = SIGBUS;
+        serving.object->users--;
+        vm_announce(vm);
+    }
+    vm_unlock(vm);
+
+    /* The signal ends the thread's wait by itself. */
+    if (signal_number)
+        os_userfault_signal(fault, signal_number);
+    else if (step == SERVED)
+        os_userfault_wake(&faults->userfault, round_down(fault->address, os_page_size()), os_page_size());
+}

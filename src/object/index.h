@@ -1,0 +1,81 @@
+/*
+ * A radix tree from page numbers to 32-bit values, with marks that can be searched in order.
+ *
+ * index_peek() takes no lock. It may follow a node that has been freed and reused, so its answer is only a
+ * guess: the caller checks a frame against the frame's own identity, and an empty slot against `version`.
+ * Every other call needs the cache's lock.
+ */
+#ifndef QUIRE_OBJECT_INDEX_H
+#define QUIRE_OBJECT_INDEX_H
+
+#include "object/nodes.h"
+
+/* What an object's index holds for a page. */
+#define SLOT_EMPTY 0U
+#define SLOT_SWAPPED 1U
+#define SLOT_FRAME 2U /* plus the frame's id */
+
+#define NO_PAGE UINT64_MAX
+
+struct index {
+    _Atomic uint64_t root; /* (R) a node in the low half; in the high half, the key bits that it covers */
+    _Atomic uint32_t
+        version; /* (R) changes before a node is freed, and is odd while a hole's bounds change */
+};
+
+/* Also stores how many keys from `key` on are known to have the same answer. */
+static ALWAYS_INLINE uint32_t index_peek_run(const struct frames *frames, const struct index *index,
+                                             uint64_t key, uint64_t *run)
+{
+    uint64_t root = load_acquire(&index->root);
+    unsigned bits = (unsigned)(root >> 32);
+    uint32_t value = (uint32_t)root;
+    uint64_t limit = (uint64_t)frames->count << (frames->shift - NODE_SHIFT);
+
+    if (unlikely(key >> bits || !value)) {
+        *run = NO_PAGE - key;
+        return SLOT_EMPTY;
+    }
+    racy_begin();
+    do {
+        bits -= NODE_BITS;
+        value = load_acquire(&node_slots(frames, value)[key >> bits & (NODE_SLOTS - 1)]);
+    } while (bits && likely(value - UINT64_C(1) < limit - 1));
+    racy_end();
+    *run = (UINT64_C(1) << bits) - (key & ((UINT64_C(1) << bits) - 1));
+    return value;
+}
+
+/* The value at `key`. Exact under the lock, and for a key that nothing can remove. */
+static ALWAYS_INLINE uint32_t index_peek(const struct frames *frames, const struct index *index, uint64_t key)
+{
+    uint64_t run = 0;
+
+    return index_peek_run(frames, index, key, &run);
+}
+
+/* Stores a value and sets MARK_PRESENT. False if there is no room for the nodes; nothing changes then. */
+bool index_insert(struct nodes *nodes, struct index *index, uint64_t key, uint32_t value);
+
+/* Clears MARK_PRESENT and leaves `value` in the slot. Nodes with nothing present or held are freed. */
+void index_remove(struct nodes *nodes, struct index *index, uint64_t key, uint32_t value);
+
+/* Changes the value of a key that is present or held. */
+void index_replace(struct nodes *nodes, struct index *index, uint64_t key, uint32_t value);
+
+/* Sets a mark. That can fail, for want of nodes, only for a key with nothing present or held near it. */
+bool index_mark(struct nodes *nodes, struct index *index, uint64_t key, enum mark mark);
+void index_unmark(struct nodes *nodes, struct index *index, uint64_t key, enum mark mark);
+
+/* The leaf that covers `key`, or NULL. */
+struct node *index_leaf(const struct nodes *nodes, const struct index *index, uint64_t key);
+
+bool index_marked(const struct nodes *nodes, const struct index *index, uint64_t key, enum mark mark);
+
+/* The first key from `key` on that has the mark, or lacks it; `end` if there is none before that. */
+uint64_t index_next(const struct nodes *nodes, const struct index *index, uint64_t key, uint64_t end,
+                    enum mark mark);
+uint64_t index_next_without(const struct nodes *nodes, const struct index *index, uint64_t key, uint64_t end,
+                            enum mark mark);
+
+#endif

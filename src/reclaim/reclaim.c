@@ -1,0 +1,285 @@
+#include "reclaim/reclaim.h"
+
+#include "base/error.h"
+#include "frame/ledger.h"
+#include "object/resident.h"
+#include "object/swap_map.h"
+#include "writeback/cleaner.h"
+
+#include <errno.h>
+
+/* A waiter looks again this often, since a store can turn slow without anything announcing it. */
+#define LOOK_AGAIN (20 * MILLISECOND)
+
+/* A scan that keeps meeting pages that are being read gives up after this many, and is tried again. */
+#define SETBACKS_MOST 64
+
+/* Sends a dirty victim to be cleaned. */
+static void launder(struct vm *vm, uint32_t id)
+{
+    const struct page_info *info = info_of(vm, id);
+    bool has_place = !info->object->is_anonymous || swap_hold(info->object, page_index(vm, id));
+
+    page_set_place(vm, id, has_place ? PLACE_LAUNDRY : PLACE_STUCK);
+}
+
+/* Takes a victim from the policy and puts it in the place that its state calls for. NO_FRAME if none. */
+static uint32_t sort_victim(struct vm *vm)
+{
+    bool is_unstuck = vm->stuck.count && swap_room(vm);
+    uint32_t id = is_unstuck ? vm->stuck.first : policy_victim(vm->policy);
+
+    if (id == POLICY_NONE)
+        return NO_FRAME;
+    if (page_is_pinned(vm, id))
+        page_set_place(vm, id, PLACE_PARKED);
+    else if (page_is_dirty(vm, id))
+        launder(vm, id);
+    else
+        page_set_place(vm, id, PLACE_CLEANED);
+    return id;
+}
+
+/* False if the page stays. */
+static bool evict_cleaned(struct vm *vm, struct removal *removal)
+{
+    uint32_t id = vm->cleaned.first;
+
+    if (policy_touched(vm->policy, id) || !page_freeze(vm, id, false)) {
+        page_set_place(vm, id, page_is_pinned(vm, id) ? PLACE_PARKED : PLACE_QUEUED);
+        return false;
+    }
+    page_remove(vm, id, true, removal);
+    vm->counters[COUNTER(evictions)]++;
+    return true;
+}
+
+/*
+ * The laundry that is worth waiting for, rather than evicting pages that the policy would keep. An object
+ * waits for its own, however slow, and the daemon for everyone's; a failing store's never comes.
+ */
+static uint32_t laundry_coming(struct vm *vm, const struct object *asker)
+{
+    uint64_t now = os_now();
+    uint32_t coming = 0;
+
+    list_each (link, &vm->laundering) {
+        const struct object *object = container_of(link, struct object, laundering_link);
+
+        if (!asker || asker == object ? !object->writes.error : cleaner_is_prompt(object, now))
+            coming += object->laundry;
+        if (coming >= vm->limits.laundry)
+            break;
+    }
+    return coming;
+}
+
+/* Counts the laundry only as often as it can have reached its limit. */
+static bool laundry_is_full(struct vm *vm, const struct object *asker, uint32_t *recount_at)
+{
+    if (vm->laundry < *recount_at)
+        return false;
+    uint32_t coming = laundry_coming(vm, asker);
+    if (coming >= vm->limits.laundry)
+        return true;
+    *recount_at = vm->laundry + vm->limits.laundry - coming;
+    return false;
+}
+
+static void wake_cleaners(struct vm *vm)
+{
+    list_each (link, &vm->laundering) {
+        cleaner_wake(container_of(link, struct object, laundering_link));
+    }
+}
+
+void reclaim_now(struct vm *vm, uint32_t wanted, const struct object *object)
+{
+    struct removal removal = {0};
+    uint32_t recount_at = vm->limits.laundry;
+    uint32_t laundry = vm->laundry;
+    unsigned setbacks = 0;
+    uint32_t id = 0;
+
+    if (vm->idle_tables > vm->frames.count / 64)
+        windows_sweep(vm);
+    if (frames_available(&vm->frames) >= wanted)
+        return;
+    vm->counters[COUNTER(direct_reclaims)] += object != NULL;
+    bool was_cleaning = vm->laundry || vm->cleaned.count;
+
+    while (frames_available(&vm->frames) < wanted && setbacks < SETBACKS_MOST) {
+        if (vm->cleaned.count)
+            setbacks = evict_cleaned(vm, &removal) ? 0 : setbacks + 1;
+        else if (laundry_is_full(vm, object, &recount_at) || sort_victim(vm) == NO_FRAME)
+            break;
+    }
+    removal_end(&removal);
+
+    /* While victims are dirty, keep the stores busy with the next ones, in batches of a useful size. */
+    if ((was_cleaning || vm->laundry > laundry) &&
+        vm->laundry + vm->cleaned.count <= vm->limits.laundry * 3 / 4) {
+        while (vm->laundry + vm->cleaned.count < vm->limits.laundry && (id = sort_victim(vm)) != NO_FRAME &&
+               info_of(vm, id)->place == PLACE_LAUNDRY)
+            continue;
+    }
+    if (vm->laundry > laundry)
+        wake_cleaners(vm);
+}
+
+/* 1 if some laundry may yet be cleaned; otherwise the error that keeps it dirty, or 0 if there is none. */
+static int insist_on_laundry(struct vm *vm, uint64_t ticket, bool anonymous_only)
+{
+    int verdict = 0;
+
+    list_each (link, &vm->laundering) {
+        struct object *object = container_of(link, struct object, laundering_link);
+
+        if (object->is_anonymous || !anonymous_only) {
+            int error = cleaner_insist(object, ticket);
+
+            verdict = verdict == 1 || !error ? 1 : error;
+        }
+    }
+    return verdict;
+}
+
+/* Whether the policy has a victim at all, after a scan that gave up on pages in use. */
+static bool has_victim(struct vm *vm)
+{
+    return vm->cleaned.count || sort_victim(vm) != NO_FRAME;
+}
+
+int reclaim_wait(struct vm *vm, uint32_t needed, const struct object *object)
+{
+    uint64_t ticket = vm->ticket;
+
+    vm->counters[COUNTER(reclaim_waits)]++;
+    for (;;) {
+        reclaim_now(vm, needed, object);
+        if (frames_available(&vm->frames) >= needed)
+            return 0;
+        if (windows_sweep(vm))
+            continue;
+
+        int verdict = insist_on_laundry(vm, ticket, false);
+        if (verdict == 1 || vm->filling || (vm->writing && verdict == 0))
+            vm_wait(vm, os_now() + LOOK_AGAIN);
+        else if (has_victim(vm))
+            vm_wait(vm, os_now() + 100 * MICROSECOND);
+        else if (verdict)
+            return verdict;
+        else if (vm->stuck.count)
+            return swap_exhausted(vm);
+        else
+            return error_cause(-ENOMEM,
+                               "the budget is full of pinned pages and bookkeeping; unpin some, or give "
+                               "the cache more");
+    }
+}
+
+static int bookkeeping_is_full(void)
+{
+    return error_cause(-ENOMEM,
+                       "the budget is full of bookkeeping and of pages that cannot leave; close or discard "
+                       "something, or give the cache more");
+}
+
+int reclaim_for_bookkeeping(struct vm *vm, uint64_t bytes)
+{
+    uint64_t cost = ledger_cost(&vm->frames, bytes);
+
+    if (cost == 0)
+        return 0;
+    /* Half of the floor's margin, so that a cache that is full of anonymous memory can still open a file. */
+    uint64_t margin = (vm->limits.floor + vm->frames.reserve + vm->limits.claim) / 2;
+    if (vm_bookkeeping(vm) + cost + vm->stuck.count + margin > vm->frames.count ||
+        vm->frames.collateral.count + cost > vm->frames.count - vm->frames.count / 4)
+        return bookkeeping_is_full();
+
+    /* The charges may change while this waits, and with them the rounding. */
+    uint32_t needed = (uint32_t)cost + 2;
+    return frames_available(&vm->frames) >= needed ? 0 : reclaim_wait(vm, needed, NULL);
+}
+
+void *reclaim_allocate(struct vm *vm, size_t size, int *error)
+{
+    *error = reclaim_for_bookkeeping(vm, ledger_heap_size(size));
+    if (*error)
+        return NULL;
+    void *memory = vm_allocate(vm, size);
+    if (!memory)
+        *error = -ENOMEM;
+    return memory;
+}
+
+static uint32_t anonymous_room(const struct vm *vm)
+{
+    uint32_t capacity = vm_capacity(vm);
+
+    return capacity > vm->dirty_anonymous ? capacity - vm->dirty_anonymous : 0;
+}
+
+/* Dirty anonymous pages reach their bound while frames are still free, so they need a push of their own. */
+static void launder_anonymous(struct vm *vm, uint32_t wanted)
+{
+    uint32_t laundry = vm->laundry;
+
+    while (vm->laundry_anonymous < wanted && sort_victim(vm) != NO_FRAME)
+        continue;
+    if (vm->laundry > laundry)
+        wake_cleaners(vm);
+}
+
+uint32_t reclaim_anonymous_room(struct vm *vm)
+{
+    uint32_t room = anonymous_room(vm);
+
+    if (room + vm->laundry_anonymous < vm->limits.laundry * 3 / 4 && swap_room(vm))
+        launder_anonymous(vm, vm->limits.laundry - room);
+    return room;
+}
+
+int reclaim_wait_anonymous(struct vm *vm, uint32_t pages)
+{
+    uint64_t ticket = vm->ticket;
+
+    while (anonymous_room(vm) < pages) {
+        if (windows_sweep(vm))
+            continue;
+        if (!swap_room(vm) && !vm->swap.held)
+            return swap_exhausted(vm);
+        launder_anonymous(vm, vm->limits.laundry);
+
+        int verdict = insist_on_laundry(vm, ticket, true);
+        if (verdict < 0)
+            return verdict;
+        if (verdict == 0 && !vm->filling)
+            return swap_room(vm) ? bookkeeping_is_full() : swap_exhausted(vm);
+        vm_wait(vm, os_now() + LOOK_AGAIN);
+    }
+    return 0;
+}
+
+void reclaim_range(struct object *object, uint64_t first, uint64_t end)
+{
+    struct vm *vm = object->vm;
+    struct removal removal = {0};
+
+    for (uint64_t index = first; (index = object_next(object, index, end, MARK_PRESENT)) < end; index++) {
+        uint32_t id = object_frame(&vm->frames, object, index);
+        struct page_info *info = info_of(vm, id);
+
+        if (info->flags & PAGE_FILLING || page_is_pinned(vm, id))
+            continue;
+        if (!page_is_dirty(vm, id)) {
+            if (page_freeze(vm, id, true))
+                page_remove(vm, id, false, &removal);
+        } else {
+            info->flags |= PAGE_UNWANTED;
+        }
+    }
+    removal_end(&removal);
+    cleaner_request(object, first, end);
+    vm_frames_freed(vm);
+}

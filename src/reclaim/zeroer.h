@@ -1,0 +1,28 @@
+/* The thread that zeroes free frames when a core is idle. It never takes the cache's lock. */
+#ifndef QUIRE_RECLAIM_ZEROER_H
+#define QUIRE_RECLAIM_ZEROER_H
+
+#include "object/vm.h"
+
+struct zeroer {
+    struct frames *frames;
+    pthread_t thread;
+    bool is_started; /* (L) */
+    int refusal;     /* (L) why the thread could not be made idle; there is no idle zeroing then */
+    sem_t call;
+    atomic_bool is_asleep, is_stopping, is_enabled, bypasses_cache;
+    _Atomic uint64_t rate;
+    _Atomic uint64_t zeroed;
+};
+
+/* Passes the settings on. */
+void zeroer_configure(struct zeroer *zeroer, const struct settings *settings);
+
+/* Queues frames for the thread as demand calls for, and starts it on first need. True if there is more to
+ * queue. */
+bool zeroer_feed(struct zeroer *zeroer, struct vm *vm);
+
+/* No lock is held. */
+void zeroer_stop(struct zeroer *zeroer);
+
+#endif
