@@ -83,11 +83,14 @@ int demand_gather(struct demand *demand, uint64_t first, struct fill_set *set)
                 holes_probe(object, index, end);
                 continue;
             }
-            if (source == SOURCE_ZEROS && !demand->needs_frames)
-                added = (int64_t)(end - index);
-            else
+            if (source == SOURCE_ZEROS && !demand->needs_frames) {
+                /* Only one hole is remembered, so the caller may not be able to find this one again. */
+                demand->zeros_end = index == first ? end : demand->zeros_end;
+                added = index == first && !set->count ? 0 : (int64_t)(end - index);
+            } else {
                 added =
                     source == SOURCE_STORE && demand->no_wait ? 0 : add_fill(demand, index, end, source, set);
+            }
         }
         index += added > 0 ? (uint64_t)added : 0;
     }
@@ -187,6 +190,7 @@ int demand_page(struct demand *demand, uint64_t index)
     uint32_t id = object_frame(&vm->frames, object, index);
     struct fill_set set;
 
+    demand->zeros_end = 0;
     if (id != NO_FRAME)
         return await_resident(demand, id);
     fill_set_clear(&set);
@@ -196,7 +200,7 @@ int demand_page(struct demand *demand, uint64_t index)
 
         return error ? error : read_error;
     }
-    if (error || demand->reached > index || index >= object_pages(object) ||
+    if (error || demand->reached > index || demand->zeros_end || index >= object_pages(object) ||
         object_frame(&vm->frames, object, index) != NO_FRAME)
         return error;
     if (demand->no_wait)

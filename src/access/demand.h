@@ -16,8 +16,9 @@ struct demand {
     /* Pages before this are counted as hits or misses, and known to the policy; the caller must not repeat
      * that. */
     uint64_t served;
-    bool brought_in;  /* it has filled a page itself */
-    uint64_t reached; /* where the last demand_gather() stopped */
+    uint64_t zeros_end; /* after demand_page(): the page asked for, and those up to this, were zeros */
+    bool brought_in;    /* it has filled a page itself */
+    uint64_t reached;   /* where the last demand_gather() stopped */
 };
 
 static inline struct reader reader_of(const quire_object *handle)

@@ -17,7 +17,9 @@ bool edge_is_ready(struct object *object, uint64_t index)
 
 int edge_prepare(const quire_object *handle, uint64_t index)
 {
-    struct demand demand = {.reader = {handle->object, handle, QUIRE_RANDOM, false}, .end = index + 1};
+    /* Even a hole gets a frame: learning of a second edge's hole would make the object forget the first. */
+    struct demand demand = {
+        .reader = {handle->object, handle, QUIRE_RANDOM, false}, .end = index + 1, .needs_frames = true};
     uint32_t id = object_frame(&handle->vm->frames, handle->object, index);
 
     if (id == NO_FRAME || !(info_of(handle->vm, id)->flags & PAGE_STABLE))

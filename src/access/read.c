@@ -189,8 +189,17 @@ ssize_t read_range(const quire_object *handle, char *buffer, size_t length, uint
             page_await_writer(page_of(vm, id));
         vm_lock(vm);
         int error = demand_page(&demand, index);
+        uint64_t zeros_end =
+            min_u64(min_u64(demand.zeros_end << vm->frames.shift, object_size(object)), offset + length);
         vm_unlock(vm);
         if (error)
             return error;
+        if (zeros_end > offset + done) {
+            if (buffer)
+                memset(buffer + done, 0, zeros_end - (offset + done));
+            done = zeros_end - offset;
+            if (done == length || zeros_end % vm->frames.page_size)
+                return (ssize_t)done;
+        }
     }
 }

@@ -207,7 +207,8 @@ static bool take_zero_pages(struct writing *writing)
 static size_t write_plain(const quire_object *handle, const char *buffer, size_t length, uint64_t offset,
                           int *error)
 {
-    struct writing writing = {.handle = handle, .lane = os_lane(), .demand = {.reader = reader_of(handle)}};
+    struct writing writing = {
+        .handle = handle, .lane = os_lane(), .demand = {.reader = reader_of(handle), .needs_frames = true}};
     bool is_zeros = false;
     size_t done = 0;
 
