@@ -125,7 +125,7 @@ uint64_t object_match(quire_object *object, uint64_t offset, uint64_t length, ui
     return done;
 }
 
-struct quire_span pin_range(quire_object *object, uint64_t offset, size_t length, unsigned flags)
+struct quire_span pin_whole(quire_object *object, uint64_t offset, size_t length, unsigned flags)
 {
     struct quire_span span;
 

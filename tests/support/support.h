@@ -156,7 +156,7 @@ struct quire_object_options window_options(uint64_t map_size);
 quire_object *open_file(quire_cache *cache, const char *path, int flags, uint64_t map_size);
 
 /* Pins a range, which must come whole. */
-struct quire_span pin_range(quire_object *object, uint64_t offset, size_t length, unsigned flags);
+struct quire_span pin_whole(quire_object *object, uint64_t offset, size_t length, unsigned flags);
 
 /* Syncs a whole object, and gives the result. */
 int sync_all(quire_object *object, enum quire_sync_level level);
