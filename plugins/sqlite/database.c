@@ -1,0 +1,204 @@
+#include "database.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "absence.h"
+#include "result.h"
+
+/* The start of a database's header. */
+struct header {
+    unsigned char magic[16];
+    unsigned char page_size[2]; /* big-endian; 1 means 65,536 */
+    unsigned char write_version;
+    unsigned char read_version;
+};
+
+#define VERSION_WAL 2
+
+/* The address space for a file's growth. Pages past it are copied and not pinned, until the next open. */
+#define WINDOW_HEADROOM (UINT64_C(16) << 30)
+
+int qvfs_database_open(const char *path, struct qvfs_database **out)
+{
+    struct qvfs_database *database = calloc(1, sizeof *database);
+    if (!database)
+        return SQLITE_NOMEM;
+
+    /* Writable even for a read-only connection: an exclusive hold needs it, and writers may follow. */
+    database->fd = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+    database->writable = database->fd >= 0;
+    if (!database->writable)
+        database->fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+
+    struct stat status;
+    if (database->fd < 0 || fstat(database->fd, &status) < 0) {
+        int rc = qvfs_system_failure(SQLITE_CANTOPEN, "open", path);
+        if (database->fd >= 0)
+            close(database->fd);
+        free(database);
+        return rc;
+    }
+    database->device = status.st_dev;
+    database->inode = status.st_ino;
+    pthread_mutex_init(&database->mutex, NULL);
+    *out = database;
+    return SQLITE_OK;
+}
+
+/* A short file gives zeros. Returns false, with errno, on failure. */
+static bool read_header(const struct qvfs_database *database, struct header *header)
+{
+    *header = (struct header){0};
+    return TEMP_FAILURE_RETRY(pread(database->fd, header, sizeof *header, 0)) >= 0;
+}
+
+static int set_hold(struct qvfs_database *database, const char *name, enum qvfs_hold hold)
+{
+    int error = qvfs_hold_set(database->fd, hold);
+    if (error == -EAGAIN)
+        return SQLITE_BUSY;
+    if (error) {
+        errno = -error;
+        return qvfs_system_failure(SQLITE_IOERR_LOCK, "lock", name);
+    }
+    database->hold = hold;
+    return SQLITE_OK;
+}
+
+static void end_hold(struct qvfs_database *database)
+{
+    (void)qvfs_hold_set(database->fd, QVFS_HOLD_NONE);
+    database->hold = QVFS_HOLD_NONE;
+    database->has_served = false;
+    qvfs_absence_forget();
+}
+
+/* In WAL mode, others write and checkpoint under a mere shared lock, so a reader must keep them out too. */
+static int hold_for_reading(struct qvfs_database *database, const char *name)
+{
+    int rc = set_hold(database, name, QVFS_HOLD_SHARED);
+    if (rc != SQLITE_OK)
+        return rc;
+
+    struct header header;
+    if (!read_header(database, &header))
+        return qvfs_system_failure(SQLITE_IOERR_READ, "read", name);
+    if (header.read_version != VERSION_WAL && access(sqlite3_filename_wal(name), F_OK) < 0)
+        return SQLITE_OK;
+    return database->writable ? set_hold(database, name, QVFS_HOLD_EXCLUSIVE) : QVFS_CANNOT_HOLD;
+}
+
+static int drop_cached_pages(const struct qvfs_database *database)
+{
+    int error = database->anchor ? quire_refresh(database->anchor, 0, QUIRE_TO_END) : 0;
+    if (error == -EBUSY) /* an immutable connection is in the middle of a query */
+        return SQLITE_BUSY;
+    return error ? qvfs_quire_failure(error, SQLITE_IOERR_READ) : SQLITE_OK;
+}
+
+int qvfs_database_hold(struct qvfs_database *database, const char *name, bool read_only)
+{
+    if (database->hold >= (read_only ? QVFS_HOLD_SHARED : QVFS_HOLD_EXCLUSIVE))
+        return SQLITE_OK;
+    if (database->hold == QVFS_HOLD_SHARED)
+        return set_hold(database, name, QVFS_HOLD_EXCLUSIVE);
+
+    int rc = read_only ? hold_for_reading(database, name) : set_hold(database, name, QVFS_HOLD_EXCLUSIVE);
+    if (rc == SQLITE_OK)
+        rc = drop_cached_pages(database);
+    if (rc != SQLITE_OK && database->hold != QVFS_HOLD_NONE)
+        end_hold(database);
+    return rc;
+}
+
+void qvfs_database_yield(struct qvfs_database *database)
+{
+    if (database->hold == QVFS_HOLD_SHARED && !database->has_served && database->locks.readers == 0)
+        end_hold(database);
+}
+
+/* The window for pins of whole database pages, or 0 if they fit in the pool, whose misses are cheaper. */
+static uint64_t window_size(const struct qvfs_database *database, uint64_t cache_page_size)
+{
+    struct header header;
+    struct stat status;
+
+    if (!read_header(database, &header) || fstat(database->fd, &status) < 0)
+        return 0;
+    uint64_t page_size = (uint64_t)header.page_size[0] << 8 | (uint64_t)header.page_size[1] << 16;
+    return page_size > cache_page_size ? (uint64_t)status.st_size + WINDOW_HEADROOM : 0;
+}
+
+static int open_anchor(struct qvfs_database *database, quire_cache *cache)
+{
+    uint64_t page_size;
+    int error = quire_counter(cache, "page_size", &page_size);
+    if (error)
+        return error;
+
+    struct quire_object_options options = {.struct_size = sizeof options,
+                                           .map_size = window_size(database, page_size)};
+    if (options.map_size && quire_open_fd(cache, database->fd, &options, &database->anchor) == 0) {
+        database->largest_pin = SIZE_MAX;
+        return 0;
+    }
+    database->largest_pin = (size_t)page_size;
+    return quire_open_fd(cache, database->fd, NULL, &database->anchor);
+}
+
+int qvfs_database_open_handle(struct qvfs_database *database, quire_cache *cache, quire_object **out)
+{
+    int error = 0;
+
+    if (!database->anchor)
+        error = open_anchor(database, cache);
+    else if (database->hold == QVFS_HOLD_NONE && database->handles == 0)
+        error = quire_refresh(database->anchor, 0, QUIRE_TO_END);
+    if (!error)
+        error = quire_open_fd(cache, database->fd, NULL, out);
+    if (error)
+        return qvfs_quire_failure(error, SQLITE_CANTOPEN);
+    database->handles++;
+    return SQLITE_OK;
+}
+
+void qvfs_database_close_handle(struct qvfs_database *database, quire_object *handle)
+{
+    /* The anchor keeps any unwritten pages. */
+    int error = quire_abandon(handle);
+    if (error)
+        (void)qvfs_quire_failure(error, SQLITE_IOERR_CLOSE);
+    database->handles--;
+}
+
+bool qvfs_database_close(struct qvfs_database *database)
+{
+    if (database->hold != QVFS_HOLD_EXCLUSIVE) {
+        /* First, so that the lock below is in others' way only briefly. */
+        (void)drop_cached_pages(database);
+        if (!qvfs_hold_for_close(database->fd, database->writable)) {
+            end_hold(database);
+            return false;
+        }
+    }
+    int error = database->anchor ? quire_close(database->anchor) : 0;
+    if (error) {
+        /* SQLite was told that these pages could not be written, and kept its journal or its log. */
+        (void)qvfs_quire_failure(error, SQLITE_IOERR_CLOSE);
+        (void)quire_abandon(database->anchor);
+    }
+    close(database->fd);
+    pthread_mutex_destroy(&database->mutex);
+    free(database);
+    return true;
+}
+
+void qvfs_database_disown(struct qvfs_database *database)
+{
+    close(database->fd);
+    database->fd = -1;
+    database->inherited = true;
+}
