@@ -1,0 +1,31 @@
+if(NOT TARGET quire_vfs_static)
+  return()
+endif()
+
+add_library(test_sql STATIC sql.c)
+target_link_libraries(test_sql PUBLIC test_support quire_vfs_static)
+
+foreach(name crashes failures features holds parameters random_sql)
+  quire_test(sqlite_${name} SOURCES ${name}.c LIBRARIES test_sql)
+endforeach()
+quire_test(sqlite_threads SOURCES threads.c LIBRARIES test_sql LABELS threads)
+
+if(TARGET quire_bench_sqlite)
+  add_test(NAME sqlite_benchmark COMMAND quire_bench_sqlite --quick)
+endif()
+
+# The distribution's Python comes first: other builds often cannot load extensions.
+find_program(SQLITE_TEST_PYTHON python3 HINTS /usr/bin)
+if(NOT SQLITE_TEST_PYTHON OR CMAKE_CROSSCOMPILING OR QUIRE_SANITIZE MATCHES thread)
+  message(STATUS "Not testing the SQLite extension: it needs python3, a native build, and no ThreadSanitizer")
+  return()
+endif()
+add_test(NAME sqlite_clients
+         COMMAND ${SQLITE_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/clients.py $<TARGET_FILE:quire_vfs>)
+set_tests_properties(sqlite_clients PROPERTIES TIMEOUT 300)
+if(QUIRE_SANITIZE MATCHES address)
+  execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libasan.so OUTPUT_VARIABLE runtime
+                  OUTPUT_STRIP_TRAILING_WHITESPACE)
+  # Python itself leaks at exit. The programs above look for leaks in the same code.
+  set_tests_properties(sqlite_clients PROPERTIES ENVIRONMENT "LD_PRELOAD=${runtime};ASAN_OPTIONS=detect_leaks=0")
+endif()
