@@ -74,7 +74,7 @@ static void measure_methods(struct bench *bench, struct read_job shape)
         .work = work,
         .metrics = {{"time", "ns", false}},
         .limit = cold ? NULL : method_names[READ_MEMCPY],
-        .rounds = cold || shape.threads > 1 ? 5 : 11,
+        .rounds = 5,
     };
     struct read_job jobs[COUNT_OF(method_names)];
     size_t ratios = 0;
@@ -84,6 +84,8 @@ static void measure_methods(struct bench *bench, struct read_job shape)
         row.contenders[method] =
             (struct bench_contender){method_names[method], sample_reads, &jobs[method], NULL};
         double target = target_for(&jobs[method]);
+        if (target != 0)
+            row.rounds = 11;
         if (method == READ_COPY || target != 0)
             row.ratios[ratios++] =
                 (struct bench_ratio){method_names[method], method_names[READ_PREAD], target, 0};
@@ -95,7 +97,10 @@ static void measure_lengths(struct bench *bench, struct read_job shape)
 {
     for (size_t i = 0; i < COUNT_OF(lengths) && lengths[i] <= shape.span; i++) {
         shape.length = lengths[i];
-        measure_methods(bench, shape);
+        /* Three lengths show how threads scale, and keep the run within a minute. */
+        if (shape.threads == 1 || shape.length == SMALLEST_READ || shape.length == BLOCK ||
+            shape.length == LONGEST_READ)
+            measure_methods(bench, shape);
     }
 }
 
@@ -122,7 +127,7 @@ static void measure_pin(struct bench *bench, struct read_source *source)
                        {"memcpy", sample_reads, &limit, NULL}},
         .ratios = {{"Quire pin", "pread of 4 KiB", at_full_size(source, 5), 0}},
         .limit = "memcpy",
-        .rounds = 21,
+        .rounds = 15,
     };
     if (source->size >= BLOCK)
         bench_measure(bench, &row);
@@ -146,7 +151,7 @@ static void measure_scaling(struct bench *bench, struct read_source *source)
         .ratios = {{"Quire, 2 threads", "Quire, 1 thread", at_full_size(source, 1.8), 0},
                    {"memcpy, 2 threads", "memcpy, 1 thread", 0, 0}},
         .limit = "memcpy, 2 threads",
-        .rounds = 21,
+        .rounds = 15,
     };
     if (bench_cores() < 2)
         bench_skip(bench, row.work, "this process has one core");
@@ -322,7 +327,7 @@ void bench_read(struct bench *bench)
 {
     /* The bytes are held three times over: by Quire, by the kernel, and for memcpy(). */
     uint64_t most = least_of(bench_scaled(bench, LARGE_SPAN), usable_memory() / 4 / MIB * MIB);
-    struct read_source source = {.size = most, .seconds = bench_quick(bench) ? 0.0005 : 0.01};
+    struct read_source source = {.size = most, .seconds = bench_quick(bench) ? 0.0002 : 0.008};
     const char *path = bench_file(bench);
     source.fd = path ? open_users_file(path, &source.size) : bench_data_file(most);
     if (source.size == 0)

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -9,6 +10,9 @@
 
 /* Cached bytes read between two looks at the clock: enough that the clock costs nothing. */
 #define BYTES_PER_STRETCH (256 * KIB)
+
+/* The length of a warm-up, in samples. */
+enum { WARM_UP_SAMPLES = 3 };
 
 /* Where a thread reads next. The loops keep it in registers. */
 struct cursor {
@@ -21,6 +25,7 @@ struct cursor {
 
 struct reader {
     const struct read_job *job;
+    pthread_barrier_t *warmed;
     struct cursor cursor;
     char *buffer;
     uint64_t most_reads;
@@ -135,21 +140,39 @@ static read_loop *const loops[] = {
     [READ_PREAD] = read_by_pread, [READ_MMAP] = read_by_mmap, [READ_MEMCPY] = read_by_memcpy,
 };
 
+static void read_for(struct reader *reader, double seconds)
+{
+    const struct read_job *job = reader->job;
+    uint64_t stretch = READ_BATCH;
+    if (!job->source->cold || !job->random)
+        stretch *= most_of(BYTES_PER_STRETCH / job->length / READ_BATCH, 1);
+    reader->reads = 0;
+    reader->start = bench_now();
+    do {
+        reader->cursor = loops[job->method](job->source, reader->cursor, reader->buffer, stretch);
+        reader->reads += stretch;
+        reader->end = bench_now();
+    } while (reader->end - reader->start < seconds && reader->reads < reader->most_reads);
+}
+
+/*
+ * The other contenders have pushed this one's index out of the CPU's caches. Short random reads would be
+ * timed fetching it back, which a running program does not do. Long reads keep it pushed out anyway.
+ */
+static void warm_up(struct reader *reader)
+{
+    const struct read_job *job = reader->job;
+    if (!job->source->cold && job->random && job->length < BLOCK)
+        read_for(reader, WARM_UP_SAMPLES * job->source->seconds);
+}
+
 static void run_reader(void *item)
 {
     struct reader *shared = item;
     struct reader reader = *shared; /* neighbours in the array share cache lines */
-    const struct read_job *job = reader.job;
-    const struct read_source *source = job->source;
-    uint64_t stretch = READ_BATCH;
-    if (!source->cold || !job->random)
-        stretch *= most_of(BYTES_PER_STRETCH / job->length / READ_BATCH, 1);
-    reader.start = bench_now();
-    do {
-        reader.cursor = loops[job->method](source, reader.cursor, reader.buffer, stretch);
-        reader.reads += stretch;
-        reader.end = bench_now();
-    } while (reader.end - reader.start < source->seconds && reader.reads < reader.most_reads);
+    warm_up(&reader);
+    (void)pthread_barrier_wait(reader.warmed);
+    read_for(&reader, reader.job->source->seconds);
     *shared = reader;
 }
 
@@ -164,7 +187,7 @@ static uint64_t most_reads(const struct read_job *job)
     return job->span / job->length / job->threads;
 }
 
-static struct reader *make_readers(const struct read_job *job)
+static struct reader *make_readers(const struct read_job *job, pthread_barrier_t *warmed)
 {
     struct read_source *source = job->source;
     struct reader *readers = calloc(job->threads, sizeof *readers);
@@ -176,6 +199,7 @@ static struct reader *make_readers(const struct read_job *job)
         uint64_t slot = (first + slots * i / job->threads) % slots;
         readers[i] = (struct reader){
             .job = job,
+            .warmed = warmed,
             .cursor = {bench_random(&source->seed), slot, slots, job->length, job->random},
             .buffer = source->buffers + (size_t)i * READ_BATCH * LONGEST_READ,
             .most_reads = most_reads(job),
@@ -198,7 +222,9 @@ bool sample_reads(void *context, double *values)
 {
     const struct read_job *job = context;
     struct read_source *source = job->source;
-    struct reader *readers = make_readers(job);
+    pthread_barrier_t warmed;
+    (void)pthread_barrier_init(&warmed, NULL, job->threads);
+    struct reader *readers = make_readers(job, &warmed);
     if (source->cold)
         make_cold(job);
     uint64_t device_before = bench_device_bytes().read;
@@ -217,6 +243,7 @@ bool sample_reads(void *context, double *values)
         check_against_file(source->fd, last, job->length, readers[i].cursor.slot * job->length);
     }
     free(readers);
+    (void)pthread_barrier_destroy(&warmed);
     values[0] = (end - start) * 1e9 / (double)reads;
     if (!valid) {
         keep_resident(source->map, source->size);
