@@ -1,0 +1,23 @@
+/* The file or block device behind a vnode disk, locked against other users of it. */
+#ifndef QUIRE_NBDKIT_IMAGE_H
+#define QUIRE_NBDKIT_IMAGE_H
+
+#include "config.h"
+
+struct image {
+    int fd; /* holds the lock, across nbdkit's fork too; -1 without an image */
+    bool read_only;
+    bool is_device;
+    bool created;
+};
+
+/* Opens config->path, creating it if a size is given, and locks it: shared to read, exclusive to write. */
+int image_open(struct image *image, const struct config *config);
+
+/* Whether zeroing a range is a matter of metadata. */
+bool image_can_punch(const struct image *image);
+
+/* For a disk that did not start: removes the image if it is new. */
+void image_discard_if_new(const struct image *image, const struct config *config);
+
+#endif
