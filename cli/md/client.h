@@ -1,0 +1,21 @@
+/* As much of an NBD client as the command needs of its own servers, so that it runs without libnbd. */
+#ifndef QUIRE_CLI_MD_CLIENT_H
+#define QUIRE_CLI_MD_CLIENT_H
+
+#include <stdint.h>
+
+#include "md/home.h"
+
+struct client {
+    int socket; /* past the handshake, with simple replies, as the kernel's driver wants it */
+    uint64_t size;
+    uint16_t flags;
+};
+
+/* Both return 0 or a negative errno, and print nothing. */
+int client_connect(const struct disk_home *home, struct client *client);
+
+/* Connects, has the disk flushed, and leaves. It waits as long as the flush takes. */
+int client_flush(const struct disk_home *home);
+
+#endif

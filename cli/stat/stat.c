@@ -1,0 +1,265 @@
+/* `quire stat`: a cache's counters, a line at a time. */
+#include <errno.h>
+#include <fcntl.h>
+#include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "commands.h"
+#include "md/home.h"
+#include "md/server.h"
+#include "output.h"
+#include "stat/stats_file.h"
+
+#define COMMAND "quire stat"
+
+/* The cache rewrites its file each second. One that is older than this has no writer. */
+#define STALE_SECONDS 3.0
+#define RECHECK_SECONDS 0.05
+#define MAX_INTERVAL 86400.0
+
+enum { LINES_PER_HEADER = 22, COLUMN_WIDTH = 5 };
+
+static const char help[] =
+    "Usage: quire stat NAME|FILE [INTERVAL [COUNT]]\n\n"
+    "Shows the memory disk NAME, or the FILE that a program names in its stats_file setting.\n"
+    "The first line has totals since the start. With INTERVAL, in seconds, more lines follow\n"
+    "with rates a second, until COUNT lines are out. The counters change once a second.\n\n"
+    "  limit              the budget, in bytes\n"
+    "  used, free, dirty  bytes in the cache's pages, in free frames, and not yet written\n"
+    "  pin, swap          bytes pinned, and in swap\n"
+    "  hit, miss, hit%    accesses that found their page, that did not, and the share\n"
+    "  evict, fault       pages evicted, and faults on mappings\n"
+    "  in, out, err       bytes read from and written to backing stores, and I/O errors\n\n"
+    "Bytes are scaled by 1024 (K, M, G) and counts by 1000 (k, m, g).\n\n"
+    "Examples:\n"
+    "  quire stat scratch 1\n"
+    "  QUIRE_SETTINGS=stats_file=$PWD/app.prom ./app & quire stat ./app.prom 5\n";
+
+struct source {
+    const char *path;
+    const struct disk_home *disk; /* NULL for a plain file */
+};
+
+struct sample {
+    struct stats stats;
+    double written; /* the file's time, which is when the counters were read */
+};
+
+static double seconds_of(struct timespec time)
+{
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+static double clock_seconds(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return seconds_of(now);
+}
+
+static void sleep_for(double seconds)
+{
+    if (seconds <= 0)
+        return;
+    struct timespec time = {.tv_sec = (time_t)seconds};
+    time.tv_nsec = (long)((seconds - (double)time.tv_sec) * 1e9);
+    while (nanosleep(&time, &time) != 0 && errno == EINTR)
+        continue;
+}
+
+/* Reads one byte past the limit, so that the parser can tell a file that is too long. */
+static int parse_descriptor(int fd, const char *path, struct stats *stats)
+{
+    static char text[STATS_MAX_BYTES + 1];
+    size_t length = 0;
+    for (ssize_t got = 1; got > 0 && length < sizeof text; length += (size_t)got) {
+        got = read(fd, text + length, sizeof text - length);
+        if (got < 0)
+            return command_error(COMMAND, "cannot read %s: %s", path, strerror(errno));
+    }
+    struct stats_error error;
+    return stats_parse(text, length, stats, &error) ? 0 : command_error(COMMAND, "%s: %s", path, error.text);
+}
+
+static int take_sample(const struct source *source, struct sample *sample)
+{
+    if (source->disk && server_pid(source->disk) == 0)
+        return command_error(COMMAND, "the server of disk %s is not running", source->disk->name);
+    /* O_NONBLOCK is for the open alone, which a FIFO with no writer would stop for ever. */
+    int fd = open(source->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0)
+        return command_error(COMMAND, "%s is no disk's name, and no file that can be read: %s", source->path,
+                             strerror(errno));
+    struct stat status;
+    int result = EXIT_FAILURE;
+    if (fstat(fd, &status) == 0 && fcntl(fd, F_SETFL, 0) == 0) {
+        sample->written = seconds_of(status.st_mtim);
+        result = parse_descriptor(fd, source->path, &sample->stats);
+    } else {
+        command_error(COMMAND, "cannot read %s: %s", source->path, strerror(errno));
+    }
+    close(fd);
+    return result;
+}
+
+/* A file that has not been rewritten would show a busy cache as idle, so this waits for the next one. */
+static int take_newer_sample(const struct source *source, const struct sample *before, struct sample *sample)
+{
+    double deadline = clock_seconds(CLOCK_MONOTONIC) + STALE_SECONDS;
+    for (bool warned = false;; sleep_for(RECHECK_SECONDS)) {
+        if (take_sample(source, sample) != 0)
+            return EXIT_FAILURE;
+        if (sample->written != before->written)
+            return 0;
+        if (warned || clock_seconds(CLOCK_MONOTONIC) < deadline)
+            continue;
+        if (!source->disk)
+            return command_error(COMMAND, "%s no longer changes: its program has ended or is stopped",
+                                 source->path);
+        command_error(COMMAND, "the server of disk %s is stalled; waiting", source->disk->name);
+        warned = true;
+    }
+}
+
+static void print_scaled(double value, double step, const char *units)
+{
+    int unit = -1;
+    for (; value >= 9999.5 || (unit >= 0 && value >= 999.5); unit++) {
+        if (!units[unit + 1])
+            break;
+        value /= step;
+    }
+    if (unit < 0)
+        printf(" %*.0f", COLUMN_WIDTH, value);
+    else
+        printf(" %*.*f%c", COLUMN_WIDTH - 1, value < 99.95 ? 1 : 0, value, units[unit]);
+}
+
+static void print_bytes(double bytes)
+{
+    if (bytes >= (double)KIB && bytes < 10000)
+        printf(" %*.1fK", COLUMN_WIDTH - 1, bytes / (double)KIB);
+    else
+        print_scaled(bytes, (double)KIB, "KMGTPE");
+}
+
+static void print_count(double count)
+{
+    print_scaled(count, 1000, "kmgtpe");
+}
+
+static void print_header(void)
+{
+    puts(" --------------memory--------------- ------------pages------------ ------store------\n"
+         " limit  used  free dirty   pin  swap   hit  miss  hit% evict fault    in   out   err");
+}
+
+/* With no earlier sample the line has totals. */
+static void print_line(const struct sample *now, const struct sample *before)
+{
+    const uint64_t *values = now->stats.values;
+    print_bytes((double)values[STATS_BUDGET]);
+    for (enum stats_counter gauge = STATS_RESIDENT_PAGES; gauge <= STATS_SWAPPED_PAGES; gauge++)
+        print_bytes((double)values[gauge] * (double)values[STATS_PAGE_SIZE]);
+
+    double seconds = before && now->written > before->written ? now->written - before->written : 1;
+    double rates[STATS_COUNTERS] = {0};
+    for (enum stats_counter total = STATS_HITS; total < STATS_COUNTERS; total++) {
+        uint64_t earlier = before ? before->stats.values[total] : 0;
+        /* A total that fell belongs to a program that has started again. */
+        rates[total] = (double)(values[total] - (earlier <= values[total] ? earlier : 0)) / seconds;
+    }
+    print_count(rates[STATS_HITS]);
+    print_count(rates[STATS_MISSES]);
+    double accesses = rates[STATS_HITS] + rates[STATS_MISSES];
+    if (accesses > 0)
+        printf(" %*.1f", COLUMN_WIDTH, 100 * rates[STATS_HITS] / accesses);
+    else
+        printf(" %*s", COLUMN_WIDTH, "-");
+    print_count(rates[STATS_EVICTIONS]);
+    print_count(rates[STATS_MAP_FAULTS]);
+    print_bytes(rates[STATS_READ_BYTES]);
+    print_bytes(rates[STATS_WRITE_BYTES]);
+    /* One error in a long interval must not round to none. */
+    print_count(rates[STATS_IO_ERRORS] > 0 && rates[STATS_IO_ERRORS] < 1 ? 1 : rates[STATS_IO_ERRORS]);
+    putchar('\n');
+}
+
+static int watch(const struct source *source, double interval, uint64_t count)
+{
+    struct sample before = {0};
+    if (take_sample(source, &before) != 0)
+        return EXIT_FAILURE;
+    double age = clock_seconds(CLOCK_REALTIME) - before.written;
+    if (age > STALE_SECONDS)
+        command_error(COMMAND, "these counters are old: %s is not being rewritten", source->path);
+    print_header();
+    print_line(&before, NULL);
+
+    double due = clock_seconds(CLOCK_MONOTONIC);
+    for (uint64_t line = 1; line < count && fflush(stdout) == 0; line++) {
+        double now = clock_seconds(CLOCK_MONOTONIC);
+        due = due + interval > now ? due + interval : now;
+        sleep_for(due - now);
+        struct sample sample = {0};
+        if (take_newer_sample(source, &before, &sample) != 0)
+            return EXIT_FAILURE;
+        if (line % LINES_PER_HEADER == 0 && isatty(STDOUT_FILENO))
+            print_header();
+        print_line(&sample, &before);
+        before = sample;
+    }
+    return EXIT_SUCCESS;
+}
+
+static bool parse_interval(const char *text, double *seconds)
+{
+    char *end;
+    *seconds = strtod(text, &end);
+    return (!*end || strcasecmp(end, "s") == 0) && *seconds > 0 && *seconds <= MAX_INTERVAL;
+}
+
+static bool parse_lines(const char *text, uint64_t *count)
+{
+    *count = strtoull(text, NULL, 10);
+    return text[strspn(text, "0123456789")] == '\0' && *count > 0;
+}
+
+int stat_main(int argc, char **argv)
+{
+    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
+    int option = getopt_long(argc, argv, ":h", options, NULL);
+    if (option == 'h') {
+        (void)fputs(help, stdout);
+        return finish_output(COMMAND, EXIT_SUCCESS);
+    }
+    if (option != -1)
+        return option_error(COMMAND, option, argv);
+    char **words = argv + optind;
+    int word_count = argc - optind;
+    if (word_count < 1 || word_count > 3)
+        return usage_error(COMMAND,
+                           "give a disk's name or a stats file, and perhaps an interval and a count");
+
+    double interval = 0;
+    uint64_t count = word_count == 1 ? 1 : UINT64_MAX;
+    if (word_count > 1 && !parse_interval(words[1], &interval))
+        return usage_error(COMMAND, "the interval must be seconds, above 0 and at most %.0f, not '%s'",
+                           MAX_INTERVAL, words[1]);
+    if (word_count > 2 && !parse_lines(words[2], &count))
+        return usage_error(COMMAND, "the count must be a whole number above 0, not '%s'", words[2]);
+
+    struct source source = {.path = words[0]};
+    struct disk_home disk;
+    struct path stats;
+    if (home_find(words[0], &disk)) {
+        stats = home_file(&disk, HOME_STATS);
+        source = (struct source){.path = stats.text, .disk = &disk};
+    }
+    return finish_output(COMMAND, watch(&source, interval, count));
+}
