@@ -1,0 +1,21 @@
+set(cli ${PROJECT_SOURCE_DIR}/cli)
+
+# With QUIRE_SANITIZE=fuzzer-no-link,... each target is a libFuzzer program. Otherwise it replays its seeds.
+function(fuzz_target name)
+  add_executable(fuzz_${name} ${name}.c ${ARGN})
+  set_target_properties(fuzz_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  target_include_directories(fuzz_${name} PRIVATE ${cli})
+  target_link_libraries(fuzz_${name} PRIVATE quire_objects)
+  if(QUIRE_SANITIZE MATCHES fuzzer)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    target_sources(fuzz_${name} PRIVATE replay.c)
+  endif()
+  file(GLOB seeds CONFIGURE_DEPENDS seeds/${name}/*)
+  add_test(NAME fuzz_${name} COMMAND fuzz_${name} ${seeds})
+endfunction()
+
+fuzz_target(settings)
+fuzz_target(size)
+fuzz_target(stats ${cli}/stat/stats_file.c)
+fuzz_target(trace ${cli}/sim/trace.c ${cli}/sim/fields.c ${cli}/sim/lines.c)
