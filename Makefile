@@ -7,11 +7,14 @@ CMAKE_FLAGS ?=
 CTEST_FLAGS ?=
 GUEST_FLAGS ?=
 SOAK_SECONDS ?= 1800
+SEED ?= 1
 FUZZ_SECONDS ?= 120
+FUZZERS ?= $(notdir $(wildcard tests/fuzz/seeds/*))
 
 BUILD_PACKAGES := gcc g++ libc6-dev cmake ninja-build pkg-config liburing-dev
 FRONT_END_PACKAGES := $(BUILD_PACKAGES) python3 libsqlite3-dev libnbd-dev nbdkit nbdkit-plugin-dev
-TEST_PACKAGES := $(FRONT_END_PACKAGES) libcmocka-dev libnbd-bin sqlite3 fio ministat mandoc
+TEST_PACKAGES := $(FRONT_END_PACKAGES) libcmocka-dev libnbd-bin sqlite3 fio ministat mandoc \
+	e2fsprogs qemu-utils fuse3
 LINT_PACKAGES := $(TEST_PACKAGES) clang-format clang-tidy shellcheck librocksdb-dev
 CLANG_PACKAGES := $(TEST_PACKAGES) clang libclang-rt-dev
 
@@ -30,6 +33,8 @@ TESTING := -DBUILD_TESTING=ON
 ASAN := $(TESTING) -DQUIRE_SANITIZE=address,undefined
 TSAN := $(TESTING) -DQUIRE_SANITIZE=thread
 CLANG := $(TESTING) -DQUIRE_WERROR=ON -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++
+FUZZ := $(TESTING) -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++ \
+	-DQUIRE_SANITIZE=fuzzer-no-link,address,undefined
 ARM64 := $(TESTING) -DQUIRE_WERROR=ON -DCMAKE_TOOLCHAIN_FILE=cmake/arm64.cmake \
 	-DARM64_ROOT="$(abspath $(BUILD)/arm64-root)"
 # Sanitizers before GCC 13 and Clang 18 crash at start under the wider address randomization of recent kernels.
@@ -122,9 +127,23 @@ soak: ## Stress everything at once for SOAK_SECONDS=: half plain, a quarter unde
 	@$(call build,$(BUILD),$(TESTING),test_soak)
 	@$(call build,$(BUILD)/asan,$(ASAN),test_soak)
 	@$(call build,$(BUILD)/tsan,$(TSAN),test_soak)
-	$(BUILD)/tests/bin/test_soak --seconds $$(($(SOAK_SECONDS) / 2))
-	$(FIXED_ADDRESSES) $(BUILD)/asan/tests/bin/test_soak --seconds $$(($(SOAK_SECONDS) / 4))
-	$(FIXED_ADDRESSES) $(BUILD)/tsan/tests/bin/test_soak --seconds $$(($(SOAK_SECONDS) / 4))
+	$(BUILD)/tests/bin/test_soak --seed $(SEED) --seconds $$(($(SOAK_SECONDS) / 2))
+	$(FIXED_ADDRESSES) $(BUILD)/asan/tests/bin/test_soak --seed $(SEED) --seconds $$(($(SOAK_SECONDS) / 4))
+	$(FIXED_ADDRESSES) $(BUILD)/tsan/tests/bin/test_soak --seed $(SEED) --seconds $$(($(SOAK_SECONDS) / 4))
+
+fuzz: ## Fuzz each parser for FUZZ_SECONDS=, going on from the inputs that earlier runs found
+	@scripts/need-packages $(CLANG_PACKAGES)
+	@$(call build,$(BUILD)/fuzz,$(FUZZ),$(FUZZERS:%=fuzz_%))
+	for name in $(FUZZERS); do \
+		found=$(BUILD)/fuzz/found/$$name; mkdir -p $$found; \
+		nice $(FIXED_ADDRESSES) $(BUILD)/fuzz/tests/bin/fuzz_$$name -max_total_time=$(FUZZ_SECONDS) -max_len=40000 \
+			-timeout=10 -verbosity=0 -print_final_stats=1 -artifact_prefix=$$found- \
+			$$found tests/fuzz/seeds/$$name || exit; \
+	done
+
+mutants: ## Break the library in one way at a time, and see the tests catch each
+	@scripts/need-packages $(TEST_PACKAGES)
+	scripts/mutants.py
 
 scale: ## Check that time and memory grow no faster than the work
 	@scripts/need-packages $(TEST_PACKAGES)

@@ -1,3 +1,5 @@
+install(FILES quire.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+
 find_program(QUIRE_PYTHON python3)
 if(NOT QUIRE_PYTHON)
   message(STATUS "No python3: the library's manual pages are left out")
@@ -15,4 +17,7 @@ function(manual header link_flags)
 endfunction()
 
 manual(${PROJECT_SOURCE_DIR}/include/quire.h -lquire)
+if(TARGET quire_nbd)
+  manual(${PROJECT_SOURCE_DIR}/plugins/nbd/quire-nbd.h "-lquire-nbd -lquire")
+endif()
 install(DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/man3 TYPE MAN)

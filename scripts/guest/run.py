@@ -147,7 +147,7 @@ def main() -> int:
     if not tests:
         parser.error(f"no test matches {options.tests}")
     os.umask(0o022)  # the guest's plain user must reach the programs
-    with tempfile.TemporaryDirectory(prefix="guest.", dir=build) as directory:
+    with tempfile.TemporaryDirectory(prefix="quire-guest.", dir="/var/tmp") as directory:
         work = Path(directory)
         initramfs = make_initramfs(work, kernel, tests)
         return 0 if boot(work, kernel, initramfs, options.filesystem, options.cpus) else 1

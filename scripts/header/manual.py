@@ -90,7 +90,7 @@ def call_page(header: Header, name: str, link_flags: str) -> list[str]:
 
 
 def overview_page(header: Header, link_flags: str) -> list[str]:
-    purpose = summary(header.preamble.removeprefix("Quire: "))
+    purpose = summary(re.sub(r"^\S+: ", "", header.preamble))
     out = opening(Path(header.name).stem, purpose, header, link_flags)
     out += [".SH DESCRIPTION", *prose(header.preamble)]
     section = None

@@ -1,0 +1,1 @@
+install(FILES quire.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME quire)
