@@ -16,7 +16,8 @@ void qvfs_absence_watch(const char *journal, const char *log);
 /* Where to look up and store that `name` is absent, or NULL if it is not watched. */
 bool *qvfs_absence_of(const char *name);
 
-/* Voids every thread's answers. Call it after making a journal or a log, or ending a hold or a connection. */
+/* Voids every thread's answers. Call it after making a journal or a log, changing a hold, or closing a
+ * connection. */
 void qvfs_absence_forget(void);
 
 #endif

@@ -65,6 +65,7 @@ static int set_hold(struct qvfs_database *database, const char *name, enum qvfs_
         return qvfs_system_failure(SQLITE_IOERR_LOCK, "lock", name);
     }
     database->hold = hold;
+    qvfs_absence_forget(); /* under a lesser hold, another process may have left a journal */
     return SQLITE_OK;
 }
 

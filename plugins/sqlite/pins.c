@@ -2,6 +2,18 @@
 
 #include <errno.h>
 
+enum { CACHE_LINE = 64, LARGEST_PREFETCH = 4096 };
+
+/*
+ * SQLite bisects a page, and each probe of a cold one waits for memory in turn. Asking for all of it at once
+ * overlaps those waits, and costs little if it is hot. In a larger page, too much would be wasted.
+ */
+static void prefetch(const char *page, size_t length)
+{
+    for (size_t at = 0; length <= LARGEST_PREFETCH && at < length; at += CACHE_LINE)
+        __builtin_prefetch(page + at);
+}
+
 int qvfs_pins_take(struct qvfs_pins *pins, quire_object *object, uint64_t offset, size_t length, void **page)
 {
     *page = NULL;
@@ -18,6 +30,7 @@ int qvfs_pins_take(struct qvfs_pins *pins, quire_object *object, uint64_t offset
         quire_unpin(span);
         return 0;
     }
+    prefetch(span->data, length);
     pins->count++;
     *page = span->data;
     return 0;

@@ -254,6 +254,25 @@ TEST(a_checkpoint_shrinks_the_file_beside_a_pinned_page)
     expect_stock_finds(path, 100);
 }
 
+TEST(a_rollback_shrinks_the_file_under_an_open_query)
+{
+    const char *path = make_database("a.db", "DELETE", ROWS);
+    uint64_t size = file_size(path);
+    sqlite3 *db = sql_open(path, ON_QUIRE);
+
+    sql_run(db, "BEGIN");
+    add_rows(db, ROWS);
+    expect_ok(sqlite3_db_cacheflush(db));
+    expect_ok(sqlite3_db_release_memory(db));
+    sqlite3_stmt *reading = sql_start(db, "SELECT id FROM t ORDER BY id DESC");
+    expect_at_least(sql_counter(db, "pinned_pages"), 1);
+    sql_run(db, "ROLLBACK");
+    expect_equal(file_size(path), size);
+    sqlite3_finalize(reading);
+    sql_close(db);
+    expect_stock_finds(path, ROWS);
+}
+
 TEST(size_hints_do_not_go_round_the_cache)
 {
     const char *path = scratch_path("a.db");
