@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { LOOKUPS = 40000, ROUNDS = 15, COPY_BYTES = 8 << 20 };
+enum { LOOKUPS = 20000, ROUNDS = 15, COPY_BYTES = 8 << 20 };
 
 struct reader {
     sqlite3 *db;
