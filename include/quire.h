@@ -222,8 +222,8 @@ struct quire_span {
 
 /*
  * Keeps bytes in memory at one address, congruent to `offset` modulo the system's page size, with no copy.
- * A pin is not a lock: like a mapping, it sees later writes. A range past the end, or past map_size, is
- * -ERANGE. A failure zeroes the span.
+ * A pin is not a lock: like a mapping, it sees later writes. A range past the end is -ERANGE, and so is one
+ * of several pages that goes past map_size. A failure zeroes the span.
  *
  * Without map_size, a span stops at its page's end, and span->length says so. With it, a pin is all or
  * nothing. Past pin_limit pages, a pin fails at once with -ENOBUFS; reads and writes go on.

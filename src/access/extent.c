@@ -120,6 +120,14 @@ static int discard(struct object *object, uint64_t from, uint64_t to)
 
     if (error)
         return error;
+    /* The edges come first: while the lock is dropped, a clean one may be evicted. */
+    error = edge_zero(object, from, min_u64(to, first << shift));
+    if (!error)
+        error = edge_zero(object, end << shift, to);
+    if (error) {
+        pages_thaw(object, from >> shift, outer_end);
+        return error;
+    }
     if (first < end && !object->is_anonymous)
         error = zero_store(object, first, end);
     if (error) {
@@ -128,10 +136,6 @@ static int discard(struct object *object, uint64_t from, uint64_t to)
             pages_thaw(object, index, index + 1);
     }
     remove_frozen(object, first, end);
-    if (!error)
-        error = edge_zero(object, from, min_u64(to, first << shift));
-    if (!error)
-        error = edge_zero(object, end << shift, to);
     pages_thaw(object, from >> shift, outer_end);
     swap_release(object, first, end, true);
     return error;

@@ -84,7 +84,7 @@ static const char *check_window(struct object *object, uint64_t pages, struct ta
     for (uint64_t span = 0; (span = index_next(&vm->nodes, spans, span, NO_PAGE, MARK_PRESENT)) < NO_PAGE;
          span++)
         counted += index_peek(&vm->frames, spans, span) - 1;
-    REQUIRE(counted == pages);
+    REQUIRE(counted == pages + object->window->poisoned);
     REQUIRE(count_marks(vm, spans, MARK_LAUNDRY) == object->window->idle_tables);
     tally->idle_tables += object->window->idle_tables;
     return NULL;
