@@ -9,12 +9,12 @@
 
 uint64_t fill_set_room(const struct vm *vm, const struct fill_set *set)
 {
-    /* A sixteenth of the cache survives until its reader has copied it. */
-    uint64_t pages = max_u64(vm->frames.count / 16, vm->limits.run);
+    /* With its last fill, a set stays small enough to survive until its reader has copied it. */
+    uint64_t pages = vm->frames.count / 24 + 1;
 
     if (set->count == FILLS_MOST || set->pages >= pages)
         return 0;
-    return min_u64(min_u64(vm->limits.run, pages - set->pages), FILL_VECTORS - set->vectors);
+    return FILL_VECTORS - set->vectors;
 }
 
 /* False for a page that has to be waited for, or that continues a stream. */
@@ -45,7 +45,7 @@ static int64_t add_fill(struct demand *demand, uint64_t index, uint64_t end, enu
     *fill = (struct fill){
         .object = object,
         .first = index,
-        .count = (uint32_t)min_u64(end - index, room),
+        .count = (uint32_t)min_u64(min_u64(end - index, room), window_run(object, index)),
         .kind = source == SOURCE_ZEROS ? FILL_ZEROS : FILL_READ,
         .hints = reader_hints(&demand->reader),
         .is_dirty = demand->dirties,

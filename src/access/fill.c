@@ -17,7 +17,7 @@ static uint32_t frame_of(const struct fill *fill, uint32_t i)
 /* A mapped page must not appear before it is whole and verified, so it is put together in a pool frame. */
 static bool is_staged(const struct fill *fill)
 {
-    return fill->is_mapped && fill->kind != FILL_ZEROS;
+    return fill->is_mapped && !fill->is_huge && fill->kind != FILL_ZEROS;
 }
 
 /* Where page `i` of the fill is put together. */
@@ -26,6 +26,8 @@ static char *target(const struct fill *fill, uint32_t i)
     const struct vm *vm = fill->object->vm;
     uint32_t id = frame_of(fill, i);
 
+    if (fill->detached)
+        return fill->detached + ((size_t)i << vm->frames.shift);
     return is_staged(fill) ? frame_data(&vm->frames, info_of(vm, id)->staging)
                            : page_data(fill->object, fill->first + i, id);
 }
@@ -38,12 +40,17 @@ bool fill_begin(struct fill *fill)
 
     fill->is_mapped = object_is_mapped(object, fill->first);
     fill->error = 0;
+    fill->is_huge = object->window && window_prepare_huge(object, fill->first, fill->count, fill->is_dirty);
     reclaim_now(vm, (is_staged(fill) ? 2 : 1) * fill->count + vm->limits.claim - 1, object);
+    if (frames_available(&vm->frames) < fill->count + vm->limits.claim - 1)
+        fill->is_huge = false;
     fill->count = pages_claim(object, fill->first, fill->count,
                               (zeros ? CLAIM_ZEROS : 0U) | (is_staged(fill) ? CLAIM_STAGED : 0U));
     if (!fill->count)
         return false;
     object->busy++;
+    if (fill->is_huge)
+        window_note_huge(object, fill->first);
 
     /* Dirty from the start: a store may land in a mapped page, and be synced, before the fill has ended. */
     for (uint32_t i = 0; fill->is_dirty && i < fill->count; i++)
@@ -62,6 +69,35 @@ uint32_t fill_vectors(const struct fill *fill)
     return object_in_window(fill->object, fill->first) && !is_staged(fill) ? 1 : fill->count;
 }
 
+/* Gives a huge fill its memory, which its lent frames pay for. No lock is held. */
+static int allocate_huge(struct fill *fill)
+{
+    size_t size = (size_t)fill->count << fill->object->vm->frames.shift;
+    char *address = window_address(fill->object, fill->first);
+
+    if (fill->is_mapped)
+        return os_reserve(size, os_table_span(), true, (void **)&fill->detached);
+
+    /* Anywhere else in a window, a huge page would be memory that nothing pays for. */
+    os_allow_huge(address, size, true);
+    os_populate(address, size);
+    os_allow_huge(address, size, false);
+    return 0;
+}
+
+static uint32_t install_detached(struct fill *fill, uint32_t count)
+{
+    struct window_ops *ops = fill->object->vm->window_ops;
+    unsigned shift = fill->object->vm->frames.shift;
+    int error = count ? ops->adopt(ops, window_address(fill->object, fill->first), fill->detached,
+                                   (size_t)count << shift, fill->is_dirty)
+                      : 0;
+
+    os_unreserve(fill->detached, (size_t)fill->count << shift);
+    fill->error = error ? error : fill->error;
+    return error ? 0 : count;
+}
+
 /* Puts the first `count` pages of a mapped fill in place. Returns how many now are. No lock is held. */
 static uint32_t install(struct fill *fill, uint32_t count)
 {
@@ -69,6 +105,8 @@ static uint32_t install(struct fill *fill, uint32_t count)
     size_t zeros_size = 0;
     const char *zeros = zeros_region(&zeros_size);
 
+    if (fill->detached)
+        return install_detached(fill, count);
     for (uint32_t done = 0, run = 0; done < count; done += run) {
         const char *source = is_staged(fill) ? target(fill, done) : zeros;
 
@@ -159,21 +197,28 @@ void fills_read(struct fill *const *fills, size_t count)
     struct transfer *transfers[FILLS_MOST];
     struct iovec iov[FILL_VECTORS];
     struct iovec *free_iov = iov;
+    size_t started = 0;
 
     if (!count)
         return;
     struct vm *vm = fills[0]->object->vm;
     for (size_t n = 0; n < count; n++) {
         struct fill *fill = fills[n];
+        struct transfer *transfer = &fill->transfer;
+        int error = fill->is_huge ? allocate_huge(fill) : 0;
 
-        transfers[n] = &fill->transfer;
-        transfer_start(transfers[n], fill->object->pager, false, free_iov, fill->store_offset);
+        if (error) {
+            read_done(transfer, error);
+            continue;
+        }
+        transfer_start(transfer, fill->object->pager, false, free_iov, fill->store_offset);
         for (uint32_t i = 0; i < fill->count; i++)
-            transfer_add(transfers[n], target(fill, i),
-                         min_u64(vm->frames.page_size, fill->store_bytes - transfers[n]->length));
-        free_iov += fill->transfer.io.iov_count;
+            transfer_add(transfer, target(fill, i),
+                         min_u64(vm->frames.page_size, fill->store_bytes - transfer->length));
+        free_iov += transfer->io.iov_count;
+        transfers[started++] = transfer;
     }
-    pager_run(&vm->io, transfers, count, read_done);
+    pager_run(&vm->io, transfers, started, read_done);
 }
 
 /* No lock is held. */
@@ -182,8 +227,12 @@ static void write_pages(const struct fill *fill, const char *data, size_t length
     const struct vm *vm = fill->object->vm;
     size_t page_size = vm->frames.page_size;
 
-    if (!fill->is_mapped && fill->count > 1 && object_in_window(fill->object, fill->first))
+    if (!is_staged(fill) && fill->count > 1 && object_in_window(fill->object, fill->first))
         os_populate(target(fill, 0), fill->count * page_size);
+    if (fill->detached && fill->kind == FILL_ZEROS) {
+        *(volatile char *)fill->detached = 0; /* the kernel zeroes it, in this fault if not before */
+        return;
+    }
     for (uint32_t i = 0; i < fill->count; i++) {
         char *page = target(fill, i);
 
@@ -211,7 +260,10 @@ int fill_write(struct fill *fill, const char *data, size_t length, uint64_t offs
     }
     if (fill->kind != FILL_ZEROS || ready < fill->count) {
         vm_unlock(vm);
-        if (!fill->is_mapped || is_staged(fill))
+        fill->error = fill->is_huge ? allocate_huge(fill) : 0;
+        if (fill->error)
+            good = 0;
+        else if (!fill->is_mapped || fill->is_huge || is_staged(fill))
             write_pages(fill, data, length, offset);
         if (fill->is_mapped)
             good = install(fill, good);

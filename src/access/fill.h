@@ -26,6 +26,8 @@ struct fill {
     uint64_t new_size; /* the object grows to this as the pages appear */
 
     bool is_mapped;
+    bool is_huge;
+    char *detached; /* where a mapped huge page is put together */
     int error;
     uint64_t store_offset;
     size_t store_bytes;

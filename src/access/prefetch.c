@@ -2,6 +2,7 @@
 
 #include "access/fill.h"
 #include "object/holes.h"
+#include "object/window.h"
 #include "reclaim/reclaim.h"
 
 struct prefetch {
@@ -77,7 +78,8 @@ uint64_t prefetch_start(struct object *object, uint64_t first, uint64_t end, uns
         } else if (source == SOURCE_ZEROS) {
             first = stop;
         } else {
-            uint32_t started = start_run(object, first, min_u64(stop, first + object->vm->limits.run), hints);
+            uint32_t started =
+                start_run(object, first, min_u64(stop, first + window_run(object, first)), hints);
 
             if (!started)
                 break;

@@ -14,11 +14,12 @@ struct run {
     uint64_t states[RUN_PAGES];
 };
 
-/* Finds readable pages from `index` on, all in the pool or all in the window. */
-static ALWAYS_INLINE void find_run(const struct object *object, uint64_t index, uint64_t pages,
+/* Finds readable pages from `offset` on, all in the pool or all in the window. */
+static ALWAYS_INLINE void find_run(const struct object *object, uint64_t offset, uint64_t pages,
                                    struct run *run)
 {
     const struct frames *frames = &object->vm->frames;
+    uint64_t index = offset >> frames->shift;
     uint64_t wanted = STATE_VALID | (object_in_window(object, index) ? STATE_WINDOW : 0);
     uint32_t count = 0;
 
@@ -27,6 +28,8 @@ static ALWAYS_INLINE void find_run(const struct object *object, uint64_t index, 
 
         if (id == NO_FRAME)
             break;
+        /* Each page's first miss, in the caches and in the TLB, then overlaps the others'. */
+        __builtin_prefetch(frame_data(frames, id) + (count ? 0 : offset & (frames->page_size - 1)));
         run->ids[count] = id;
         run->states[count] = load_acquire(&frames->pages[id].state);
         if ((run->states[count] & READ_MASK) != wanted || !page_is(&frames->pages[id], object, index + count))
@@ -45,8 +48,6 @@ static void copy_from_pool(const struct frames *frames, const struct run *run, c
             next++;
         size_t part = min_u64(length, ((size_t)(next - i) << frames->shift) - skip);
 
-        if (next < run->count)
-            __builtin_prefetch(frame_data(frames, run->ids[next]));
         memmove(buffer, frame_data(frames, run->ids[i]) + skip, part);
         buffer += part;
         length -= part;
@@ -131,7 +132,7 @@ static size_t read_some(const quire_object *handle, uint32_t lane, char *buffer,
 
     /* One page at a time where the buffer can fault: filling it may evict the rest of a run, again and again.
      */
-    find_run(object, index, may_fault(buffer, length) ? 1 : pages_in(handle->vm, offset + length) - index,
+    find_run(object, offset, may_fault(buffer, length) ? 1 : pages_in(handle->vm, offset + length) - index,
              &run);
     if (!run.count) {
         length = holes_peek(frames, object, offset, length);

@@ -108,8 +108,16 @@ void stream_advance(const struct reader *reader, struct stream *stream)
     /* At least two chunks are under way, and four once they are large enough for a device to like. */
     uint64_t chunk =
         clamp_u64(max_u64(min_u64(stream->window / 2, 32), stream->window / 4), 1, vm->limits.run);
-    while (stream->ahead + chunk <= stream->next + stream->window && stream->ahead < object_pages(object)) {
+    uint64_t usual = chunk;
+    while (stream->ahead < object_pages(object)) {
         uint64_t first = stream->ahead;
+        uint64_t span = UINT64_C(1) << vm->frames.extent_shift;
+        bool in_spans = stream->window > span && window_run(object, round_down(first, span)) == span;
+
+        /* In a window, whole spans are worth a little overshoot. */
+        chunk = in_spans ? window_run(object, first) : usual;
+        if (first + (in_spans ? chunk / 2 : chunk) > stream->next + stream->window)
+            return;
 
         stream->ahead += chunk;
         uint64_t reached = prefetch_start(object, first, first + chunk, reader_hints(reader) | POLICY_STREAM);
@@ -133,7 +141,7 @@ void streams_note_marker(const struct reader *reader, uint32_t id)
 
     /* A stream meets its markers in order, unless it is a mapping's, which notices only those it waits for.
      */
-    uint64_t reach = info_of(vm, id)->flags & PAGE_FILLING ? NO_PAGE : vm->limits.run;
+    uint64_t reach = info_of(vm, id)->flags & PAGE_FILLING ? NO_PAGE : CLAIM_MOST;
 
     atomic_fetch_and(&page_of(vm, id)->state, ~STATE_MARKER);
     if (reader->pattern == QUIRE_RANDOM)

@@ -5,7 +5,6 @@
 #include "api/holder.h"
 #include "base/error.h"
 #include "map/mapping.h"
-#include "os/machine.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -176,7 +175,7 @@ static void add_notes(quire_cache *cache, struct notes *notes, const struct snap
              buffered, error_text(snapshot->direct_refusal), snapshot->buffered_name);
     else if (buffered)
         note(notes, "%" PRIu64 " open files use buffered I/O, as the direct setting asks", buffered);
-    if (!os_huge_pages_enabled())
+    if (!cache->vm.has_huge_pages)
         note(notes, "the arena falls back to small pages, because transparent huge pages are off");
     if (snapshot->user_mode_only)
         note(notes,

@@ -123,6 +123,18 @@ static int install(struct window_ops *ops, void *address, const void *source, si
     return os_userfault_copy(userfault_of(ops), address, source, size, writable);
 }
 
+static int adopt(struct window_ops *ops, void *address, void *source, size_t size, bool writable)
+{
+    size_t moved = os_userfault_move(userfault_of(ops), address, source, size);
+    int error = moved && !writable ? protect(ops, address, moved, true) : 0;
+
+    if (!error && moved < size)
+        error = install(ops, (char *)address + moved, (char *)source + moved, size - moved, writable);
+    if (!error)
+        os_userfault_wake(userfault_of(ops), (uintptr_t)address, size);
+    return error;
+}
+
 int faults_start(struct faults *faults)
 {
     int error = os_userfault_open(&faults->userfault);
@@ -135,7 +147,7 @@ int faults_start(struct faults *faults)
             error_text(error));
     if (error)
         return error;
-    faults->ops = (struct window_ops){attach, protect, install};
+    faults->ops = (struct window_ops){attach, protect, install, faults->userfault.can_move ? adopt : NULL};
     list_init(&faults->windows);
     os_mutex_init(&faults->lock);
     pthread_mutex_lock(&faults->lock);

@@ -85,7 +85,7 @@ static const char *check_window(struct object *object, uint64_t pages, struct ta
          span++)
         counted += index_peek(&vm->frames, spans, span) - 1;
     REQUIRE(counted == pages + object->window->poisoned);
-    REQUIRE(count_marks(vm, spans, MARK_LAUNDRY) == object->window->idle_tables);
+    REQUIRE(count_marks(vm, spans, SPAN_IDLE) == object->window->idle_tables);
     tally->idle_tables += object->window->idle_tables;
     return NULL;
 }

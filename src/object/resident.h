@@ -41,9 +41,6 @@ static inline bool page_is_pinned(const struct vm *vm, uint32_t id)
     return (load_acquire(&page_of(vm, id)->refs) & REFS_PINS) != 0;
 }
 
-/* The most pages in one claim. */
-#define CLAIM_MOST 512
-
 enum {
     CLAIM_ZEROS = 1,  /* they will be zeroed */
     CLAIM_STAGED = 2, /* each gets a staging frame too */

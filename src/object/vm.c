@@ -1,6 +1,7 @@
 #include "object/vm.h"
 
 #include "frame/ledger.h"
+#include "os/machine.h"
 #include "os/memory.h"
 
 /* Threads' stacks, rings, and the cache's own structure. Beyond 1/256 of a small budget they come on top. */
@@ -51,6 +52,7 @@ int vm_create(struct vm *vm, uint64_t budget)
     vm->swap.chunks = (void *)((char *)frames->extra + round_up(policy_size(frames->count), CACHE_LINE));
     vm->swap.chunk_count = swap_chunk_count(frames->count, frames->page_size);
     swap_pager_init(&vm->swap.pager, &vm->settings, &vm->lock);
+    vm->has_huge_pages = os_huge_pages_enabled();
     vm->counters[COUNTER(budget)] = budget;
     vm_apply_settings(vm);
     return 0;

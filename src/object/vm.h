@@ -15,6 +15,9 @@
 #include "object/nodes.h"
 #include "pager/swap.h"
 
+/* The most pages in one fill. */
+#define CLAIM_MOST 512
+
 #define PAGE_WAIT_QUEUES 64
 
 /* Handles whose pins are counted in the lanes. The rest share an atomic counter between their threads. */
@@ -58,6 +61,7 @@ struct streams;
 struct vm {
     struct frames frames;
     _Alignas(CACHE_LINE) struct policy_clock clock;
+    bool has_huge_pages; /* (C) */
 
     _Alignas(CACHE_LINE) pthread_mutex_t lock;
 

@@ -93,12 +93,12 @@ static void set_idle(struct object *object, uint64_t span, bool idle)
     struct window *window = object->window;
 
     if (idle) {
-        index_mark(&vm->nodes, &window->spans, span, MARK_LAUNDRY);
+        index_mark(&vm->nodes, &window->spans, span, SPAN_IDLE);
         vm->idle_tables++;
         if (window->idle_tables++ == 0)
             list_append(&vm->idle_windows, &window->idle_link);
     } else {
-        index_unmark(&vm->nodes, &window->spans, span, MARK_LAUNDRY);
+        index_unmark(&vm->nodes, &window->spans, span, SPAN_IDLE);
         vm->idle_tables--;
         if (--window->idle_tables == 0)
             list_remove(&window->idle_link);
@@ -110,8 +110,9 @@ static void forget_idle_spans(struct object *object, uint64_t first, uint64_t en
     struct vm *vm = object->vm;
     struct index *spans = &object->window->spans;
 
-    for (uint64_t span = first; (span = index_next(&vm->nodes, spans, span, end, MARK_LAUNDRY)) < end;) {
+    for (uint64_t span = first; (span = index_next(&vm->nodes, spans, span, end, SPAN_IDLE)) < end;) {
         set_idle(object, span, false);
+        index_unmark(&vm->nodes, spans, span, SPAN_HUGE);
         index_remove(&vm->nodes, spans, span, SLOT_EMPTY);
         ledger_refund(&vm->frames, span_cost(object, span));
     }
@@ -163,10 +164,47 @@ void window_remove_page(struct object *object, uint64_t index)
         set_idle(object, span, true);
 }
 
+static uint64_t span_pages(const struct window *window)
+{
+    return UINT64_C(1) << window->span_shift;
+}
+
+static bool is_huge(const struct object *object, uint64_t index)
+{
+    return index_marked(&object->vm->nodes, &object->window->spans, index >> object->window->span_shift,
+                        SPAN_HUGE);
+}
+
+void window_note_huge(struct object *object, uint64_t index)
+{
+    index_mark(&object->vm->nodes, &object->window->spans, index >> object->window->span_shift, SPAN_HUGE);
+    store_relaxed(&object->window->had_huge, true);
+}
+
+bool window_splits_huge(const struct object *object, uint64_t first, uint64_t end)
+{
+    uint64_t pages = span_pages(object->window);
+
+    return end % pages && round_down(end, pages) >= first && is_huge(object, end);
+}
+
+/* Splits the huge page that a boundary would cut. */
+static void split_at(struct object *object, uint64_t index)
+{
+    if (index % span_pages(object->window) && is_huge(object, index)) {
+        os_split_huge(window_address(object, index));
+        index_unmark(&object->vm->nodes, &object->window->spans, index >> object->window->span_shift,
+                     SPAN_HUGE);
+    }
+}
+
 void window_clear(struct object *object, uint64_t first, uint64_t end)
 {
-    if (first < end)
-        os_drop_pages(window_address(object, first), (end - first) << object->vm->frames.shift);
+    if (first >= end)
+        return;
+    split_at(object, first);
+    split_at(object, end);
+    os_drop_pages(window_address(object, first), (end - first) << object->vm->frames.shift);
 }
 
 void window_clear_absent(struct object *object, uint64_t first, uint64_t end)
@@ -192,6 +230,9 @@ int window_protect(struct object *object, uint64_t first, uint64_t end, bool pro
 
     for (uint64_t next = 0; first < end && !error; first = next) {
         next = span_end(object->window, first, end);
+        /* Linux 6.12 to 6.16 drop the protection of a page of zeros when they split its huge page. */
+        if (protect && load_relaxed(&object->window->had_huge))
+            os_split_huge(window_address(object, first));
         error = ops->protect(ops, window_address(object, first), (next - first) << object->vm->frames.shift,
                              protect);
     }
@@ -236,6 +277,37 @@ static int renew(struct object *object, uint64_t first_span, uint64_t end_span)
     return error;
 }
 
+/* Read-ahead may have a sixteenth of the cache, which has to hold more than one span. */
+static bool can_be_huge(const struct object *object, bool is_dirty)
+{
+    const struct window *window = object->window;
+    const struct vm *vm = object->vm;
+
+    if (!vm->has_huge_pages || span_pages(window) > min_u64(CLAIM_MOST, vm->frames.count / 24))
+        return false;
+    /* A store to a clean page in the moment before it is protected would be lost. */
+    return !window->is_registered || (vm->window_ops->adopt && (is_dirty || !window->writable_mappings));
+}
+
+uint64_t window_run(const struct object *object, uint64_t index)
+{
+    if (!object_in_window(object, index) || !can_be_huge(object, false))
+        return object->vm->limits.run;
+    return span_end(object->window, index, NO_PAGE) - index;
+}
+
+bool window_prepare_huge(struct object *object, uint64_t first, uint64_t count, bool is_dirty)
+{
+    const struct window *window = object->window;
+    uint64_t span = first >> window->span_shift;
+
+    if (first % span_pages(window) || count != span_pages(window) || first + count > window->pages ||
+        !can_be_huge(object, is_dirty))
+        return false;
+    return !index_marked(&object->vm->nodes, &window->spans, span, SPAN_IDLE) ||
+           renew(object, span, span + 1) == 0;
+}
+
 static void sweep(struct object *object)
 {
     const struct nodes *nodes = &object->vm->nodes;
@@ -243,12 +315,12 @@ static void sweep(struct object *object)
     const struct index *spans = &window->spans;
     uint64_t count = window->reserved / os_table_span();
 
-    for (uint64_t first = 0; (first = index_next(nodes, spans, first, count, MARK_LAUNDRY)) < count;) {
+    for (uint64_t first = 0; (first = index_next(nodes, spans, first, count, SPAN_IDLE)) < count;) {
         uint64_t end = first + 1;
         uint64_t used = index_next(nodes, spans, end, count, MARK_PRESENT);
 
         /* One move serves all the idle spans before the next one in use. */
-        while (used < count && index_marked(nodes, spans, used, MARK_LAUNDRY)) {
+        while (used < count && index_marked(nodes, spans, used, SPAN_IDLE)) {
             end = used + 1;
             used = index_next(nodes, spans, end, count, MARK_PRESENT);
         }

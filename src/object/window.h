@@ -3,6 +3,9 @@
  * for by a lent frame, and each of its page tables through the ledger.
  *
  * While a window is mapped, a resident page is write-protected unless it is dirty.
+ *
+ * A span is what one page table maps. One that is filled whole gets a huge page, which is ten times cheaper
+ * to allocate than small ones, and is split again before only part of it leaves.
  */
 #ifndef QUIRE_OBJECT_WINDOW_H
 #define QUIRE_OBJECT_WINDOW_H
@@ -16,10 +19,16 @@ struct window_ops {
     /* These two are given no more than one page table's span. */
     int (*protect)(struct window_ops *ops, void *address, size_t size, bool protect);
     int (*install)(struct window_ops *ops, void *address, const void *source, size_t size, bool writable);
+    /* The same, but it takes the source's pages, which can be stored to for a moment. NULL on old kernels. */
+    int (*adopt)(struct window_ops *ops, void *address, void *source, size_t size, bool writable);
 };
 
 /* Threads whose first touches of anonymous memory are followed at once. */
 #define ZERO_RUNS 4
+
+/* Marks in a window's index of spans. */
+#define SPAN_IDLE MARK_LAUNDRY /* its page table maps no page */
+#define SPAN_HUGE MARK_DIRTY   /* it may be one huge page */
 
 struct window {
     /* (C) */
@@ -31,11 +40,12 @@ struct window {
     unsigned span_shift; /* log2 of the pages that one page table maps */
 
     /* (L) */
-    struct index spans; /* for each page table, 1 + its pages; MARK_LAUNDRY if it has none */
+    struct index spans; /* for each page table, 1 + its pages; SPAN_IDLE or SPAN_HUGE */
     struct link idle_link;
     uint32_t idle_tables;
     uint32_t mappings, writable_mappings; /* change only under the barrier */
     bool was_writable;                    /* a store may have landed past the object's end */
+    atomic_bool had_huge;                 /* (R) */
     bool is_registered;                   /* its faults are reported */
 
     /* (L) The map layer's. */
@@ -78,6 +88,18 @@ void window_destroy(struct object *object);
 /* Accounts for a new page's page table. False if no frame is available for that. */
 bool window_add_page(struct object *object, uint64_t index);
 void window_remove_page(struct object *object, uint64_t index);
+
+/* The most pages that one read from `index` should bring in: the rest of a span, if that can be a huge page.
+ */
+uint64_t window_run(const struct object *object, uint64_t index);
+
+/* Whether absent pages are a whole span that can be a huge page. If so, it frees a page table that is in the
+ * way. */
+bool window_prepare_huge(struct object *object, uint64_t first, uint64_t count, bool is_dirty);
+void window_note_huge(struct object *object, uint64_t index);
+
+/* Whether pages are the start of a huge page, but not all of it. */
+bool window_splits_huge(const struct object *object, uint64_t first, uint64_t end);
 
 /* Frees the memory of pages that are no longer in the index, and whatever else is mapped in their place. */
 void window_clear(struct object *object, uint64_t first, uint64_t end);

@@ -26,6 +26,10 @@
 #define FEATURE_POISON (UINT64_C(1) << 14)
 #define IOCTL_POISON _IOWR(UFFDIO, 0x08, struct uffdio_zeropage)
 
+/* Linux 6.8; the request has the layout of UFFDIO_COPY's. */
+#define FEATURE_MOVE (UINT64_C(1) << 16)
+#define IOCTL_MOVE _IOWR(UFFDIO, 0x05, struct uffdio_copy)
+
 /* With remap events, a registered range stays registered when os_move_over() puts it in place. */
 #define FEATURES_NEEDED (UFFD_FEATURE_PAGEFAULT_FLAG_WP | UFFD_FEATURE_THREAD_ID | UFFD_FEATURE_EVENT_REMAP)
 
@@ -51,20 +55,20 @@ static int watch(int poller, int fd)
 
 int os_userfault_open(struct os_userfault *userfault)
 {
+    static const uint64_t newest_first[] = {FEATURE_MOVE | FEATURE_POISON, FEATURE_POISON, 0};
     int fd = os_fault(OS_USERFAULT);
-    int flags = 0;
 
     if (fd)
         return fd;
-    fd = open_with(flags, FEATURES_NEEDED | FEATURE_POISON);
-    if (fd == -EPERM) {
-        flags = UFFD_USER_MODE_ONLY;
-        fd = open_with(flags, FEATURES_NEEDED | FEATURE_POISON);
+    fd = -ENOTSUP;
+    for (size_t i = 0; i < COUNT_OF(newest_first) && fd == -ENOTSUP; i++) {
+        fd = open_with(0, FEATURES_NEEDED | newest_first[i]);
+        userfault->user_mode_only = fd == -EPERM;
+        if (userfault->user_mode_only)
+            fd = open_with(UFFD_USER_MODE_ONLY, FEATURES_NEEDED | newest_first[i]);
+        userfault->can_poison = (newest_first[i] & FEATURE_POISON) != 0;
+        userfault->can_move = (newest_first[i] & FEATURE_MOVE) != 0;
     }
-    userfault->user_mode_only = flags != 0;
-    userfault->can_poison = fd >= 0;
-    if (fd == -ENOTSUP)
-        fd = open_with(flags, FEATURES_NEEDED);
     if (fd < 0)
         return fd;
 
@@ -162,6 +166,16 @@ int os_userfault_copy(const struct os_userfault *userfault, void *address, const
             return -errno;
     }
     return 0;
+}
+
+size_t os_userfault_move(const struct os_userfault *userfault, void *address, void *source, size_t size)
+{
+    struct uffdio_copy request = {
+        .dst = (uintptr_t)address, .src = (uintptr_t)source, .len = size, .mode = UFFDIO_COPY_MODE_DONTWAKE};
+
+    if (ioctl(userfault->fd, IOCTL_MOVE, &request) == 0)
+        return size;
+    return request.copy > 0 ? (size_t)request.copy : 0;
 }
 
 static int fill(const struct os_userfault *userfault, unsigned long what, uint64_t mode, void *address,

@@ -12,7 +12,7 @@ struct os_userfault {
     int doorbell; /* an eventfd that wakes one waiter */
     int poller;
     bool user_mode_only; /* a system call that touches an absent page gets EFAULT */
-    bool can_poison;
+    bool can_poison, can_move;
 };
 
 struct os_page_fault {
@@ -39,6 +39,10 @@ size_t os_userfault_read(const struct os_userfault *userfault, struct os_page_fa
 /* Installs a copy of `source`, over whatever is there, and wakes the threads that wait for it. */
 int os_userfault_copy(const struct os_userfault *userfault, void *address, const void *source, size_t size,
                       bool writable);
+
+/* Moves the pages at `source` to where nothing is mapped, unprotected, and wakes nobody. Gives the bytes
+ * moved. */
+size_t os_userfault_move(const struct os_userfault *userfault, void *address, void *source, size_t size);
 
 /* Installs the kernel's zero page, unprotected, and wakes nobody. */
 int os_userfault_zero(const struct os_userfault *userfault, void *address, size_t size);
