@@ -14,7 +14,7 @@ set_target_properties(quire_cli PROPERTIES OUTPUT_NAME quire)
 target_include_directories(quire_cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(quire_cli PRIVATE quire_harness quire_static)
 
-foreach(part sim md stat bench/scan.c bench/md.c)
+foreach(part bench/scan.c)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part})
     string(MAKE_C_IDENTIFIER "HAVE_${part}" macro)
     string(TOUPPER ${macro} macro)

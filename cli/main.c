@@ -15,15 +15,9 @@ static const struct command {
 } commands[] = {
     {"bench", bench_main, "measure Quire beside the kernel on this machine"},
     {"doctor", doctor_main, "say what this machine allows, and how to fix what it refuses"},
-#ifdef HAVE_MD
     {"md", md_main, "serve a memory disk"},
-#endif
-#ifdef HAVE_SIM
     {"sim", sim_main, "replay a trace through the replacement policy"},
-#endif
-#ifdef HAVE_STAT
     {"stat", stat_main, "watch a running cache"},
-#endif
 };
 
 static void print_usage(FILE *out)

@@ -12,9 +12,7 @@ static const struct bench_experiment experiments[] = {
 #ifdef HAVE_BENCH_SCAN_C
     {"scan", bench_scan, "what scans and loops do to a working set", false},
 #endif
-#ifdef HAVE_BENCH_MD_C
     {"md", bench_md, "memory disks over NBD, beside nbdkit's own plugins", false},
-#endif
 };
 
 int bench_main(int argc, char **argv)

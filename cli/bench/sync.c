@@ -14,6 +14,9 @@
 #define OVERWRITE_RANGE (128 * MIB)
 #define STREAM_WRITE MIB
 
+/* Bytes that reach the device for each dirty one. */
+#define MOST_WRITTEN 1.05
+
 /* Nothing is written in the background, so that a timed sync does all the work. */
 #define NO_CLEANING "dirty_age=off,dirty_limit=90%"
 
@@ -118,7 +121,8 @@ static void report_written(struct bench *bench, const char *work, const char *co
 {
     char name[BENCH_MAX_WORK];
     name_row(bench, name, "%s: written / dirty, %s", work, contender);
-    bench_figure(bench, name, bench_median(bench, contender, METRIC_WRITTEN), "x", BENCH_AT_MOST, 1.05);
+    bench_figure(bench, name, bench_median(bench, contender, METRIC_WRITTEN), "x", BENCH_AT_MOST,
+                 MOST_WRITTEN);
 }
 
 /* With many pages dirty, most of a large folio is wanted anyway, and the speed targets do not apply. */
@@ -143,6 +147,10 @@ static void measure_scattered(struct bench *bench, struct files *files, uint64_t
     measure_sync(bench, &sync, files, files->size, blocks);
     report_written(bench, work, QUIRE);
     report_written(bench, work, MAPPED);
+    double kernel_least = bench_median(bench, PWRITE_SMALL, METRIC_WRITTEN);
+    if (kernel_least > MOST_WRITTEN)
+        bench_note(bench, "With %s, the file system's own blocks take pwrite to %.3f of the dirty bytes too.",
+                   work, kernel_least);
     if (targeted && bench_median(bench, MSYNC_LARGE, METRIC_WRITTEN) < 2)
         bench_note(bench,
                    "This kernel or file system made no large folios, so msync wrote no more than it had to.");
