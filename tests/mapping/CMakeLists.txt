@@ -1,0 +1,11 @@
+# The soak uses this too.
+add_library(test_touch STATIC touch.c)
+target_link_libraries(test_touch PUBLIC test_support)
+
+add_library(test_mapped STATIC mapped.c)
+target_link_libraries(test_mapped PUBLIC test_touch)
+
+quire_test(windows SOURCES windows.c LIBRARIES test_mapped LABELS threads)
+quire_test(mapping SOURCES coherence.c dirty.c faults.c LIBRARIES test_mapped LABELS threads)
+quire_test(mapping_memory SOURCES memory.c LIBRARIES test_mapped)
+quire_test(mapping_process SOURCES process.c LIBRARIES test_mapped)

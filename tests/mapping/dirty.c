@@ -1,0 +1,192 @@
+/* Write protection finds exactly the pages that were stored to, and loses no store. */
+#include "mapping/mapped.h"
+
+/* Syncs a range, and gives the bytes that reached the store. */
+static uint64_t sync_bytes(const struct mapped *mapped, uint64_t offset, uint64_t length)
+{
+    uint64_t before = mapped->store->tap[STORE_WRITE].bytes;
+
+    expect_ok(quire_sync(mapped->object, offset, length, QUIRE_SYNC_WRITTEN));
+    return mapped->store->tap[STORE_WRITE].bytes - before;
+}
+
+TEST(only_pages_that_were_stored_to_are_written)
+{
+    const uint64_t stride = 7 * PAGE;
+    struct mapped mapped = map_store(4 * LEAST_BUDGET, 16 * stride);
+
+    expect_mapped(mapped, 0, 16 * stride, OLD);
+    expect_equal(counter(mapped.cache, "dirty_pages"), 0);
+    for (uint64_t tag = NEW; tag <= NEWER; tag++) {
+        for (uint64_t i = 0; i < 16; i++)
+            fill_mapped(mapped, i * stride + 5, 9, tag);
+        expect_equal(counter(mapped.cache, "dirty_pages"), 16);
+        expect_equal(sync_bytes(&mapped, 0, QUIRE_TO_END), 16 * PAGE);
+        for (uint64_t i = 0; i < 16; i++)
+            expect_store(mapped.store, i * stride + 5, 9, tag);
+        expect_equal(sync_bytes(&mapped, 0, QUIRE_TO_END), 0);
+    }
+    end_mapped(&mapped);
+}
+
+TEST(sequential_stores_dirty_nothing_that_was_only_read_ahead)
+{
+    struct mapped mapped = map_store(4 * LEAST_BUDGET, LEAST_BUDGET);
+
+    fill_mapped(mapped, 0, 37 * PAGE, NEW);
+    expect_equal(sync_bytes(&mapped, 0, QUIRE_TO_END), 37 * PAGE);
+    end_mapped(&mapped);
+}
+
+TEST(a_sync_keeps_to_its_range_and_joins_neighbours)
+{
+    struct mapped mapped = map_store(4 * LEAST_BUDGET, 64 * PAGE);
+
+    for (uint64_t page = 8; page-- > 0;)
+        fill_mapped(mapped, page * PAGE, PAGE, NEW);
+    fill_mapped(mapped, 40 * PAGE, 1, NEW);
+    expect_equal(sync_bytes(&mapped, 0, 32 * PAGE), 8 * PAGE);
+    expect_equal(mapped.store->tap[STORE_WRITE].calls, 1);
+    expect_store(mapped.store, 0, 8 * PAGE, NEW);
+    expect_equal(counter(mapped.cache, "dirty_pages"), 1);
+    end_mapped(&mapped);
+}
+
+TEST(a_page_cleaned_after_a_write_or_a_pin_is_protected_again)
+{
+    struct mapped mapped = map_store(LEAST_BUDGET, 8 * PAGE);
+    struct quire_span span;
+
+    object_write(mapped.object, 0, PAGE + 1, NEW);
+    expect_ok(quire_pin(mapped.object, 4 * PAGE, PAGE, QUIRE_WRITE, &span));
+    quire_unpin(&span);
+    expect_equal(sync_bytes(&mapped, 0, QUIRE_TO_END), 3 * PAGE);
+    fill_mapped(mapped, 0, 8 * PAGE, NEWER);
+    expect_equal(sync_bytes(&mapped, 0, QUIRE_TO_END), 8 * PAGE);
+    expect_store(mapped.store, 0, 8 * PAGE, NEWER);
+    end_mapped(&mapped);
+}
+
+static int64_t store_newer(void *argument)
+{
+    const struct mapped *mapped = argument;
+
+    fill_mapped(*mapped, 0, PAGE, NEWER);
+    return 0;
+}
+
+TEST(a_store_during_the_pages_write_is_neither_lost_nor_part_of_it)
+{
+    struct mapped mapped = map_store(LEAST_BUDGET, 8 * PAGE);
+    struct call sync = {.object = mapped.object, .length = QUIRE_TO_END, .level = QUIRE_SYNC_WRITTEN};
+    struct task storer;
+
+    fill_mapped(mapped, 0, PAGE, NEW);
+    mapped.store->tap[STORE_WRITE].held = true;
+    task_start(&sync.task, call_sync, &sync);
+    await(mapped.store->tap[STORE_WRITE].waiting == 1);
+    task_start(&storer, store_newer, &mapped);
+    sleep_ms(50); /* the store may wait for the write, or go ahead */
+    mapped.store->tap[STORE_WRITE].held = false;
+    expect_ok(task_finish(&sync.task));
+    task_finish(&storer);
+    expect_store(mapped.store, 0, PAGE, NEW);
+    expect_equal(sync_bytes(&mapped, 0, QUIRE_TO_END), PAGE);
+    expect_store(mapped.store, 0, PAGE, NEWER);
+    end_mapped(&mapped);
+}
+
+TEST(a_failed_write_leaves_the_stores_dirty)
+{
+    struct mapped mapped = map_store(LEAST_BUDGET, 8 * PAGE);
+
+    fill_mapped(mapped, 0, 2 * PAGE, NEW);
+    mapped.store->tap[STORE_WRITE].error = EIO;
+    expect_equal(sync_all(mapped.object, QUIRE_SYNC_WRITTEN), -EIO);
+    fill_mapped(mapped, PAGE, PAGE, NEWER);
+    mapped.store->tap[STORE_WRITE].error = 0;
+    expect_ok(sync_all(mapped.object, QUIRE_SYNC_WRITTEN));
+    expect_store(mapped.store, 0, PAGE, NEW);
+    expect_store(mapped.store, PAGE, PAGE, NEWER);
+    end_mapped(&mapped);
+}
+
+enum { ADDERS = 4, ADDITIONS = 2500, HOT_PAGES = 4, BUDGETS = 6 };
+
+struct counting {
+    struct mapped mapped;
+    uint64_t pages;
+    _Atomic uint64_t *expected; /* by page */
+    atomic_uint streams;
+    atomic_bool finished;
+};
+
+static int64_t add(void *argument)
+{
+    struct counting *counting = argument;
+    struct rng rng = rng_start(counting->streams++);
+
+    for (int i = 0; i < ADDITIONS; i++) {
+        /* Long runs on a few pages keep stores in flight while those pages are cleaned and evicted. */
+        bool hot = rng_below(&rng, 2);
+        uint64_t page = rng_below(&rng, hot ? HOT_PAGES : counting->pages);
+        uint64_t times = hot ? 200 : 1;
+        _Atomic uint64_t *total = (void *)(counting->mapped.bytes + page * PAGE);
+
+        for (uint64_t each = 0; each < times; each++)
+            atomic_fetch_add_explicit(total, 1, memory_order_relaxed);
+        counting->expected[page] += times;
+    }
+    return 0;
+}
+
+static int64_t keep_syncing(void *argument)
+{
+    struct counting *counting = argument;
+
+    while (!counting->finished)
+        expect_ok(quire_sync(counting->mapped.object, 0, 64 * PAGE, QUIRE_SYNC_WRITTEN));
+    return 0;
+}
+
+static int64_t keep_evicting(void *argument)
+{
+    struct counting *counting = argument;
+
+    for (; !counting->finished; sleep_ms(1))
+        expect_ok(quire_advise(counting->mapped.object, 0, 64 * PAGE, QUIRE_DONTNEED));
+    return 0;
+}
+
+TEST(counters_add_up_while_others_sync_and_evict)
+{
+    struct counting counting = {.mapped = map_file(LEAST_BUDGET, 0, BUDGETS * LEAST_BUDGET),
+                                .pages = BUDGETS * LEAST_BUDGET / PAGE};
+    struct task adders[ADDERS];
+    struct task syncer;
+    struct task evictor;
+
+    counting.expected = test_alloc(counting.pages * sizeof *counting.expected);
+    expect_ok(quire_truncate(counting.mapped.object, BUDGETS * LEAST_BUDGET));
+    task_start(&syncer, keep_syncing, &counting);
+    task_start(&evictor, keep_evicting, &counting);
+    for (size_t i = 0; i < ADDERS; i++)
+        task_start(&adders[i], add, &counting);
+    for (size_t i = 0; i < ADDERS; i++)
+        task_finish(&adders[i]);
+    counting.finished = true;
+    task_finish(&syncer);
+    task_finish(&evictor);
+    expect_at_least(counter(counting.mapped.cache, "evictions"), 1);
+    end_mapped(&counting.mapped);
+
+    int fd = open(counting.mapped.path, O_RDONLY | O_CLOEXEC);
+    for (uint64_t page = 0; page < counting.pages; page++) {
+        uint64_t total;
+
+        expect_equal(pread(fd, &total, sizeof total, (off_t)(page * PAGE)), sizeof total);
+        expect_equal(total, counting.expected[page]);
+    }
+    close(fd);
+    free(counting.expected);
+}

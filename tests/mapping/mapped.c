@@ -1,0 +1,82 @@
+#include "mapping/mapped.h"
+
+static const char quiet_settings[] = "dirty_age=off";
+
+quire_object *open_anonymous_window(quire_cache *cache, uint64_t size)
+{
+    struct quire_object_options options = window_options(QUIRE_TO_END);
+    quire_object *object = NULL;
+
+    expect_ok(quire_open_anonymous(cache, size, &options, &object));
+    return object;
+}
+
+void require_mappings(void)
+{
+    quire_cache *cache = make_cache(LEAST_BUDGET, NULL);
+    quire_object *object = open_anonymous_window(cache, PAGE);
+    bool allowed = try_map(object, QUIRE_WRITE) != NULL;
+
+    if (allowed)
+        expect_ok(quire_unmap(object));
+    end_both(cache, object);
+    if (!allowed)
+        skip_because("%s", quire_last_error());
+    touch_catch_bus_errors();
+}
+
+static struct mapped begin(uint64_t budget)
+{
+    require_mappings();
+    return (struct mapped){.cache = make_cache(budget, quiet_settings)};
+}
+
+static struct mapped finish(struct mapped mapped)
+{
+    mapped.bytes = try_map(mapped.object, QUIRE_WRITE);
+    expect(mapped.bytes);
+    return mapped;
+}
+
+struct mapped map_file(uint64_t budget, uint64_t size, uint64_t map_size)
+{
+    struct mapped mapped = begin(budget);
+
+    mapped.path = scratch_file("mapped", size, OLD);
+    mapped.object = open_file(mapped.cache, mapped.path, O_RDWR, map_size);
+    return finish(mapped);
+}
+
+struct mapped map_store(uint64_t budget, uint64_t size)
+{
+    struct quire_object_options options = window_options(QUIRE_TO_END);
+    struct mapped mapped = begin(budget);
+
+    mapped.store = store_new(size, OLD);
+    mapped.object = store_open(mapped.store, mapped.cache, &options);
+    return finish(mapped);
+}
+
+struct mapped map_anonymous(uint64_t budget, uint64_t size)
+{
+    struct mapped mapped = begin(budget);
+
+    mapped.object = open_anonymous_window(mapped.cache, size);
+    return finish(mapped);
+}
+
+void end_mapped(struct mapped *mapped)
+{
+    check_cache(mapped->cache);
+    expect_ok(quire_unmap(mapped->object));
+    end_both(mapped->cache, mapped->object);
+    if (mapped->store)
+        store_free(mapped->store);
+}
+
+bool can_load(const void *address)
+{
+    char byte;
+
+    return touch_copy(&byte, address, 1);
+}

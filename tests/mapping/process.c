@@ -1,0 +1,161 @@
+/* Mappings in a process that forks, has no privileges, or may not use userfaultfd. */
+#include "mapping/mapped.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+static void expect_death_by(int number, void (*body)(void *argument), void *argument)
+{
+    int status = child_wait(child_start(body, argument));
+
+    expect(WIFSIGNALED(status));
+    expect_equal(WTERMSIG(status), number);
+}
+
+static void forbid_core_files(void)
+{
+    expect_ok(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}));
+}
+
+static void load_from_parents_mapping(void *argument)
+{
+    const struct mapped *mapped = argument;
+    void *address;
+
+    forbid_core_files();
+    expect_equal(quire_map(mapped->object, 0, &address), -ECHILD);
+    expect_equal(quire_unmap(mapped->object), -ECHILD);
+    can_load(mapped->bytes + 40 * PAGE);
+}
+
+static void use_a_mapping(void *unused)
+{
+    (void)unused;
+    struct mapped mapped = map_anonymous(LEAST_BUDGET, 2 * LEAST_BUDGET);
+
+    fill_mapped(mapped, 0, 2 * LEAST_BUDGET, NEWER);
+    expect_mapped(mapped, 0, 2 * LEAST_BUDGET, NEWER);
+    end_mapped(&mapped);
+}
+
+TEST(a_child_gets_no_wrong_bytes_and_the_parent_is_unaffected)
+{
+    struct mapped mapped = map_file(LEAST_BUDGET, 64 * PAGE, QUIRE_TO_END);
+
+    expect_mapped(mapped, 0, PAGE, OLD);
+    fill_mapped(mapped, 10 * PAGE, PAGE, NEW);
+    expect_death_by(SIGSEGV, load_from_parents_mapping, &mapped);
+    run_in_child(use_a_mapping, NULL);
+
+    expect_equal(counter(mapped.cache, "dirty_pages"), 1);
+    fill_mapped(mapped, 0, PAGE, NEW);
+    expect_mapped(mapped, 11 * PAGE, 53 * PAGE, OLD);
+    end_mapped(&mapped);
+    expect_file(mapped.path, 0, PAGE, NEW);
+    expect_file(mapped.path, 10 * PAGE, PAGE, NEW);
+}
+
+static void store_to_a_read_only_mapping(void *unused)
+{
+    (void)unused;
+    quire_cache *cache = make_cache(LEAST_BUDGET, NULL);
+    quire_object *object = open_file(cache, scratch_path("data"), O_RDWR, QUIRE_TO_END);
+    uint8_t *bytes = try_map(object, 0);
+
+    forbid_core_files();
+    object_write(object, PAGE, 10, NEW);
+    expect_pattern(bytes + PAGE, 10, PAGE, NEW);
+    expect_pattern(bytes, PAGE, 0, OLD);
+    touch_copy(bytes, "x", 1);
+}
+
+TEST(a_store_to_a_read_only_mapping_is_sigsegv)
+{
+    const char *path = scratch_file("data", 4 * PAGE, OLD);
+
+    require_mappings();
+    expect_death_by(SIGSEGV, store_to_a_read_only_mapping, NULL);
+    expect_file(path, 0, PAGE, OLD);
+}
+
+static void load_past_the_end(void *unused)
+{
+    (void)unused;
+    struct mapped mapped = map_file(LEAST_BUDGET, PAGE, 4 * PAGE);
+
+    forbid_core_files();
+    expect(signal(SIGBUS, SIG_DFL) != SIG_ERR);
+    can_load(mapped.bytes + 2 * PAGE);
+}
+
+TEST(sigbus_ends_a_process_that_has_no_handler)
+{
+    require_mappings();
+    expect_death_by(SIGBUS, load_past_the_end, NULL);
+}
+
+static void map_without_privileges(void *unused)
+{
+    const uint64_t size = 2 * LEAST_BUDGET;
+    struct quire_span span;
+    int ends[2];
+
+    drop_privileges();
+    use_a_mapping(unused);
+
+    /* The library's own I/O must not depend on faults in the kernel. */
+    struct mapped mapped = map_file(LEAST_BUDGET, size, QUIRE_TO_END);
+    expect_equal(quire_read(mapped.object, mapped.bytes + size / 2, size / 2, 0), size / 2);
+    expect_ok(sync_all(mapped.object, QUIRE_SYNC_DURABLE));
+    expect_pattern(mapped.bytes + size / 2, size / 2, 0, OLD);
+
+    /* A pin makes mapped memory fit for a system call, even if a sync cleans the page meanwhile. */
+    expect_ok(pipe(ends));
+    expect_ok(quire_pin(mapped.object, 0, 100, 0, &span));
+    expect_equal(write(ends[1], mapped.bytes, 100), 100);
+    quire_unpin(&span);
+    expect_ok(quire_pin(mapped.object, 3 * PAGE - 50, 100, QUIRE_WRITE, &span));
+    expect_ok(sync_all(mapped.object, QUIRE_SYNC_WRITTEN));
+    expect_equal(read(ends[0], span.data, 100), 100);
+    quire_unpin(&span);
+    expect_ok(sync_all(mapped.object, QUIRE_SYNC_WRITTEN));
+    expect_ok(quire_refresh(mapped.object, 0, QUIRE_TO_END));
+    expect_pattern(mapped.bytes + 3 * PAGE - 50, 100, 0, OLD);
+    end_mapped(&mapped);
+}
+
+TEST(an_unprivileged_user_can_map)
+{
+    run_in_child(map_without_privileges, NULL);
+}
+
+static void work_without_userfaultfd(void *unused)
+{
+    (void)unused;
+    drop_privileges(); /* as in a container, /dev/userfaultfd is out of reach too */
+    deny_system_call(SYS_userfaultfd, EPERM);
+
+    quire_cache *cache = make_cache(LEAST_BUDGET, NULL);
+    const char *path = scratch_file("data", 2 * LEAST_BUDGET, OLD);
+    quire_object *object = open_file(cache, path, O_RDWR, QUIRE_TO_END);
+    struct quire_span span;
+    void *address;
+
+    expect_error(quire_map(object, 0, &address), ENOTSUP, "userfaultfd");
+    expect_text(quire_last_error(), "seccomp");
+    for (uint64_t offset = 0; offset < 2 * LEAST_BUDGET; offset += MIB) {
+        expect_ok(quire_pin(object, offset, MIB, QUIRE_WRITE, &span));
+        expect_pattern(span.data, MIB, offset, OLD);
+        pattern_fill(span.data, MIB, offset, NEW);
+        quire_unpin(&span);
+    }
+    end_both(cache, object);
+    expect_file(path, 0, 2 * LEAST_BUDGET, NEW);
+}
+
+TEST(where_userfaultfd_is_denied_only_mapping_fails)
+{
+    run_in_child(work_without_userfaultfd, NULL);
+}

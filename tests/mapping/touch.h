@@ -1,0 +1,17 @@
+/* Loads and stores that survive SIGBUS. */
+#ifndef QUIRE_TEST_TOUCH_H
+#define QUIRE_TEST_TOUCH_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Installs the handler. cmocka removes it after each test. A SIGBUS outside touch_copy() stays fatal. */
+void touch_catch_bus_errors(void);
+
+/* Copies in ascending order, and gives false if that raised SIGBUS in this thread. */
+bool touch_copy(void *to, const void *from, size_t length);
+
+/* The si_addr of this thread's last SIGBUS. */
+const void *touch_failed_at(void);
+
+#endif

@@ -1,0 +1,43 @@
+/*
+ * The random-operation engine: threads work on files, anonymous memory and pagers in one small cache, and
+ * every result is compared with a plain copy. A seed fixes each thread's choices, but not their interleaving.
+ */
+#ifndef QUIRE_SOAK_SOAK_H
+#define QUIRE_SOAK_SOAK_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { SOAK_MAX_THREADS = 64, SOAK_PATIENCE = 120 };
+
+/* One round: one cache, from its creation to its end. */
+struct soak_plan {
+    uint64_t seed;
+    uint64_t budget; /* 0: the least */
+    size_t page_size;
+    const char *io;
+    const char *direct;
+    unsigned threads;
+    bool faults;           /* fail system calls, pagers and callbacks at random */
+    uint64_t steps;        /* of all threads together */
+    unsigned milliseconds; /* stop early after this long; 0: never */
+    unsigned patience;     /* the seconds after which one step is a hang */
+};
+
+struct soak_result {
+    uint64_t steps;
+    uint64_t bytes_compared;
+    uint64_t faults_injected;
+    uint64_t evictions;
+    uint64_t map_faults;
+    char refusal[512]; /* why the round could not start */
+};
+
+/*
+ * Runs a round. Returns false if this machine refuses the plan's `io` or `direct`. A wrong result or a hang
+ * is described on stderr and aborts the process, since the other threads cannot be unwound.
+ */
+bool soak_run(const struct soak_plan *plan, struct soak_result *result);
+
+#endif
