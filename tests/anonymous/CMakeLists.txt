@@ -1,0 +1,2 @@
+quire_test(swap SOURCES swap.c full.c LIBRARIES test_support LABELS threads)
+quire_test(zeros SOURCES zeros.c idle.c LIBRARIES test_support LABELS threads)
