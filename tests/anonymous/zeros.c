@@ -73,6 +73,26 @@ TEST(a_hole_in_a_file_takes_no_frame_and_no_read)
     end_both(cache, object);
 }
 
+/* What is known of one hole must not be lost in learning about the other. */
+TEST(a_range_may_have_its_ends_in_two_holes)
+{
+    const char *path = sparse_file(4 * MIB, 2 * MIB);
+    const uint64_t from = 2 * MIB - 8 * PAGE + 1;
+    quire_cache *cache = make_cache(LEAST_BUDGET, NULL);
+    quire_object *object = open_file(cache, path, O_RDWR, 0);
+    uint8_t *bytes = test_alloc(16 * PAGE);
+
+    expect_equal(quire_read(object, bytes, 16 * PAGE, from), 16 * PAGE);
+    expect_pattern(bytes, 8 * PAGE - 1, from, 0);
+    expect_pattern(bytes + 8 * PAGE - 1, PAGE, 2 * MIB, FIRST);
+    expect_pattern(bytes + 9 * PAGE - 1, 7 * PAGE + 1, 2 * MIB + PAGE, 0);
+    expect_ok(quire_discard(object, from, 16 * PAGE));
+    expect_object(object, 0, 4 * MIB, 0);
+    free(bytes);
+    end_both(cache, object);
+    expect_file(path, 0, 4 * MIB, 0);
+}
+
 TEST(a_hole_that_is_filled_is_a_hole_no_longer)
 {
     const char *path = sparse_file(64 * MIB, 32 * MIB);

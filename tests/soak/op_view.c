@@ -30,6 +30,10 @@ static void view_pin(struct step *step, unsigned flags, struct view *view)
     size_t expected =
         subject->window ? step->length : lesser(step->length, page_size - step->offset % page_size);
 
+    /* Past its window, an object's pages are in the pool, where one at a time may be pinned. */
+    if (!addressable(step) && step_inside(step) == step->length &&
+        step->offset % page_size + step->length <= page_size)
+        return;
     subject->pins_begun++;
     int result = quire_pin(step->handle, step_position(step), step->length, flags, &view->span);
     step->claim.outcome = result;
