@@ -19,7 +19,7 @@ uint32_t admit_room(struct object *object, uint64_t index)
     if (!object->is_anonymous)
         return throttle_is_due(object) ? 0 : throttle_room(object);
 
-    uint32_t room = reclaim_anonymous_room(object->vm);
+    uint32_t room = reclaim_anonymous_room(object->vm, object->vm->limits.run);
     return room ? room : admit_is_assured(object, index);
 }
 

@@ -157,7 +157,7 @@ void demand_start_rest(const struct demand *demand, uint64_t index)
 static int start_without_waiting(const struct demand *demand, uint64_t index)
 {
     struct object *object = demand->reader.object;
-    int error = prefetch_take_error(object, index);
+    int error = prefetch_take_error(object, index, demand->end);
 
     if (error)
         return error;

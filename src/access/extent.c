@@ -46,10 +46,12 @@ static int shrink(struct object *object, uint64_t size)
     if (error)
         return error;
     error = object->is_anonymous ? 0 : sync_resize(object, size);
-    pages_thaw(object, first, error ? NO_PAGE : gone);
-    if (error)
+    if (error) {
+        pages_thaw(object, first, NO_PAGE);
         return error;
-    object_set_size(object, size);
+    }
+    object_set_size(object, size); /* before the thaw, so that a pin of the last page sees it */
+    pages_thaw(object, first, gone);
     remove_frozen(object, gone, NO_PAGE);
     holes_forget(object);
     error = edge_zero(object, size, gone << frames->shift);
@@ -120,6 +122,7 @@ static int discard(struct object *object, uint64_t from, uint64_t to)
 
     if (error)
         return error;
+
     /* The edges come first: while the lock is dropped, a clean one may be evicted. */
     error = edge_zero(object, from, min_u64(to, first << shift));
     if (!error)

@@ -3,6 +3,7 @@
 #include "access/admit.h"
 #include "access/demand.h"
 #include "base/error.h"
+#include "object/swap_map.h"
 #include "reclaim/reclaim.h"
 
 #include <errno.h>
@@ -137,6 +138,17 @@ static int bring_in(struct pinning *pinning)
     struct object *object = pinning->handle->object;
     uint64_t index = pinning->next;
 
+    if (!object_marked(object, index, MARK_PRESENT) && !reclaim_spare(object->vm, 1) &&
+        pinned_pages(object->vm) > object->vm->limits.claim) {
+        if (object->is_anonymous && (pinning->flags & QUIRE_WRITE))
+            return swap_exhausted(object->vm);
+        return error_cause(-ENOBUFS,
+                           "the budget is full of pins and of anonymous memory that has no swap to go to");
+    }
+
+    /* A last page that is covered in part may have gained bytes since the pin began. */
+    if (pinning->byte_end < object_size(object))
+        pinning->covered.end = min_u64(pinning->covered.end, pinning->byte_end >> object->vm->frames.shift);
     if (index >= pinning->covered.first && index < pinning->covered.end && !object->has_barrier &&
         !object_marked(object, index, MARK_PRESENT))
         return fill_blank(pinning);
@@ -185,7 +197,7 @@ static int await_writable(const struct pinning *pinning)
             unstable = id;
         new_dirty += !page_is_dirty(vm, id) && !(object->is_anonymous && admit_is_assured(object, index));
     }
-    bool has_room = !new_dirty || (object->is_anonymous ? reclaim_anonymous_room(vm) >= new_dirty
+    bool has_room = !new_dirty || (object->is_anonymous ? reclaim_anonymous_room(vm, new_dirty) >= new_dirty
                                                         : admit_room(object, pinning->first) != 0);
     if (has_room && unstable == NO_FRAME && !object->has_barrier)
         return 1;

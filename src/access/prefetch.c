@@ -98,10 +98,14 @@ void prefetch_all(struct object *object, uint64_t first, uint64_t end, unsigned 
     }
 }
 
-int prefetch_take_error(struct object *object, uint64_t index)
+int prefetch_take_error(struct object *object, uint64_t index, uint64_t end)
 {
-    if (index < object->failed_prefetch.first || index >= object->failed_prefetch.end)
+    struct range failed = object->failed_prefetch;
+
+    if (failed.end <= index || failed.first >= end)
         return 0;
     object->failed_prefetch = (struct range){0, 0};
-    return object->prefetch_error;
+    bool is_own = failed.first >= index && failed.end <= end;
+    bool stands = object_next_without(object, failed.first, failed.end, MARK_PRESENT) < failed.end;
+    return is_own && stands ? object->prefetch_error : 0;
 }

@@ -10,7 +10,7 @@ uint64_t prefetch_start(struct object *object, uint64_t first, uint64_t end, uns
 /* The same, and what cannot start now follows as those reads end. */
 void prefetch_all(struct object *object, uint64_t first, uint64_t end, unsigned hints);
 
-/* The error of a prefetch of this page that failed, once. */
-int prefetch_take_error(struct object *object, uint64_t index);
+/* The error of a failed prefetch that lay wholly among these pages, once. */
+int prefetch_take_error(struct object *object, uint64_t index, uint64_t end);
 
 #endif

@@ -6,6 +6,9 @@
 /* Pages that are checked, copied and checked again together. */
 #define RUN_PAGES 16
 
+/* Copies that writers may spoil before the reader shuts them out. */
+#define SETBACKS_MOST 3
+
 #define BOUNCE_SIZE 4096
 
 struct run {
@@ -163,6 +166,26 @@ size_t read_cached(const quire_object *handle, uint32_t lane, char *buffer, size
     return done;
 }
 
+/* For a reader that writers keep overtaking: copies from one page under that page's lock, if it gets it. */
+static size_t read_locked(const struct object *object, uint32_t id, char *buffer, size_t length,
+                          uint64_t offset)
+{
+    const struct frames *frames = &object->vm->frames;
+    struct page *page = &frames->pages[id];
+    uint64_t index = offset >> frames->shift;
+    uint64_t state = load_acquire(&page->state);
+
+    if (!page_is(page, object, index) || !page_try_lock(page, state))
+        return 0;
+    uint64_t end =
+        max_u64(min_u64(min_u64(offset + length, (index + 1) << frames->shift), object_size(object)), offset);
+    racy_begin(); /* with stores through pins and mappings */
+    memmove(buffer, page_data(object, index, id) + offset % frames->page_size, end - offset);
+    racy_end();
+    atomic_fetch_and_explicit(&page->state, ~STATE_LOCKED, memory_order_release);
+    return end - offset;
+}
+
 ssize_t read_range(const quire_object *handle, char *buffer, size_t length, uint64_t offset, uint64_t served,
                    bool no_wait)
 {
@@ -175,17 +198,24 @@ ssize_t read_range(const quire_object *handle, char *buffer, size_t length, uint
     uint32_t lane = os_lane();
     size_t done = 0;
 
-    for (;;) {
-        size_t part = read_cached(handle, lane, buffer ? buffer + done : NULL, length - done, offset + done,
-                                  demand.served);
+    for (unsigned setbacks = 0;; setbacks++) {
+        uint32_t id = object_frame(&vm->frames, object, (offset + done) >> vm->frames.shift);
+        size_t part = 0;
+
+        if (setbacks >= SETBACKS_MOST && id != NO_FRAME && buffer && !may_fault(buffer, length))
+            part = read_locked(object, id, buffer + done, length - done, offset + done);
+        if (!part)
+            part = read_cached(handle, lane, buffer ? buffer + done : NULL, length - done, offset + done,
+                               demand.served);
 
         done += part;
+        setbacks = part ? 0 : setbacks;
         if (done == length || (part && (offset + done) % vm->frames.page_size) ||
             offset + done >= object_size(object))
             return (ssize_t)done;
 
         uint64_t index = (offset + done) >> vm->frames.shift;
-        uint32_t id = object_frame(&vm->frames, object, index);
+        id = object_frame(&vm->frames, object, index);
         if (id != NO_FRAME)
             page_await_writer(page_of(vm, id));
         vm_lock(vm);

@@ -76,7 +76,8 @@ static void attach_handle(quire_object *handle, struct holder *holder, int acces
     if (column < PIN_COLUMNS)
         vm->pin_columns_taken |= UINT64_C(1) << column;
     holder->handles++;
-    holder->object.is_closing = false;
+    holder->object.is_closing = false; /* a close that is waiting is no longer the last */
+    vm_announce(vm);
     cache_of(vm)->handles++;
 }
 
@@ -150,7 +151,7 @@ int holder_add_handle(struct holder *holder, int access_mode, quire_object **out
 /* Waits for the library's own threads to leave an object. Drops the lock. */
 static void await_quiet(struct object *object)
 {
-    while (object->busy || object->users || object->writes.is_cleaning)
+    while (object->is_closing && (object->busy || object->users || object->writes.is_cleaning))
         vm_wait(object->vm, NEVER);
 }
 
@@ -193,12 +194,16 @@ static bool try_detach(struct holder *holder, bool writes_out, bool *was_last)
         object->is_closing = true;
         await_quiet(object);
     }
-    vm_unlock(&cache->vm);
-    pthread_mutex_lock(&cache->open_lock);
-    vm_lock(&cache->vm);
+    if (pthread_mutex_trylock(&cache->open_lock) != 0) {
+        /* Its holder may be waiting for frames that only this object's cleaner can free. */
+        object->is_closing = false;
+        vm_unlock(&cache->vm);
+        pthread_mutex_lock(&cache->open_lock);
+        vm_lock(&cache->vm);
+    }
     *was_last = holder->handles == 1;
-    bool may_go = !*was_last || (object->is_closing && !object->busy && !object->users &&
-                                 !object->writes.is_cleaning && !(writes_out && has_unwritten(object)));
+    bool may_go = !*was_last || (!object->busy && !object->users && !object->writes.is_cleaning &&
+                                 !(writes_out && has_unwritten(object)));
 
     object->is_closing = may_go && *was_last;
     if (may_go && --holder->handles == 0 && holder->kind == HOLDER_FILE)

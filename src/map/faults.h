@@ -7,13 +7,15 @@
 
 #define FAULT_THREADS_MOST 40
 #define FAULT_QUEUE 256
+#define FAULT_SUSPECTS 64
 
 struct faults {
     struct window_ops ops;
     struct vm *vm;
     struct os_userfault userfault;
     void (*serve)(struct faults *faults, const struct os_page_fault *fault);
-    struct link windows; /* (L) the mapped ones */
+    struct link windows;                           /* (L) the mapped ones */
+    struct os_page_fault suspects[FAULT_SUSPECTS]; /* (L) bad accesses that were seen once */
     atomic_bool has_spinner;
 
     pthread_mutex_t lock; /* guards the rest */

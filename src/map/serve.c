@@ -7,7 +7,6 @@
 #include "os/memory.h"
 #include "reclaim/reclaim.h"
 
-#include <errno.h>
 #include <signal.h>
 
 /* Long enough for a woken thread to meet the poison. One that is slower faults again, and is poisoned again.
@@ -15,7 +14,7 @@
 #define POISON_TIME MILLISECOND
 
 /* What a step gives, besides an error. */
-enum { LOOK_AGAIN, SERVED, SERVED_AND_WOKEN };
+enum { LOOK_AGAIN, SERVED, SERVED_AND_WOKEN, FORBIDDEN, PAST_END };
 
 struct serving {
     struct faults *faults;
@@ -198,9 +197,9 @@ static int serve_step(struct serving *serving)
     if (!object->window->is_registered)
         return SERVED;
     if (serving->fault->write && !object->window->writable_mappings)
-        return -EACCES;
+        return FORBIDDEN;
     if (serving->index >= min_u64(object_pages(object), object->window->pages))
-        return -ERANGE;
+        return PAST_END;
     uint32_t id = object_frame(&object->vm->frames, object, serving->index);
     return id == NO_FRAME ? serve_absent(serving) : serve_resident(serving, id);
 }
@@ -230,6 +229,19 @@ static bool poison(const struct serving *serving)
     return error == 0;
 }
 
+/*
+ * A report can be stale: its thread may have been woken by another's fault, and have gone on to unmap or
+ * truncate. So an access that seems wrong is first only woken, and gets its signal if it comes again.
+ */
+static bool is_confirmed(struct faults *faults, const struct os_page_fault *fault)
+{
+    struct os_page_fault *suspect = &faults->suspects[(uint32_t)fault->thread % FAULT_SUSPECTS];
+    bool is_repeat = suspect->thread == fault->thread && suspect->address == fault->address;
+
+    *suspect = is_repeat ? (struct os_page_fault){0} : *fault;
+    return is_repeat;
+}
+
 void serve_fault(struct faults *faults, const struct os_page_fault *fault)
 {
     struct vm *vm = faults->vm;
@@ -247,9 +259,11 @@ void serve_fault(struct faults *faults, const struct os_page_fault *fault)
         do
             step = serve_step(&serving);
         while (step == LOOK_AGAIN);
-        if (step < 0 && fault->write && !window->writable_mappings)
+        if (step >= FORBIDDEN && !is_confirmed(faults, fault))
+            step = SERVED;
+        if (step == FORBIDDEN)
             signal_number = SIGSEGV;
-        else if (step < 0 && !poison(&serving))
+        else if ((step < 0 || step == PAST_END) && !poison(&serving))
             signal_number = SIGBUS;
         serving.object->users--;
         vm_announce(vm);

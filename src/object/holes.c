@@ -116,8 +116,7 @@ void holes_note_written(struct object *object, uint64_t first, uint64_t end)
 
 void holes_forget(struct object *object)
 {
-    if (object->is_anonymous)
-        return;
-    set_hole(object, 0, 0);
+    /* The new version also keeps holes_peek() from missing a truncation that growth has since undone. */
+    set_hole(object, 0, object->is_anonymous ? NO_PAGE : 0);
     object->known_data = (struct ranges){0};
 }

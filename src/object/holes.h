@@ -28,6 +28,7 @@ static ALWAYS_INLINE size_t holes_peek(const struct frames *frames, const struct
                                        uint64_t offset, size_t length)
 {
     uint32_t version = load_acquire(&object->index.version);
+    uint64_t size = object_size(object);
     uint64_t index = offset >> frames->shift;
     uint64_t stop = min_u64(((offset + length - 1) >> frames->shift) + 1, load_relaxed(&object->hole_end));
     uint64_t run = 0;
@@ -37,8 +38,9 @@ static ALWAYS_INLINE size_t holes_peek(const struct frames *frames, const struct
     while (index < stop && index_peek_run(frames, &object->index, index, &run) == SLOT_EMPTY)
         index += min_u64(run, stop - index);
 
-    /* The size is read last, since a truncation lowers it before it removes pages. */
-    uint64_t end = min_u64(min_u64(index << frames->shift, offset + length), object_size(object));
+    /* Both sizes count: a write raises it after it adds pages, and a truncation lowers it before they go. */
+    size = min_u64(size, object_size(object));
+    uint64_t end = min_u64(min_u64(index << frames->shift, offset + length), size);
     fence(memory_order_acquire);
     return end > offset && load_relaxed(&object->index.version) == (version & ~1U) ? end - offset : 0;
 }

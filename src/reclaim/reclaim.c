@@ -219,11 +219,25 @@ void *reclaim_allocate(struct vm *vm, size_t size, int *error)
     return memory;
 }
 
-static uint32_t anonymous_room(const struct vm *vm)
+uint32_t reclaim_spare(struct vm *vm, uint32_t wanted)
+{
+    uint64_t needed = (uint64_t)vm->limits.floor + wanted;
+    uint64_t movable = 0;
+
+    if (!vm->dirty_anonymous || swap_room(vm))
+        return wanted;
+    do
+        movable = (uint64_t)frames_free(&vm->frames) + vm->cleaned.count + vm->laundry + vm->prefetching;
+    while (movable < needed && sort_victim(vm) != NO_FRAME);
+    return (uint32_t)(clamp_u64(movable, vm->limits.floor, needed) - vm->limits.floor);
+}
+
+static uint32_t anonymous_room(struct vm *vm, uint32_t wanted)
 {
     uint32_t capacity = vm_capacity(vm);
 
-    return capacity > vm->dirty_anonymous ? capacity - vm->dirty_anonymous : 0;
+    return reclaim_spare(
+        vm, (uint32_t)min_u64(capacity > vm->dirty_anonymous ? capacity - vm->dirty_anonymous : 0, wanted));
 }
 
 /* Dirty anonymous pages reach their bound while frames are still free, so they need a push of their own. */
@@ -237,9 +251,9 @@ static void launder_anonymous(struct vm *vm, uint32_t wanted)
         wake_cleaners(vm);
 }
 
-uint32_t reclaim_anonymous_room(struct vm *vm)
+uint32_t reclaim_anonymous_room(struct vm *vm, uint32_t wanted)
 {
-    uint32_t room = anonymous_room(vm);
+    uint32_t room = anonymous_room(vm, swap_room(vm) ? UINT32_MAX : wanted);
 
     if (room + vm->laundry_anonymous < vm->limits.laundry * 3 / 4 && swap_room(vm))
         launder_anonymous(vm, vm->limits.laundry - room);
@@ -250,7 +264,7 @@ int reclaim_wait_anonymous(struct vm *vm, uint32_t pages)
 {
     uint64_t ticket = vm->ticket;
 
-    while (anonymous_room(vm) < pages) {
+    while (anonymous_room(vm, pages) < pages) {
         if (windows_sweep(vm))
             continue;
         if (!swap_room(vm) && !vm->swap.held)

@@ -26,10 +26,16 @@ int reclaim_for_bookkeeping(struct vm *vm, uint64_t bytes);
 void *reclaim_allocate(struct vm *vm, size_t size, int *error);
 
 /*
+ * How many of `wanted` more frames may be tied down. Pins and anonymous pages each have their bound, but once
+ * swap is full they must leave the floor together, and only sorting the victims tells how far they overlap.
+ */
+uint32_t reclaim_spare(struct vm *vm, uint32_t wanted);
+
+/*
  * How many more anonymous pages may be made dirty now. They always leave the floor, so that what is in swap
  * can still be read when nothing more can be written there.
  */
-uint32_t reclaim_anonymous_room(struct vm *vm);
+uint32_t reclaim_anonymous_room(struct vm *vm, uint32_t wanted);
 
 /* Waits until that is at least `pages`. Drops the lock. */
 int reclaim_wait_anonymous(struct vm *vm, uint32_t pages);

@@ -53,7 +53,8 @@ static uint32_t take_staging(struct object *object, bool needed)
     struct frames *frames = &object->vm->frames;
     bool allowed = frames_available(frames) > object->vm->limits.claim ||
                    (needed && object->writes.staging + 1 < frames_free(frames));
-    uint32_t id = allowed || (needed && !object->vm->writing) ? frame_take(frames) : NO_FRAME;
+    bool is_only_copy = needed && !object->vm->writing && !object->writes.staging;
+    uint32_t id = allowed || is_only_copy ? frame_take(frames) : NO_FRAME;
 
     object->writes.staging += id != NO_FRAME;
     return id;

@@ -61,6 +61,7 @@ static void attempt(struct object *object)
     }
     if (writes->error)
         writes->failed_ticket = ticket;
+    vm_announce(object->vm);
 }
 
 static bool clean_wanted(struct object *object)
@@ -101,7 +102,9 @@ static void run_cleaner(struct task *task)
     while (has_work(object) && clean_some(object))
         continue;
     object->writes.is_cleaning = false;
-    vm_announce(vm);
+    /* Waking those who wait for this object's pages would only make them start the cleaner again. */
+    if (object->is_closing)
+        vm_announce(vm);
     vm_unlock(vm);
 }
 
