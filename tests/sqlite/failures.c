@@ -28,13 +28,9 @@ static void fail_a_commit(enum os_call call, int error, const char *synchronous,
 {
     const char *path = make_database("a.db", "DELETE", ROWS);
     sqlite3 *db = open_with(path, synchronous);
-    sqlite3 *second = sql_open(path, ON_QUIRE);
 
-    /* The second connection learns that there is no journal, and must unlearn it. */
-    sql_run(db, "BEGIN;" CHANGE);
-    add_rows(db, ROWS);
-    sql_run(db, "ROLLBACK");
-    expect_equal(changed_rows(second), 0);
+    /* Here the VFS learns that there is no journal. It must unlearn that, to find the one left below. */
+    expect_equal(changed_rows(db), 0);
     sql_run(db, "BEGIN;" CHANGE);
     add_rows(db, ROWS);
     fault_inject(call, error, 0, FAULT_FOREVER);
@@ -43,11 +39,10 @@ static void fail_a_commit(enum os_call call, int error, const char *synchronous,
     fault_clear();
 
     if (call != OS_FLUSH) { /* after which only a new open makes anything durable again */
-        expect_equal(changed_rows(second), 0);
-        expect_intact(second);
+        expect_equal(changed_rows(db), 0);
+        expect_intact(db);
         add_rows(db, 1);
     }
-    sql_close(second);
     sql_close(db);
     db = sql_open(path, ON_QUIRE);
     expect_equal(changed_rows(db), 0);

@@ -33,7 +33,7 @@ static sqlite3 *connect(const char *path, const char *query)
 
     expect_ok(sqlite3_create_function(db, "noise", 2, SQLITE_UTF8, NULL, noise, NULL, NULL));
     /* A small cache of its own makes SQLite spill pages in the middle of transactions. */
-    sql_run(db, "PRAGMA synchronous=OFF; PRAGMA cache_size=30");
+    sql_run(db, "PRAGMA synchronous=OFF; PRAGMA cache_size=30; PRAGMA wal_autocheckpoint=50");
     return db;
 }
 
