@@ -44,7 +44,6 @@ static void remove_directory(void)
 
 static _Noreturn void run_janitor(const int ends[2])
 {
-    (void)setsid();
     (void)close(ends[1]);
     char byte;
     while (read(ends[0], &byte, 1) < 0 && errno == EINTR)
@@ -89,6 +88,8 @@ void scratch_create(const char *parent)
         remove_directory();
         bench_fail("fork: %s", strerror(error));
     }
+    /* Out of reach of a SIGKILL to this group. Done here, since the janitor may not have run yet. */
+    (void)setpgid(janitor, janitor);
     (void)pthread_sigmask(SIG_SETMASK, &before, NULL);
     (void)close(ends[0]);
     janitor_pipe = ends[1];
