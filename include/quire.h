@@ -107,7 +107,8 @@ QUIRE_API ssize_t quire_report(quire_cache *cache, enum quire_format format, cha
  * Callbacks may block, and run concurrently on any thread. They may not use this cache (-EDEADLK) or its
  * mappings, nor wait for something that is held across a Quire call: keep a log in a plain file or in
  * another cache. They return 0 or a negative errno. `length` is short for the object's last page.
- * Anonymous memory has no backing store of its own, and never calls them.
+ * A change of size does not pass that page through before_write, so with checksums keep the size a
+ * whole number of pages. Anonymous memory has no backing store of its own, and never calls them.
  */
 struct quire_object_options {
     size_t struct_size; /* sizeof this struct, so that it can grow */

@@ -140,7 +140,7 @@ static int await_resident(const struct demand *demand, uint32_t id)
     if (demand->no_wait)
         return not_yet();
     if (info_of(vm, id)->flags & PAGE_FILLING)
-        vm_wait_page(vm, id);
+        prefetch_await(vm, id);
     else
         object_await_barrier(object);
     return 0;

@@ -53,7 +53,7 @@ static int shrink(struct object *object, uint64_t size)
     object_set_size(object, size); /* before the thaw, so that a pin of the last page sees it */
     pages_thaw(object, first, gone);
     remove_frozen(object, gone, NO_PAGE);
-    holes_forget(object);
+    holes_forget(object, true);
     error = edge_zero(object, size, gone << frames->shift);
     swap_release(object, gone, NO_PAGE, true);
     return error;
@@ -107,7 +107,7 @@ static int zero_store(struct object *object, uint64_t first, uint64_t end)
     vm_lock(vm);
     object->writes.changes++;
     vm->counters[COUNTER(io_errors)] += error != 0;
-    holes_forget(object);
+    holes_forget(object, false);
     return error;
 }
 
@@ -205,8 +205,7 @@ static int refresh(struct object *object, uint64_t first, uint64_t end, uint64_t
         pages_thaw(object, first, end);
         return error;
     }
-    holes_forget(object);
-    object->was_probed = false;
+    holes_forget(object, true);
     object->store_size = stored;
     object->writes.changes++;
     object_set_size(object, min_u64(size, object_size(object)));

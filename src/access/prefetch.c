@@ -2,7 +2,7 @@
 
 #include "access/fill.h"
 #include "object/holes.h"
-#include "object/window.h"
+#include "object/resident.h"
 #include "reclaim/reclaim.h"
 
 struct prefetch {
@@ -96,6 +96,34 @@ void prefetch_all(struct object *object, uint64_t first, uint64_t end, unsigned 
         ranges_add(&object->to_prefetch, (struct range){first, end});
         object->prefetch_hints = (uint8_t)hints;
     }
+}
+
+struct wanted_page {
+    const struct object *object;
+    uint64_t index;
+};
+
+static bool reads_page(const struct task *task, const void *key)
+{
+    const struct fill *fill = &container_of(task, struct prefetch, task)->fill;
+    const struct wanted_page *page = key;
+
+    return fill->object == page->object && page->index - fill->first < fill->count;
+}
+
+void prefetch_await(struct vm *vm, uint32_t id)
+{
+    struct wanted_page page = {info_of(vm, id)->object, page_index(vm, id)};
+    struct task *task =
+        page.object->prefetching ? workers_take_over(&vm->io.workers, reads_page, &page) : NULL;
+
+    if (!task) {
+        vm_wait_page(vm, id);
+        return;
+    }
+    vm_unlock(vm);
+    run_prefetch(task);
+    vm_lock(vm);
 }
 
 int prefetch_take_error(struct object *object, uint64_t index, uint64_t end)

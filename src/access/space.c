@@ -1,6 +1,7 @@
 #include "access/space.h"
 
 #include "base/error.h"
+#include "object/resident.h"
 #include "object/swap_map.h"
 #include "reclaim/reclaim.h"
 
@@ -37,8 +38,13 @@ static int reserve_some(struct object *object, uint64_t *next, uint64_t end)
                            "the map of that much swap does not fit in the budget; give the cache more");
     if (!reclaim_is_enough(vm))
         return reclaim_wait(vm, vm->limits.claim, object);
-    while (stop < min_u64(end, first + RESERVE_STEP) && swap_hold(object, stop))
-        index_mark(&vm->nodes, &object->index, stop++, MARK_RESERVED);
+    for (; stop < min_u64(end, first + RESERVE_STEP) && swap_hold(object, stop); stop++) {
+        uint32_t id = object_frame(&vm->frames, object, stop);
+
+        index_mark(&vm->nodes, &object->index, stop, MARK_RESERVED);
+        if (id != NO_FRAME && info_of(vm, id)->place == PLACE_STUCK)
+            page_set_place(vm, id, PLACE_QUEUED);
+    }
     if (stop == first)
         return swap_room(vm) ? -ENOMEM : -ENOSPC;
 
@@ -92,6 +98,7 @@ int space_allocate(struct object *object, uint64_t from, uint64_t to)
     vm_unlock(vm);
     int error = pager->ops->allocate(pager, from, round_up(to, vm->frames.page_size) - from);
     vm_lock(vm);
+    object->writes.changes++;
     return error;
 }
 

@@ -49,7 +49,9 @@ static ssize_t write_resident(struct writing *writing, uint64_t index, uint32_t 
     size_t length = part_in_page(writing);
     bool was_dirty = page_is_dirty(vm, id);
 
-    if (info_of(vm, id)->flags & (PAGE_FILLING | PAGE_STABLE)) {
+    if (info_of(vm, id)->flags & PAGE_FILLING)
+        return unlocked(vm, demand_page(&writing->demand, index));
+    if (info_of(vm, id)->flags & PAGE_STABLE) {
         vm_wait_page(vm, id);
         return unlocked(vm, 0);
     }

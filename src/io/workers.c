@@ -43,10 +43,13 @@ static struct task *first_runnable(struct workers *workers, enum task_kind kind)
 {
     if (workers->busy >= busy_limit[kind])
         return NULL;
+
+    /* A store may hold no more threads than it leaves, so several that hang still leave some for the rest. */
+    uint64_t share = min_u64(WORKERS_PER_GROUP, busy_limit[kind] - workers->busy);
     list_each (link, &workers->queues[kind]) {
         struct task *task = container_of(link, struct task, link);
 
-        if (kind == TASK_CLEAN || task->group->running < WORKERS_PER_GROUP)
+        if (kind == TASK_CLEAN || task->group->running < share)
             return task;
     }
     return NULL;
@@ -144,6 +147,24 @@ void workers_submit(struct workers *workers, struct task *task, enum task_kind k
         call_thread(workers, task->group);
     }
     pthread_mutex_unlock(&workers->lock);
+}
+
+struct task *workers_take_over(struct workers *workers,
+                               bool (*is_wanted)(const struct task *task, const void *key), const void *key)
+{
+    struct task *found = NULL;
+
+    pthread_mutex_lock(&workers->lock);
+    for (struct link *link = workers->queues[TASK_READ].next; !found && link != &workers->queues[TASK_READ];
+         link = link->next)
+        if (is_wanted(container_of(link, struct task, link), key))
+            found = container_of(link, struct task, link);
+    if (found) {
+        dequeue(workers, found);
+        pthread_cond_broadcast(&workers->finished);
+    }
+    pthread_mutex_unlock(&workers->lock);
+    return found;
 }
 
 void workers_withdraw(struct workers *workers, struct task *task)

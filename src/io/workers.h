@@ -44,6 +44,11 @@ void workers_stop(struct workers *workers);
 /* Queues a task. Unless it is a TASK_HELP, it may free or queue itself while it runs. */
 void workers_submit(struct workers *workers, struct task *task, enum task_kind kind);
 
+/* Takes a TASK_READ that `is_wanted` accepts out of the queue, for the caller to run; NULL if there is none.
+ */
+struct task *workers_take_over(struct workers *workers,
+                               bool (*is_wanted)(const struct task *task, const void *key), const void *key);
+
 /* Withdraws a TASK_HELP, and waits for the threads that had joined in. */
 void workers_withdraw(struct workers *workers, struct task *task);
 

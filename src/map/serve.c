@@ -204,6 +204,12 @@ static int serve_step(struct serving *serving)
     return id == NO_FRAME ? serve_absent(serving) : serve_resident(serving, id);
 }
 
+/* Whether only a store has failed, so that poison would hit other threads' harmless loads. */
+static bool is_readable(const struct serving *serving, int step)
+{
+    return step < 0 && serving->fault->write && serving->object->is_anonymous;
+}
+
 /* A true fault, where the kernel can raise one. False if a signal has to be sent instead. */
 static bool poison(const struct serving *serving)
 {
@@ -263,7 +269,7 @@ void serve_fault(struct faults *faults, const struct os_page_fault *fault)
             step = SERVED;
         if (step == FORBIDDEN)
             signal_number = SIGSEGV;
-        else if ((step < 0 || step == PAST_END) && !poison(&serving))
+        else if ((step < 0 || step == PAST_END) && (is_readable(&serving, step) || !poison(&serving)))
             signal_number = SIGBUS;
         serving.object->users--;
         vm_announce(vm);

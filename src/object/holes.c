@@ -114,9 +114,11 @@ void holes_note_written(struct object *object, uint64_t first, uint64_t end)
         ranges_add(&object->known_data, (struct range){first, end});
 }
 
-void holes_forget(struct object *object)
+void holes_forget(struct object *object, bool is_resized)
 {
     /* The new version also keeps holes_peek() from missing a truncation that growth has since undone. */
     set_hole(object, 0, object->is_anonymous ? NO_PAGE : 0);
     object->known_data = (struct ranges){0};
+    /* Looking again for the first hole may walk every extent, which only a change of size is worth. */
+    object->was_probed = object->was_probed && !is_resized;
 }

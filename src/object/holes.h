@@ -21,7 +21,7 @@ void holes_probe(struct object *object, uint64_t index, uint64_t end);
 void holes_note_written(struct object *object, uint64_t first, uint64_t end);
 
 /* The store has changed in ways that what is known of it does not reflect. */
-void holes_forget(struct object *object);
+void holes_forget(struct object *object, bool is_resized);
 
 /* How many of `length` bytes at `offset` are certainly zeros in absent pages. No lock is needed. */
 static ALWAYS_INLINE size_t holes_peek(const struct frames *frames, const struct object *object,

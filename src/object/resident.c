@@ -229,11 +229,12 @@ static void remove_from_window(struct object *object, uint64_t index, struct rem
     object->vm->counters[COUNTER(window_pages)]--;
     if (!removal)
         return;
-    if (removal->object != object || removal->end != index) {
+    if (removal->object != object || (removal->end != index && removal->first != index + 1)) {
         removal_end(removal);
         *removal = (struct removal){object, index, index};
     }
-    removal->end++;
+    removal->first = min_u64(removal->first, index);
+    removal->end = max_u64(removal->end, index + 1);
 }
 
 void page_remove(struct vm *vm, uint32_t id, bool remember, struct removal *removal)

@@ -264,7 +264,8 @@ static int renew(struct object *object, uint64_t first_span, uint64_t end_span)
     struct window_ops *ops = object->vm->window_ops;
     size_t size = (end_span - first_span) * os_table_span();
     void *fresh = NULL;
-    int error = os_reserve(size, os_page_size(), false, &fresh);
+    /* If it shared a page table with a neighbour, the move would make a new one at the destination. */
+    int error = os_reserve(size, os_table_span(), false, &fresh);
 
     if (error)
         return error;

@@ -94,9 +94,14 @@ static void wake_cleaners(struct vm *vm)
 }
 
 /* Victims that leave in order may as well finish a huge page, which is far cheaper than splitting it. */
-static bool is_inside_huge(const struct removal *removal)
+static bool next_continues_huge(struct vm *vm, const struct removal *removal)
 {
-    return removal->object && window_splits_huge(removal->object, removal->first, removal->end);
+    if (!removal->object || !window_splits_huge(removal->object, removal->first, removal->end))
+        return false;
+    if (!vm->cleaned.count)
+        sort_victim(vm);
+    uint32_t id = vm->cleaned.first;
+    return id != NO_FRAME && info_of(vm, id)->object == removal->object && page_index(vm, id) == removal->end;
 }
 
 void reclaim_now(struct vm *vm, uint32_t wanted, const struct object *object)
@@ -114,7 +119,8 @@ void reclaim_now(struct vm *vm, uint32_t wanted, const struct object *object)
     vm->counters[COUNTER(direct_reclaims)] += object != NULL;
     bool was_cleaning = vm->laundry || vm->cleaned.count;
 
-    while ((frames_available(&vm->frames) < wanted || is_inside_huge(&removal)) && setbacks < SETBACKS_MOST) {
+    while ((frames_available(&vm->frames) < wanted || next_continues_huge(vm, &removal)) &&
+           setbacks < SETBACKS_MOST) {
         if (vm->cleaned.count)
             setbacks = evict_cleaned(vm, &removal) ? 0 : setbacks + 1;
         else if (laundry_is_full(vm, object, &recount_at) || sort_victim(vm) == NO_FRAME)
