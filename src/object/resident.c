@@ -44,13 +44,26 @@ static bool enter(struct object *object, uint64_t index, uint32_t id, uint32_t s
     return true;
 }
 
-static uint32_t claim_in_pool(struct object *object, uint64_t first, uint32_t count, bool zeros)
+/* An insertion sort: frames come nearly in order, and it needs no memory. */
+static void sort_frames(uint32_t *ids, uint32_t count)
+{
+    for (uint32_t i = 1; i < count; i++) {
+        uint32_t id = ids[i];
+        uint32_t at = i;
+
+        for (; at && ids[at - 1] > id; at--)
+            ids[at] = ids[at - 1];
+        ids[at] = id;
+    }
+}
+
+static uint32_t claim_zeros_in_pool(struct object *object, uint64_t first, uint32_t count)
 {
     struct frames *frames = &object->vm->frames;
 
     for (uint32_t i = 0; i < count; i++) {
         bool is_zeroed = false;
-        uint32_t id = zeros ? frame_take_for_zeros(frames, &is_zeroed) : frame_take(frames);
+        uint32_t id = frame_take_for_zeros(frames, &is_zeroed);
 
         if (id == NO_FRAME)
             return i;
@@ -60,6 +73,24 @@ static uint32_t claim_in_pool(struct object *object, uint64_t first, uint32_t co
         }
     }
     return count;
+}
+
+/* In address order, adjacent frames make one piece of a transfer. A device is far slower on many pieces. */
+static uint32_t claim_in_pool(struct object *object, uint64_t first, uint32_t count)
+{
+    struct frames *frames = &object->vm->frames;
+    uint32_t ids[CLAIM_MOST];
+    uint32_t taken = 0;
+    uint32_t claimed = 0;
+
+    while (taken < count && (ids[taken] = frame_take(frames)) != NO_FRAME)
+        taken++;
+    sort_frames(ids, taken);
+    while (claimed < taken && enter(object, first + claimed, ids[claimed], NO_FRAME, false))
+        claimed++;
+    for (uint32_t i = claimed; i < taken; i++)
+        frame_give(frames, ids[i]);
+    return claimed;
 }
 
 static uint32_t claim_in_window(struct object *object, uint64_t first, uint32_t count, bool staged)
@@ -95,8 +126,10 @@ uint32_t pages_claim(struct object *object, uint64_t first, uint32_t count, unsi
     if (object_in_window(object, first))
         count = claim_in_window(object, first, (uint32_t)min_u64(count, object->window->pages - first),
                                 how & CLAIM_STAGED);
+    else if (how & CLAIM_ZEROS)
+        count = claim_zeros_in_pool(object, first, count);
     else
-        count = claim_in_pool(object, first, count, how & CLAIM_ZEROS);
+        count = claim_in_pool(object, first, count);
     if (frames_available(&vm->frames) < vm->limits.free_target / 2)
         vm_call_daemon(vm, 0);
     return count;

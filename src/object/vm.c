@@ -77,7 +77,7 @@ void vm_apply_settings(struct vm *vm)
     limits->run = (uint32_t)clamp_u64(min_u64(RUN_BYTES >> shift, count / 16), 1, count);
     limits->floor =
         vm->frames.reserve + limits->claim + (uint32_t)clamp_u64(count / 64, 4, UINT64_C(4) * limits->run);
-    limits->laundry = (uint32_t)clamp_u64(count / 16, 1, 16 * RUN_BYTES >> shift);
+    limits->laundry = (uint32_t)clamp_u64(count / 8, 1, 16 * RUN_BYTES >> shift);
 
     /* Free frames cache nothing, so they are kept to what spares a burst of misses the work of eviction. */
     uint64_t free_target = settings->free_target.value == SETTING_UNSET
@@ -89,7 +89,7 @@ void vm_apply_settings(struct vm *vm)
     limits->dirty =
         (uint32_t)clamp_u64(amount_pages(settings->dirty_limit, count, shift), 1, count - count / 8);
     limits->read_ahead =
-        (uint32_t)min_u64(round_up(settings->read_ahead, vm->frames.page_size) >> shift, count / 16);
+        (uint32_t)min_u64(round_up(settings->read_ahead, vm->frames.page_size) >> shift, count / 8);
     limits->swap = settings->swap_limit >> shift;
 }
 

@@ -34,6 +34,7 @@ struct batch {
     uint64_t size;
     bool is_mapped;
     bool has_copies;
+    bool lengthens;
     uint32_t pages, vectors, count;
     struct cluster clusters[IO_BATCH_MOST];
     struct iovec iov[BATCH_VECTORS];
@@ -347,6 +348,13 @@ static void send(struct batch *batch)
         else
             transfers[count++] = &cluster->transfer;
     }
+    /* File systems run writes that lengthen a file one at a time. With the last first, only that one does. */
+    if (count > 1 && batch->lengthens) {
+        struct transfer *last = transfers[count - 1];
+
+        memmove(transfers + 1, transfers, (count - 1) * sizeof *transfers);
+        transfers[0] = last;
+    }
     pager_run(&object->vm->io, transfers, count, finish_cluster);
 }
 
@@ -369,6 +377,9 @@ void write_batch(struct object *object, struct sweep *sweep)
             vm_wait(vm, os_now() + 10 * MILLISECOND);
         return;
     }
+
+    const struct transfer *last = &batch.clusters[batch.count - 1].transfer;
+    batch.lengthens = !object->is_anonymous && last->io.offset + last->length > object->store_size;
 
     uint64_t written = sweep->written;
     uint64_t start = os_now();
