@@ -71,6 +71,7 @@ static const char *run_job(const struct device_job *job, double *rate)
 
     char size[32];
     char amount[32];
+    char runtime[32];
     (void)snprintf(size, sizeof size, "--size=%" PRIu64, job->size);
     (void)snprintf(amount, sizeof amount, "--io_size=%" PRIu64,
                    job->reads ? job->reads * 4 * KIB : job->size);
@@ -82,6 +83,8 @@ static const char *run_job(const struct device_job *job, double *rate)
         if (fallocate(job->fd, 0, 0, (off_t)job->size) != 0)
             bench_system(ftruncate(job->fd, (off_t)job->size), "cannot extend a scratch file");
     } else {
+        (void)snprintf(runtime, sizeof runtime, "--runtime=%d", DEVICE_READ_SECONDS);
+        options[count++] = runtime;
         options[count] = "--readonly";
     }
     struct bench_fio_result result;

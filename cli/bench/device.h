@@ -4,6 +4,9 @@
 
 #include "bench/harness.h"
 
+/* A sample of reads ends after this long, so that a slow device does not stretch the run. */
+enum { DEVICE_READ_SECONDS = 1 };
+
 enum device_work {
     DEVICE_READ,           /* in sequence */
     DEVICE_WRITE,          /* a new file in sequence, with its space reserved beforehand */

@@ -208,7 +208,7 @@ static bool sample_cold_batches(void *context, double *values)
                                                  shuffle_next(&batches->order), 0};
         bench_quire(quire_read_batch(requests, READ_BATCH, 0));
         done += READ_BATCH;
-    } while (done < batches->reads);
+    } while (done < batches->reads && bench_now() - start < DEVICE_READ_SECONDS);
     values[0] = mib_per_second(done * BLOCK, start);
     batches->asked += done * most_of(BLOCK, subject_counter(&source->quire, "page_size"));
     for (size_t i = 0; i < READ_BATCH; i++)
@@ -239,13 +239,14 @@ static void measure_cold_batches(struct bench *bench, struct read_source *source
         .ratios = {{"Quire batch", "fio, batches of 32", target, 0},
                    {"Quire batch", "fio, depth 32", target, 0}},
         .limit = "fio, depth 32",
+        .rounds = 7,
     };
 
     /* Fill the cache first, so that every timed miss evicts a page. */
     subject_drop(&source->quire);
     uint64_t fetched_before = subject_counter(&source->quire, "backing_read_bytes");
-    for (double ignored; batches.asked < source->size / FILE_PER_BUDGET;)
-        sample_cold_batches(&batches, &ignored);
+    for (uint64_t done = 0; done < source->size / FILE_PER_BUDGET; done += reads * BLOCK)
+        sample_cold_batches(&batches, &(double){0});
     bench_measure(bench, &row);
     uint64_t fetched = subject_counter(&source->quire, "backing_read_bytes") - fetched_before;
     bench_figure(bench, fetched_work, (double)fetched / (double)batches.asked, "x", BENCH_AT_MOST, 1.05);
@@ -257,9 +258,10 @@ static bool sample_cold_stream(void *context, double *values)
     struct read_source *source = context;
     subject_drop(&source->quire);
     double start = bench_now();
-    for (uint64_t offset = 0; offset < source->size; offset += STREAM_READ)
+    uint64_t offset = 0;
+    for (; offset < source->size && bench_now() - start < DEVICE_READ_SECONDS; offset += STREAM_READ)
         bench_quire(quire_read(source->quire.object, source->buffers, STREAM_READ, offset));
-    values[0] = mib_per_second(source->size, start);
+    values[0] = mib_per_second(least_of(offset, source->size), start);
     return true;
 }
 
@@ -275,7 +277,7 @@ static void measure_cold_stream(struct bench *bench, struct read_source *source)
         .contenders = {{"Quire", sample_cold_stream, source, NULL}, device_contender(bench, "fio", &device)},
         .ratios = {{"Quire", "fio", at_full_size(source, 0.9), 0}},
         .limit = "fio",
-        .rounds = 7,
+        .rounds = 5,
     };
     bench_measure(bench, &row);
 }
@@ -327,7 +329,7 @@ void bench_read(struct bench *bench)
 {
     /* The bytes are held three times over: by Quire, by the kernel, and for memcpy(). */
     uint64_t most = least_of(bench_scaled(bench, LARGE_SPAN), usable_memory() / 4 / MIB * MIB);
-    struct read_source source = {.size = most, .seconds = bench_quick(bench) ? 0.0002 : 0.008};
+    struct read_source source = {.size = most, .seconds = bench_quick(bench) ? 0.0002 : 0.006};
     const char *path = bench_file(bench);
     source.fd = path ? open_users_file(path, &source.size) : bench_data_file(most);
     if (source.size == 0)

@@ -12,7 +12,7 @@
 #define BYTES_PER_STRETCH (256 * KIB)
 
 /* The length of a warm-up, in samples. */
-enum { WARM_UP_SAMPLES = 3 };
+enum { WARM_UP_SAMPLES = 4 };
 
 /* Where a thread reads next. The loops keep it in registers. */
 struct cursor {

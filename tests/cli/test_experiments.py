@@ -27,7 +27,8 @@ class Experiments(CommandTest):
                 content = random.Random(seed).randbytes(size)
                 path.write_bytes(content)
                 before = path.stat()
-                report = self.run_json(QUIRE, "bench", "read", path, "--quick", "--rounds", "1")
+                report = self.run_json(QUIRE, "bench", "read", path, "--quick", "--rounds", "1",
+                                       "--only", "64 B", "--only", "longer")
                 self.assertEqual(report["file"], str(path).replace("\udcff", "\ufffd"))
                 self.assertIn("the file's own bytes", report["results"][-1]["text"])
                 self.assertEqual(any(r["kind"] == "row" for r in report["results"]), size >= 64)
