@@ -3,14 +3,6 @@
 
 enum { THREADS = 6, ROWS = 5000, STEPS = 60 };
 
-/* SQLite reads the index of its log without locks by design, and is not built for the sanitizer to see how.
- */
-const char *__tsan_default_suppressions(void); /* NOLINT(bugprone-reserved-identifier) */
-const char *__tsan_default_suppressions(void)  /* NOLINT(bugprone-reserved-identifier) */
-{
-    return "called_from_lib:libsqlite3.so\n";
-}
-
 struct worker {
     struct task task;
     const char *path;
