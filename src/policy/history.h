@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 /* A record's serial is kept modulo this. */
-#define HISTORY_SERIALS 4096u
+#define HISTORY_SERIALS 4096U
 
 struct history_record {
     uint32_t word;

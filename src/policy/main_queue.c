@@ -4,10 +4,18 @@
 #define SPELL (EPOCHS / 8)
 
 /* So many pages in a row, each idle for longer than the challenger was, show a new working set. */
-#define STALE_RUN 64u
+#define STALE_RUN 64U
+/*
+ * A stream's page is cheap to read again, and among pages that are used at random some are always idle by
+ * chance. So short of a stale run, a stream displaces only a page that has been idle this many times as long.
+ */
+#define STREAM_HANDICAP 2U
+
 /* While mapped pages are presumed in use, PROBE_RUN contests in each PROBE_PERIOD may displace one. */
-#define PROBE_RUN 16u
-#define PROBE_PERIOD 256u
+#define PROBE_RUN 16U
+#define PROBE_PERIOD 256U
+/* The hand leaps this far for each that comes back, so crossing a hot set costs under 2% of it. */
+#define PROBE_LEAP 64U
 
 uint32_t main_limit(const struct policy *policy)
 {
@@ -45,30 +53,66 @@ void main_note_epoch(struct policy *policy)
  */
 bool main_has_room(const struct policy *policy)
 {
-    uint32_t pages = length(policy, MAIN);
+    uint32_t pages = main_length(policy);
 
     return pages < policy->low_limits[0] && pages < policy->low_limits[1] && pages < main_limit(policy);
 }
 
-uint32_t main_victim(struct policy *policy)
+void main_append(struct policy *policy, uint32_t id, enum place place)
+{
+    policy->nodes[id].stamp = now(policy);
+    enqueue(policy, id, place);
+}
+
+/* MAIN and SPARE are one clock, merged by the time of joining. */
+static uint32_t hand(const struct policy *policy)
+{
+    uint32_t proven = policy->queues[MAIN].head;
+    uint32_t spare = policy->queues[SPARE].head;
+
+    if (length(policy, MAIN) == 0 || length(policy, SPARE) == 0)
+        return length(policy, MAIN) > 0 ? proven : spare;
+    return age(policy, policy->nodes[proven].stamp) > age(policy, policy->nodes[spare].stamp) ? proven
+                                                                                              : spare;
+}
+
+/*
+ * While nothing else joins MAIN, the last pages to take spare room are the first to give it back, so that a
+ * scan cannot wear MAIN down as room varies. They also go before a mapped page, which the hand cannot judge.
+ */
+bool main_owes_spare(const struct policy *policy)
+{
+    const struct page_node *nodes = policy->nodes;
+
+    if (length(policy, SPARE) == 0)
+        return false;
+    return length(policy, MAIN) == 0 || (nodes[hand(policy)].hints & POLICY_BLIND) ||
+           age(policy, nodes[policy->queues[SPARE].tail].stamp) <
+               age(policy, nodes[policy->queues[MAIN].tail].stamp);
+}
+
+uint32_t main_victim(struct policy *policy, uint32_t doubt)
 {
     for (uint32_t step = 0; step < STEPS; step++) {
-        uint32_t id = policy->queues[MAIN].head;
+        uint32_t id = hand(policy);
         uint32_t word = mark_get(policy, id);
+        uint32_t hits = word & POLICY_HITS;
+        bool stale = age(policy, word) > age(policy, policy->challenger);
 
-        if ((word & POLICY_HITS) == 0)
+        if (hits == 0 && !(stale && age(policy, word) <= doubt))
             break;
-        if (age(policy, word) <= age(policy, policy->challenger))
+        if (!stale)
             policy->stale_run = 0;
         else if (policy->stale_run < STALE_RUN)
             policy->stale_run++;
         else
-            break; /* hits that an abandoned working set earned protect it no longer */
-        mark_set(policy, id, word - 1);
-        policy->nodes[id].flags = 0;
-        move(policy, id, MAIN);
+            break; /* nothing protects an abandoned working set */
+        if (hits > 0)
+            mark_set(policy, id, word - 1);
+        dequeue(policy, id);
+        main_append(policy, id, MAIN);
     }
-    return policy->queues[MAIN].head;
+    return hand(policy);
 }
 
 /*
@@ -87,22 +131,54 @@ static bool may_displace_blind(struct policy *policy, const struct page_node *ch
     return true;
 }
 
+/* A loser moves at once, though it may leave much later, so that the next challenger meets another page. */
+static void make_way(struct policy *policy, uint32_t victim)
+{
+    if (main_length(policy) >= main_limit(policy)) {
+        policy->nodes[victim].stamp = arm(policy, victim);
+        move(policy, victim, DISPLACED);
+    }
+}
+
+/* A mapped page came back, so its neighbours under the hand are probably in use too: try elsewhere. */
+static void end_probe(struct policy *policy)
+{
+    policy->probing = false;
+    for (uint32_t step = 0; step < PROBE_LEAP && step < main_length(policy); step++) {
+        uint32_t id = hand(policy);
+
+        if (!(policy->nodes[id].hints & POLICY_BLIND))
+            break;
+        dequeue(policy, id);
+        main_append(policy, id, MAIN);
+    }
+}
+
 bool main_contest(struct policy *policy, const struct page_node *challenger)
 {
-    if (length(policy, MAIN) == 0)
+    if (challenger->past & LEFT_BLIND)
+        end_probe(policy);
+    if (main_length(policy) == 0)
         return true;
     policy->challenger = challenger->stamp;
 
-    uint32_t victim = main_victim(policy);
+    uint32_t doubt = challenger->hints & POLICY_STREAM ? STREAM_HANDICAP * age(policy, challenger->stamp) : 0;
+    uint32_t victim = main_victim(policy, doubt);
 
     if (age(policy, mark_get(policy, victim)) <= age(policy, challenger->stamp))
         return false;
     if ((policy->nodes[victim].hints & POLICY_BLIND) && !may_displace_blind(policy, challenger))
         return false;
-    /* It moves now, though it may leave much later, so that the next challenger meets another page. */
-    if (length(policy, MAIN) >= main_limit(policy)) {
-        policy->nodes[victim].stamp = arm(policy, victim);
-        move(policy, victim, DISPLACED);
-    }
+    make_way(policy, victim);
     return true;
+}
+
+void main_promote(struct policy *policy, uint32_t id)
+{
+    policy->challenger = policy->nodes[id].stamp;
+    mark_set(policy, id, epoch_of(mark_get(policy, id)));
+    if (main_length(policy) > 0 && main_length(policy) >= main_limit(policy))
+        make_way(policy, main_victim(policy, 0));
+    dequeue(policy, id);
+    main_append(policy, id, MAIN);
 }

@@ -4,6 +4,14 @@
 
 #include "policy/state.h"
 
+static inline uint32_t main_length(const struct policy *policy)
+{
+    return length(policy, MAIN) + length(policy, SPARE);
+}
+
+/* Queues a page in MAIN or in SPARE. */
+void main_append(struct policy *policy, uint32_t id, enum place place);
+
 /* The most pages that MAIN may hold. Read-ahead comes out of SMALL's share, as far as that goes. */
 uint32_t main_limit(const struct policy *policy);
 
@@ -16,10 +24,19 @@ void main_note_epoch(struct policy *policy);
 /* Whether a page may come in without a contest. */
 bool main_has_room(const struct policy *policy);
 
-/* Turns the hand to a page with no hits left. MAIN is not empty. */
-uint32_t main_victim(struct policy *policy);
+/* Whether the page to give up, when MAIN is over its limit, is SPARE's newest. */
+bool main_owes_spare(const struct policy *policy);
+
+/*
+ * Turns the hand to a page with no hits left. MAIN is not empty. The hand also passes a page that has been
+ * idle for longer than the challenger was, but for no more than `doubt` epochs in all.
+ */
+uint32_t main_victim(struct policy *policy, uint32_t doubt);
 
 /* LIRS's test: a returning page displaces MAIN's victim if that has been idle for longer than it was. */
 bool main_contest(struct policy *policy, const struct page_node *challenger);
+
+/* Moves a page from SMALL, in place of MAIN's victim. */
+void main_promote(struct policy *policy, uint32_t id);
 
 #endif

@@ -17,16 +17,16 @@
 #include "policy/state.h"
 
 /* Records for each frame: a loop of up to about twice the cache is recognised on its second pass. */
-#define HISTORY_PER_FRAME 2u
+#define HISTORY_PER_FRAME 2U
 
 /* A near miss is one that a queue longer by 1/NEAR of the cache would have hit. It moves the split. */
-#define NEAR 20u
-#define NEAR_STEP 3.0
+#define NEAR 20U
+#define NEAR_STEP 3
 /* A lost contest is weak evidence of a loop, for which any SMALL is wasted. */
-#define LOST_STEP 0.125
+#define LOST_STEP 0.25
 
 /* A page on its way out stays this many epochs, for the rest of its reader's small reads. */
-#define GRACE 2u
+#define GRACE 2U
 
 static bool odometer_count(const struct policy *policy, struct odometer *odometer)
 {
@@ -64,19 +64,16 @@ static void place_newcomer(struct policy *policy, uint32_t id)
     bool won = false;
 
     if (returned) {
-        if (node->past & LEFT_BLIND)
-            policy->probing = false;
         won = main_contest(policy, node);
         adapt(policy, node->past, won);
         policy->last_return = now(policy);
     }
     node->flags = 0;
-    node->stamp = mark_get(policy, id) & ~POLICY_HITS;
+    node->stamp = epoch_of(mark_get(policy, id));
     if (won) {
-        enqueue(policy, id, MAIN);
+        main_append(policy, id, MAIN);
     } else if ((returned || !(node->hints & POLICY_SEQUENTIAL)) && main_has_room(policy)) {
-        node->flags = FILLER;
-        enqueue(policy, id, MAIN);
+        main_append(policy, id, SPARE);
     } else if ((node->hints & POLICY_SEQUENTIAL) || (returned && (node->hints & POLICY_STREAM))) {
         /* A stream that came back and lost is a loop too long to keep: it need not flush SMALL as well. */
         enqueue(policy, id, BRIEF);
@@ -102,14 +99,17 @@ static bool end_wait(struct policy *policy, uint32_t id, bool force)
     struct page_node *node = &policy->nodes[id];
     uint32_t word = mark_get(policy, id);
     bool read = (word & POLICY_HITS) != 0;
+    bool passed = (node->hints & POLICY_NOREUSE) && !(word & POLICY_UNREAD);
     bool unseen = node->hints & (POLICY_BLIND | POLICY_NOREUSE);
     uint32_t patience = unseen ? policy->frames / 8 / epoch_length(policy) : EPOCHS;
 
-    if (!read && !force && age(policy, word) <= patience)
+    if (!read && !passed && !force && age(policy, word) <= patience)
         return false;
     dequeue(policy, id);
     if (read)
         mark_set(policy, id, word - 1); /* that touch was its first reference, and no hit */
+    else
+        mark_set(policy, id, passed ? now(policy) : epoch_of(word));
     if (read && (node->hints & POLICY_NOREUSE))
         place_afresh(policy, id);
     else if (read || (node->hints & (POLICY_BLIND | POLICY_NOREUSE)) == POLICY_BLIND)
@@ -149,7 +149,7 @@ static void recall(struct policy *policy, struct page_node *node, uint64_t key)
     uint32_t since = (policy->exits[record.word & LEFT_MAIN].units - record.serial) % HISTORY_SERIALS;
     bool near = (uint64_t)since * epoch_length(policy) * NEAR < policy->capacity;
 
-    node->stamp = record.word & ~POLICY_HITS;
+    node->stamp = epoch_of(record.word);
     node->past = (uint8_t)(RETURNED | (record.word & (LEFT_MAIN | LEFT_BLIND)) | (near ? NEAR_MISS : 0));
 }
 
@@ -170,7 +170,7 @@ void policy_admit(struct policy *policy, uint32_t id, uint64_t key, unsigned hin
     if (!(hints & POLICY_NOREUSE))
         recall(policy, node, key);
     if (hints & POLICY_AHEAD) {
-        arm(policy, id);
+        mark_set(policy, id, (now(policy) - TICK) | (hints & POLICY_NOREUSE ? POLICY_UNREAD : 0));
         enqueue(policy, id, WAITING);
     } else if (hints & POLICY_NOREUSE) {
         enqueue(policy, id, BRIEF);
@@ -189,7 +189,8 @@ static uint32_t review_displaced(struct policy *policy)
 
     if (!policy_touched(policy, id))
         return id;
-    move(policy, id, MAIN);
+    dequeue(policy, id);
+    main_append(policy, id, MAIN);
     return POLICY_NONE;
 }
 
@@ -218,9 +219,7 @@ static uint32_t review_small(struct policy *policy)
     uint32_t delay = age(policy, node->stamp) - age(policy, word);
 
     if (hits > 1 || delay > BURST || (delay > 1 && age(policy, policy->last_return) > BURST)) {
-        policy->challenger = node->stamp;
-        mark_set(policy, id, word & ~POLICY_HITS);
-        move(policy, id, MAIN);
+        main_promote(policy, id);
     } else if (node->flags & SECOND_TURN) {
         return id;
     } else {
@@ -230,15 +229,11 @@ static uint32_t review_small(struct policy *policy)
     return POLICY_NONE;
 }
 
-/* Pages that only took spare room give it back first, so that a scan cannot wear MAIN down as room varies. */
 static uint32_t review_main(struct policy *policy)
 {
-    uint32_t id = policy->queues[MAIN].tail;
-
-    if (!(policy->nodes[id].flags & FILLER))
-        return main_victim(policy);
-    policy->nodes[id].flags = 0;
-    move(policy, id, SMALL);
+    if (!main_owes_spare(policy))
+        return main_victim(policy, 0);
+    move(policy, policy->queues[SPARE].tail, SMALL);
     return POLICY_NONE;
 }
 
@@ -249,13 +244,13 @@ static enum place debtor(const struct policy *policy)
         return DISPLACED;
     if (length(policy, BRIEF) > 0 && age(policy, mark_get(policy, policy->queues[BRIEF].head)) >= GRACE)
         return BRIEF;
-    if (length(policy, MAIN) > main_limit(policy))
+    if (main_length(policy) > main_limit(policy))
         return MAIN;
     if (length(policy, SMALL) > 0)
         return SMALL;
     if (length(policy, BRIEF) > 0)
         return BRIEF;
-    return length(policy, MAIN) > 0 ? MAIN : WAITING;
+    return main_length(policy) > 0 ? MAIN : WAITING;
 }
 
 static uint32_t find_victim(struct policy *policy)
@@ -285,14 +280,8 @@ static uint32_t find_victim(struct policy *policy)
 
     enum place place = debtor(policy);
 
-    return place == MAIN ? policy->queues[MAIN].tail : policy->queues[place].head;
-}
-
-void policy_choose(struct policy *policy, uint32_t id)
-{
-    dequeue(policy, id);
-    policy->nodes[id].flags |= CHOSEN;
-    policy->nodes[id].stamp = arm(policy, id);
+    return place == MAIN && length(policy, SPARE) > 0 ? policy->queues[SPARE].tail
+                                                      : policy->queues[place].head;
 }
 
 uint32_t policy_victim(struct policy *policy)
@@ -304,7 +293,9 @@ uint32_t policy_victim(struct policy *policy)
 
     uint32_t id = find_victim(policy);
 
-    policy_choose(policy, id);
+    dequeue(policy, id);
+    policy->nodes[id].flags |= CHOSEN;
+    policy->nodes[id].stamp = arm(policy, id);
     return id;
 }
 
@@ -315,7 +306,7 @@ bool policy_touched(const struct policy *policy, uint32_t id)
 
 static bool was_in_main(const struct page_node *node)
 {
-    return node->place == MAIN || node->place == DISPLACED;
+    return node->place == MAIN || node->place == SPARE || node->place == DISPLACED;
 }
 
 void policy_restore(struct policy *policy, uint32_t id)
@@ -325,7 +316,7 @@ void policy_restore(struct policy *policy, uint32_t id)
 
     node->flags &= UNUSED;
     if (was_in_main(node))
-        enqueue(policy, id, MAIN);
+        main_append(policy, id, MAIN);
     else if (node->place == BRIEF && !touched)
         enqueue(policy, id, BRIEF);
     else
@@ -342,7 +333,7 @@ void policy_evict(struct policy *policy, uint32_t id, uint64_t key)
 
         odometer_count(policy, exits);
         history_put(&policy->history, key,
-                    (struct history_record){(mark_get(policy, id) & ~POLICY_HITS) | left, exits->units});
+                    (struct history_record){epoch_of(mark_get(policy, id)) | left, exits->units});
     }
     policy_remove(policy, id);
 }

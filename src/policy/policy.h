@@ -2,7 +2,7 @@
  * Which page leaves next. The policy knows pages only by number (an id below `frames`) and by key. It has no
  * I/O, threads, clock or allocation, so a trace can drive it.
  *
- * The caller serialises every call but policy_touch(). A page's life:
+ * The caller serialises every call but the two for hits. A page's life:
  *
  *     policy_admit -> queued -> policy_victim -> chosen -> policy_evict
  *                        ^-------- policy_restore ---'
@@ -19,8 +19,9 @@
 
 #define POLICY_NONE UINT32_MAX
 
-/* A mark's low bits count the epochs in which the page was hit; the rest is the epoch of its last use. */
-#define POLICY_HITS 3u
+/* A mark is the epoch of the page's last use, above these bits. */
+#define POLICY_HITS 3U   /* counts the epochs in which it was hit */
+#define POLICY_UNREAD 4U /* it was read ahead for a POLICY_NOREUSE reader, which has not arrived */
 
 /* The policy's word in a page's descriptor: the only thing that a hit may store to. */
 struct policy_mark {
@@ -66,14 +67,20 @@ static inline void policy_touch(const struct policy_clock *clock, struct policy_
     }
 }
 
+/* A hit through a handle with QUIRE_NOREUSE. It is no use of the page: it only lets read-ahead go early. */
+static inline void policy_pass(struct policy_mark *mark)
+{
+    uint32_t word = atomic_load_explicit(&mark->word, memory_order_relaxed);
+
+    if (word & POLICY_UNREAD)
+        atomic_store_explicit(&mark->word, word & ~POLICY_UNREAD, memory_order_relaxed);
+}
+
 /* A page came in. Without POLICY_AHEAD this is its first reference. `key` names it in the history. */
 void policy_admit(struct policy *policy, uint32_t id, uint64_t key, unsigned hints);
 
 /* Takes the page that should leave next off the queues, or gives POLICY_NONE. Constant amortised time. */
 uint32_t policy_victim(struct policy *policy);
-
-/* Takes a queued page off the queues, as if policy_victim() had given it. */
-void policy_choose(struct policy *policy, uint32_t id);
 
 /* Whether a chosen page has been touched since it was chosen. */
 bool policy_touched(const struct policy *policy, uint32_t id);

@@ -7,8 +7,8 @@
 #include "policy/queue.h"
 
 /* Epochs in a turnover. Hits within one count once, which hides bursts; finer ones cost hits more stores. */
-#define EPOCHS 128u
-#define TICK (POLICY_HITS + 1)
+#define EPOCHS 128U
+#define TICK (2 * POLICY_UNREAD)
 
 /* A hit this many epochs after admission is no part of the burst that brought the page in. */
 #define BURST (EPOCHS / 16)
@@ -19,14 +19,15 @@
 #define SHARE_MOST 0.40
 
 /* The most pages that one search looks at, so that no call is slow in a large cache. */
-#define STEPS 1024u
+#define STEPS 1024U
 
 enum place {
     NOWHERE,
-    WAITING,   /* read ahead, and not yet seen to be read; stamp: its last use before it left, if it did */
-    BRIEF,     /* not expected to be used again */
-    SMALL,     /* on probation; stamp: when that began */
-    MAIN,      /* a clock: the head is the hand */
+    WAITING, /* read ahead, and not yet seen to be read; stamp: its last use before it left, if it did */
+    BRIEF,   /* not expected to be used again */
+    SMALL,   /* on probation; stamp: when that began */
+    MAIN,    /* a clock, whose head is the hand; stamp: when it joined the tail */
+    SPARE,   /* the part of MAIN that came in without a contest, until the hand passes it; stamp: as there */
     DISPLACED, /* lost its place in MAIN, and leaves first; stamp: its mark then */
     PLACES,
 };
@@ -34,9 +35,8 @@ enum place {
 /* page_node.flags */
 enum {
     CHOSEN = 1,      /* off its place's queue; stamp: its mark when chosen */
-    FILLER = 2,      /* in MAIN only because there was room */
-    SECOND_TURN = 4, /* has been through SMALL once */
-    UNUSED = 8,      /* no reference to it counts, so it leaves no history */
+    SECOND_TURN = 2, /* has been through SMALL once */
+    UNUSED = 4,      /* no reference to it counts, so it leaves no history */
 };
 
 /* page_node.past: what the history said. The first two are stored in a record's word, below the epoch. */
@@ -92,10 +92,15 @@ static inline uint32_t now(const struct policy *policy)
     return policy->admissions.units * TICK;
 }
 
+static inline uint32_t epoch_of(uint32_t word)
+{
+    return word & ~(TICK - 1);
+}
+
 /* The epochs since a mark or stamp. Only ages are compared, so the clock may wrap. */
 static inline uint32_t age(const struct policy *policy, uint32_t word)
 {
-    return (now(policy) - (word & ~POLICY_HITS)) / TICK;
+    return (now(policy) - epoch_of(word)) / TICK;
 }
 
 static inline uint32_t epoch_length(const struct policy *policy)
@@ -132,7 +137,7 @@ static inline void move(struct policy *policy, uint32_t id, enum place place)
 /* Clears a page's hits, and backdates a use in this epoch, so that the very next hit changes the mark. */
 static inline uint32_t arm(struct policy *policy, uint32_t id)
 {
-    uint32_t word = mark_get(policy, id) & ~POLICY_HITS;
+    uint32_t word = epoch_of(mark_get(policy, id));
 
     if (word == now(policy))
         word -= TICK;
