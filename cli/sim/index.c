@@ -8,7 +8,7 @@
 
 static void link_slot(struct key_index *index, uint32_t slot, uint64_t key)
 {
-    uint32_t *bucket = index_bucket(index, key);
+    uint32_t *bucket = key_index_bucket(index, key);
 
     index->keys[slot] = key;
     index->chains[slot] = *bucket;
@@ -29,18 +29,18 @@ static bool grow(struct key_index *index)
     index->buckets = malloc(2 * room * sizeof *index->buckets);
     index->room = (uint32_t)room;
     if (index->keys == NULL || index->chains == NULL || index->buckets == NULL) {
-        index_free(index);
+        key_index_free(index);
         *index = old;
         return false;
     }
     memset(index->buckets, 0xff, 2 * room * sizeof *index->buckets);
     for (uint32_t slot = 0; slot < old.count; slot++)
         link_slot(index, slot, old.keys[slot]);
-    index_free(&old);
+    key_index_free(&old);
     return true;
 }
 
-uint32_t index_add(struct key_index *index, uint64_t key)
+uint32_t key_index_add(struct key_index *index, uint64_t key)
 {
     if (index->count == index->room && !grow(index))
         return NO_SLOT;
@@ -48,9 +48,9 @@ uint32_t index_add(struct key_index *index, uint64_t key)
     return index->count++;
 }
 
-void index_replace(struct key_index *index, uint32_t slot, uint64_t key)
+void key_index_replace(struct key_index *index, uint32_t slot, uint64_t key)
 {
-    uint32_t *link = index_bucket(index, index->keys[slot]);
+    uint32_t *link = key_index_bucket(index, index->keys[slot]);
 
     while (*link != slot)
         link = &index->chains[*link];
@@ -58,7 +58,7 @@ void index_replace(struct key_index *index, uint32_t slot, uint64_t key)
     link_slot(index, slot, key);
 }
 
-void index_free(struct key_index *index)
+void key_index_free(struct key_index *index)
 {
     free(index->keys);
     free(index->chains);

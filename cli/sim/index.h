@@ -27,14 +27,14 @@ static inline uint64_t mix_key(uint64_t value)
     return value ^ value >> 31;
 }
 
-static inline uint32_t *index_bucket(const struct key_index *index, uint64_t key)
+static inline uint32_t *key_index_bucket(const struct key_index *index, uint64_t key)
 {
     return &index->buckets[key & (2 * index->room - 1)];
 }
 
-static inline uint32_t index_find(const struct key_index *index, uint64_t key)
+static inline uint32_t key_index_find(const struct key_index *index, uint64_t key)
 {
-    uint32_t slot = index->room > 0 ? *index_bucket(index, key) : NO_SLOT;
+    uint32_t slot = index->room > 0 ? *key_index_bucket(index, key) : NO_SLOT;
 
     while (slot != NO_SLOT && index->keys[slot] != key)
         slot = index->chains[slot];
@@ -42,11 +42,11 @@ static inline uint32_t index_find(const struct key_index *index, uint64_t key)
 }
 
 /* Puts an absent key in the next slot. Gives NO_SLOT and sets errno if there is no room. */
-uint32_t index_add(struct key_index *index, uint64_t key);
+uint32_t key_index_add(struct key_index *index, uint64_t key);
 
 /* Puts an absent key in a slot in place of another. */
-void index_replace(struct key_index *index, uint32_t slot, uint64_t key);
+void key_index_replace(struct key_index *index, uint32_t slot, uint64_t key);
 
-void index_free(struct key_index *index);
+void key_index_free(struct key_index *index);
 
 #endif

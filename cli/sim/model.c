@@ -80,12 +80,12 @@ static uint32_t miss(struct model *model, uint64_t key)
     uint32_t slot;
 
     if (model->index.count < model->pages) {
-        slot = index_add(&model->index, key);
+        slot = key_index_add(&model->index, key);
         if (slot == NO_SLOT)
             return NO_SLOT;
     } else {
         slot = evict(model);
-        index_replace(&model->index, slot, key);
+        key_index_replace(&model->index, slot, key);
     }
     if (model->policy != NULL)
         policy_admit(model->policy, slot, key, 0);
@@ -99,9 +99,9 @@ bool model_replay(struct model *model, const uint64_t *keys, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         if (i + LOOKAHEAD < count && model->index.room > 0)
-            __builtin_prefetch(index_bucket(&model->index, keys[i + LOOKAHEAD]));
+            __builtin_prefetch(key_index_bucket(&model->index, keys[i + LOOKAHEAD]));
 
-        uint32_t slot = index_find(&model->index, keys[i]);
+        uint32_t slot = key_index_find(&model->index, keys[i]);
 
         if (slot == NO_SLOT)
             slot = miss(model, keys[i]);
@@ -124,6 +124,6 @@ void model_free(struct model *model)
     if (model == NULL)
         return;
     (void)munmap(model->memory, model->memory_size);
-    index_free(&model->index);
+    key_index_free(&model->index);
     free(model);
 }

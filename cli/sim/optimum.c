@@ -80,12 +80,12 @@ bool optimum_record(struct optimum *optimum, const uint64_t *keys, size_t count)
         return false;
     for (size_t i = 0; i < count; i++) {
         uint32_t request = (uint32_t)optimum->requests;
-        uint32_t slot = index_find(&optimum->index, keys[i]);
+        uint32_t slot = key_index_find(&optimum->index, keys[i]);
 
         if (slot != NO_SLOT)
             optimum->next_use[optimum->last_use[slot]] = request;
         else
-            slot = index_add(&optimum->index, keys[i]);
+            slot = key_index_add(&optimum->index, keys[i]);
         if (slot == NO_SLOT)
             return false;
         optimum->last_use[slot] = request;
@@ -124,7 +124,7 @@ bool optimum_misses(const struct optimum *optimum, uint32_t pages, uint64_t *mis
 
 void optimum_free(struct optimum *optimum)
 {
-    index_free(&optimum->index);
+    key_index_free(&optimum->index);
     free(optimum->last_use);
     free(optimum->next_use);
     *optimum = (struct optimum){.requests = 0};

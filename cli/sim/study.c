@@ -94,8 +94,8 @@ static bool collect_misses(struct study *study, size_t size)
 static bool spool_batch(struct study *study)
 {
     for (size_t i = 0; i < study->batched; i++)
-        if (index_find(&study->seen, study->batch[i]) == NO_SLOT &&
-            index_add(&study->seen, study->batch[i]) == NO_SLOT)
+        if (key_index_find(&study->seen, study->batch[i]) == NO_SLOT &&
+            key_index_add(&study->seen, study->batch[i]) == NO_SLOT)
             return fail_for_room(study);
     return fwrite(study->batch, sizeof *study->batch, study->batched, study->spool) == study->batched ||
            fail_to_spool(study);
@@ -169,7 +169,7 @@ bool study_finish(struct study *study)
         return false;
     if (study->spool != NULL)
         choose_sizes(study, study->seen.count);
-    index_free(&study->seen);
+    key_index_free(&study->seen);
     for (size_t size = 0; size < study->size_count; size++)
         if ((study->spool != NULL && !replay_spool(study, size)) || !collect_misses(study, size))
             return false;
@@ -182,7 +182,7 @@ void study_end(struct study *study)
         for (size_t size = 0; size < study->size_count; size++)
             model_free(study->models[policy][size]);
     optimum_free(&study->optimum);
-    index_free(&study->seen);
+    key_index_free(&study->seen);
     if (study->spool != NULL)
         (void)fclose(study->spool);
 }
