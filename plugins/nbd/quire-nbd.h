@@ -9,7 +9,7 @@
  * - A lost server is dialled again whenever there is work for it. Calls that need it wait for `timeout_ms`,
  *   then fail with -ENOTCONN, or with -ETIMEDOUT if it is silent. Dirty pages stay dirty, and the next call
  *   tries again. An export that comes back with another size or a larger block, or read-only, is -ESTALE.
- * - A write that timed out may still land. No other write is sent until its connection has ended.
+ * - A write that timed out may still land. The object sends no other until that connection has ended.
  * - Each request in progress may hold a buffer of its own size outside the cache's budget.
  */
 #ifndef QUIRE_NBD_H

@@ -58,28 +58,7 @@ static int clear(const struct disk *disk, uint64_t length, uint64_t offset, bool
 /* It stops at the first other byte, so it costs real data next to nothing. */
 static bool is_zero(const char *data, size_t length)
 {
-    return data[0] == 0 && memcmp(data, data + 1, length - 1) == 0;
-}
-
-/* Writes runs of data, and discards runs of zeros, so that those take neither memory nor swap. */
-static int write_sparsely(const struct disk *disk, const char *data, size_t length, uint64_t offset)
-{
-    int error = 0;
-    for (size_t start = 0, end = 0; start < length && !error; start = end) {
-        bool zeros = false;
-        while (end < length) {
-            size_t in_page = disk->page_size - ((offset + end) & (disk->page_size - 1));
-            size_t piece = in_page < length - end ? in_page : length - end;
-            bool piece_is_zero = is_zero(data + end, piece);
-            if (end > start && piece_is_zero != zeros)
-                break;
-            zeros = piece_is_zero;
-            end += piece;
-        }
-        error = zeros ? clear(disk, end - start, offset + start, false)
-                      : write_all(disk, data + start, end - start, offset + start);
-    }
-    return error;
+    return length > 0 && data[0] == 0 && memcmp(data, data + 1, length - 1) == 0;
 }
 
 int serve_read(void *handle, void *buf, uint32_t count, uint64_t offset, uint32_t flags)
@@ -101,8 +80,9 @@ int serve_write(void *handle, const void *buf, uint32_t count, uint64_t offset, 
     const struct disk *disk = handle;
     if (!disk->object)
         return 0;
-    int error =
-        disk->anonymous ? write_sparsely(disk, buf, count, offset) : write_all(disk, buf, count, offset);
+    /* The cache stores no whole page of zeros, but a sector of them would bring its page into being. */
+    bool discards = disk->anonymous && !disk->reserved && is_zero(buf, count);
+    int error = discards ? quire_discard(disk->object, offset, count) : write_all(disk, buf, count, offset);
     return answer(disk, "write", offset, error ? error : finish_change(disk, count, offset, flags));
 }
 
