@@ -6,11 +6,15 @@ if(QUIRE_SANITIZE MATCHES "address|thread")
                   OUTPUT_STRIP_TRAILING_WHITESPACE)
 endif()
 
+add_library(md_early MODULE early.c)
+set_target_properties(md_early PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_link_options(md_early PRIVATE LINKER:-z,initfirst)
+
 add_library(md_programs STATIC programs.c)
 target_compile_definitions(md_programs PUBLIC QUIRE_COMMAND="$<TARGET_FILE:quire_cli>"
-                           SANITIZER_RUNTIME="${runtime}")
+                           SANITIZER_RUNTIME="${runtime}" EARLY_LIBRARY="$<TARGET_FILE:md_early>")
 target_link_libraries(md_programs PUBLIC test_support)
-add_dependencies(md_programs quire_cli)
+add_dependencies(md_programs md_early quire_cli)
 
 quire_test(md_stat SOURCES stat.c ${PROJECT_SOURCE_DIR}/cli/stat/stats_file.c LIBRARIES md_programs)
 target_include_directories(test_md_stat PRIVATE ${PROJECT_SOURCE_DIR}/cli)

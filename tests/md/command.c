@@ -5,6 +5,7 @@
 #include <linux/sched.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -58,6 +59,20 @@ DISK_TEST(the_server_opens_no_port_and_keeps_no_pipe_of_its_callers)
     char pid[32];
     (void)snprintf(pid, sizeof pid, "%" PRIu64, listed_number("pid"));
     expect_at_least(each_entry(text("/proc/%s/fd", pid), expect_only_unix_sockets, pid), 4);
+}
+
+DISK_TEST(the_server_is_an_io_flusher_where_that_is_allowed)
+{
+    enum { FLAGS_FIELD = 9, PF_MEMALLOC_NOIO = 0x80000 }; /* see proc(5) */
+    if (prctl(PR_GET_IO_FLUSHER, 0, 0, 0, 0) != 0)
+        skip_because("PR_SET_IO_FLUSHER takes CAP_SYS_RESOURCE");
+    CREATE("d", SMALL);
+    char *status = file_text(text("/proc/%" PRIu64 "/stat", listed_number("pid")));
+    const char *at = status;
+    for (int field = 1; at && field < FLAGS_FIELD; field++)
+        at = strchr(at + 1, ' ');
+    expect(at && (strtoul(at, NULL, 10) & PF_MEMALLOC_NOIO));
+    free(status);
 }
 
 DISK_TEST(bad_command_lines_are_usage_errors)

@@ -95,6 +95,8 @@ DISK_TEST(a_malloc_disk_says_when_it_is_full_and_keeps_what_it_has)
     /* Zeros take no memory, however they come. */
     disk_write(disk, 100 * MIB + 1, 16 * MIB, 0);
     expect_ok(nbd_zero(disk, 512 * MIB, 200 * MIB, LIBNBD_CMD_FLAG_NO_HOLE | LIBNBD_CMD_FLAG_FAST_ZERO));
+    for (uint64_t sector = 0; sector < 64; sector++)
+        disk_write(disk, 800 * MIB + sector * 512, 512, 0);
     expect_disk(disk, 300 * MIB, 16 * MIB, 0);
     expect_ok(nbd_trim(disk, MIB, 0, 0));
     disk_write(disk, MIB, MIB, 0);

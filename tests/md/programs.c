@@ -63,7 +63,7 @@ pid_t program_start(const char *const *words)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     (void)setpgid(0, 0); /* the kernel wakes a frozen group that is orphaned, so that it can end */
     if (SANITIZER_RUNTIME[0] && loads_the_plugin(words)) {
-        setenv("LD_PRELOAD", SANITIZER_RUNTIME, 1);
+        setenv("LD_PRELOAD", SANITIZER_RUNTIME ":" EARLY_LIBRARY, 1);
         setenv("ASAN_OPTIONS", "detect_leaks=0", 1); /* nbdkit has leaks of its own */
     }
     if (freopen(output_path(getpid(), "out"), "w", stdout) &&
