@@ -136,7 +136,8 @@ static void report_peak(struct bench *bench, const char *what, const struct serv
     }
     if (!status || fclose(status) != 0 || kib == 0)
         bench_fail("cannot read the server's peak memory");
-    (void)snprintf(text, sizeof text, "server's peak memory: %s, budget %s", what, size_text(budget).text);
+    (void)snprintf(text, sizeof text, "server's peak memory: %s%s%s", what, budget ? ", budget " : "",
+                   budget ? size_text(budget).text : "");
     bench_figure(bench, text, (double)kib / (double)KIB, "MiB", BENCH_NO_BOUND, 0);
 }
 
@@ -169,7 +170,7 @@ static void measure_in_memory(struct bench *bench, const struct pattern *pattern
     };
     for (size_t i = 0; i < IN_MEMORY_SERVERS; i++) {
         jobs[i] = (struct job){
-            &servers[i], pattern->fio_name, pattern->block, size, bench_quick(bench) ? 10 : 300, 0};
+            &servers[i], pattern->fio_name, pattern->block, size, bench_quick(bench) ? 10 : 200, 0};
         row.contenders[i] = (struct bench_contender){names[i], sample_job, &jobs[i], NULL};
     }
     bench_measure(bench, &row);
@@ -195,18 +196,21 @@ static void bench_in_memory(struct bench *bench, const char *plugin)
     for (size_t i = 0; i < COUNT_OF(in_memory_rows); i++)
         measure_in_memory(bench, &in_memory_rows[i], servers, size);
     report_peak(bench, "disk in memory", &servers[QUIRE], budget);
+    report_peak(bench, "null plugin", &servers[NOTHING], 0);
     for (size_t i = 0; i < IN_MEMORY_SERVERS; i++)
         stop_server(&servers[i]);
 }
 
 static void bench_slow_store(struct bench *bench, const char *plugin)
 {
-    enum { THROUGH_QUIRE, THROUGH_FILTER, UNCACHED, SERVERS };
-    static const char *const names[SERVERS] = {"Quire", "cache filter", "no cache"};
+    enum { THROUGH_QUIRE, THROUGH_FILTER, THROUGH_FILTER_4K, UNCACHED, SERVERS };
+    static const char *const names[SERVERS] = {"Quire", "cache filter", "cache filter, 4 KiB blocks",
+                                               "no cache"};
     struct bench_row row = {
         .work = "disk on a 1 ms store, random 4 KiB reads",
         .metrics = {{"throughput", "IO/s", true}},
         .ratios = {{names[THROUGH_QUIRE], names[THROUGH_FILTER], 2, 0},
+                   {names[THROUGH_QUIRE], names[THROUGH_FILTER_4K], 2, 0},
                    {names[THROUGH_QUIRE], names[UNCACHED], 0, 0}},
         .rounds = bench_quick(bench) ? 1 : 5,
     };
@@ -221,19 +225,21 @@ static void bench_slow_store(struct bench *bench, const char *plugin)
     (void)snprintf(file, sizeof file, "file=%s", servers[UNCACHED].uri);
     start_server(&servers[THROUGH_QUIRE], WORDS(plugin, file, word("memory", cache).text));
     /* The filter gets its store in the same process, which spares it the second socket that Quire crosses. */
-    start_server(&servers[THROUGH_FILTER],
-                 WORDS("--filter=cache", "--filter=delay", "pattern", size_word.text, "rdelay=1ms",
-                       "cache-on-read=true", "cache-min-block-size=4K", word("cache-max-size", cache).text));
+    for (size_t i = THROUGH_FILTER; i <= THROUGH_FILTER_4K; i++)
+        start_server(&servers[i],
+                     WORDS("--filter=cache", "--filter=delay", "pattern", size_word.text, "rdelay=1ms",
+                           "cache-on-read=true", word("cache-max-size", cache).text,
+                           i == THROUGH_FILTER_4K ? "cache-min-block-size=4K" : NULL));
 
     struct job jobs[SERVERS];
     for (size_t i = 0; i < SERVERS; i++) {
         if (i != UNCACHED)
-            one_pass(&servers[i], "read", MIB, cache); /* fills the cache */
-        jobs[i] = (struct job){&servers[i], "randread", 4 * KIB, size, bench_quick(bench) ? 10 : 400, 0};
+            one_pass(&servers[i], "read", 256 * KIB, cache); /* fills the cache */
+        jobs[i] = (struct job){&servers[i], "randread", 4 * KIB, size, bench_quick(bench) ? 10 : 300, 0};
         row.contenders[i] = (struct bench_contender){names[i], sample_job, &jobs[i], NULL};
     }
     bench_measure(bench, &row);
-    report_peak(bench, "disk on a 1 ms store", &servers[THROUGH_QUIRE], cache);
+    report_peak(bench, "1 ms store", &servers[THROUGH_QUIRE], cache);
     for (size_t i = 0; i < SERVERS; i++)
         stop_server(&servers[i]);
 }
