@@ -5,6 +5,9 @@
 #include <errno.h>
 #include <inttypes.h>
 
+/* From this many leaves on, sorting their chunks costs less than punching each. */
+#define MANY_LEAVES 32
+
 /* There is a chunk for every node that the budget could hold, so one is always free. */
 static uint32_t take_chunk(struct swap_space *swap)
 {
@@ -90,23 +93,68 @@ static uint64_t releasable_end(const struct object *object, uint64_t first, uint
     return last + 1;
 }
 
-void swap_release(struct object *object, uint64_t first, uint64_t end, bool reserved_too)
+/* The hole comes before the release, or it could land on a place's next owner. Failing only wastes disk. */
+static void punch(struct object *object, uint64_t offset, uint64_t pages)
+{
+    vm_unlock(object->vm);
+    object->pager->ops->discard(object->pager, offset, pages << object->vm->frames.shift);
+    vm_lock(object->vm);
+}
+
+static uint64_t next_held_leaf(const struct object *object, uint64_t index, uint64_t end)
+{
+    return round_down(object_next(object, index, end, MARK_HELD), NODE_SLOTS);
+}
+
+/*
+ * Scattered pages get their chunks in the order in which they leave, so a large range that has no page left
+ * is punched in the file's order: a few holes rather than one for each page. The bounds are whole leaves.
+ */
+static void release_leaves(struct object *object, uint64_t first, uint64_t end)
 {
     struct vm *vm = object->vm;
-    struct pager *pager = object->pager;
+    uint32_t count = vm->swap.chunk_count;
+    uint64_t index = first;
 
+    for (int leaves = 0; leaves < MANY_LEAVES && index < end; leaves++)
+        index = next_held_leaf(object, index, end) + NODE_SLOTS;
+    if (index >= end || object_next(object, first, end, MARK_PRESENT) < end ||
+        object_next(object, first, end, MARK_STORED) < end)
+        return;
+    uint8_t *owned = vm_allocate(vm, count / 8);
+    if (!owned)
+        return;
+    for (index = first; (index = next_held_leaf(object, index, end)) < end; index += NODE_SLOTS) {
+        uint32_t chunk = index_leaf(&vm->nodes, &object->index, index)->swap_chunk;
+
+        owned[chunk / 8] |= (uint8_t)(1U << chunk % 8);
+    }
+    for (uint64_t chunk = 0, from = 0; chunk <= count; chunk++) {
+        if (chunk < count && (owned[chunk / 8] >> chunk % 8 & 1))
+            continue;
+        if (from < chunk)
+            punch(object, from * NODE_SLOTS << vm->frames.shift, (chunk - from) * NODE_SLOTS);
+        if (chunk < count && !owned[chunk / 8])
+            chunk |= 7;
+        from = chunk + 1;
+    }
+    vm_free(vm, owned, count / 8);
+    for (index = first; (index = object_next(object, index, end, MARK_HELD)) < end;)
+        release_place(object, index);
+}
+
+void swap_release(struct object *object, uint64_t first, uint64_t end, bool reserved_too)
+{
+    if (reserved_too)
+        release_leaves(object, round_up(first, NODE_SLOTS), round_down(end, NODE_SLOTS));
     for (uint64_t index = first; (index = object_next(object, index, end, MARK_HELD)) < end;) {
         if (is_needed(object, index, reserved_too)) {
             index++;
             continue;
         }
         uint64_t stop = releasable_end(object, index, end, reserved_too);
-        uint64_t offset = store_offset(object, index);
 
-        /* The hole comes first, or it could land on the place's next owner. Failing only wastes disk. */
-        vm_unlock(vm);
-        pager->ops->discard(pager, offset, (stop - index) << vm->frames.shift);
-        vm_lock(vm);
+        punch(object, store_offset(object, index), stop - index);
         for (; (index = object_next(object, index, stop, MARK_HELD)) < stop; index++)
             if (!is_needed(object, index, reserved_too))
                 release_place(object, index);
