@@ -28,6 +28,8 @@ static bool serve_resident(const struct demand *demand, uint64_t index, uint32_t
         vm->counters[COUNTER(hits)]++;
         if (!demand->reader.no_reuse)
             policy_touch(&vm->clock, &page_of(vm, id)->mark);
+        else
+            policy_pass(&page_of(vm, id)->mark);
     }
     return true;
 }

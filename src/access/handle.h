@@ -47,8 +47,12 @@ static ALWAYS_INLINE void handle_hit(const quire_object *handle, uint32_t lane, 
     struct vm *vm = handle->vm;
 
     lane_add(lane, &vm->lanes[lane].hits, 1);
-    if (handle_moves_to(handle, lane, id) && likely(!load_relaxed(&handle->no_reuse)))
+    if (!handle_moves_to(handle, lane, id))
+        return;
+    if (likely(!load_relaxed(&handle->no_reuse)))
         policy_touch(&vm->clock, &page_of(vm, id)->mark);
+    else
+        policy_pass(&page_of(vm, id)->mark);
 }
 
 /* Whether a range is not empty, and lies in one page. */
