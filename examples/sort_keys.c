@@ -105,7 +105,8 @@ int main(int argc, char **argv)
         budget = LEAST_BUDGET;
     if (argc == 3)
         check(quire_parse_size(argv[2], &budget));
-    check(quire_create(budget, NULL, &cache));
+    /* Each page costs a fault at its first store, and the sort goes through them in order. */
+    check(quire_create(budget, "page_size=64k", &cache));
     options.map_size = QUIRE_TO_END;
     check(quire_open(cache, argv[1], O_RDWR, &options, &file));
     const uint64_t size = (uint64_t)quire_size(file);
