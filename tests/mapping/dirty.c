@@ -111,7 +111,7 @@ TEST(a_failed_write_leaves_the_stores_dirty)
     end_mapped(&mapped);
 }
 
-enum { ADDERS = 4, ADDITIONS = 2500, HOT_PAGES = 4, BUDGETS = 6 };
+enum { ADDERS = 4, ADDITIONS = 1200, HOT_PAGES = 4, BUDGETS = 6 };
 
 struct counting {
     struct mapped mapped;

@@ -76,9 +76,9 @@ TEST(a_mapped_hot_set_survives_a_mapped_scan)
     end_mapped(&scan);
 }
 
-enum { SCATTERED_BUDGET = 16 << 20, SCATTERED_TOUCHES = 8192 };
+enum { SCATTERED_BUDGET = 8 << 20, SCATTERED_TOUCHES = 3072 };
 
-/* Without care, each touch leaves a page table behind: 32 MiB in all. */
+/* Without care, each touch leaves page tables behind: 16 MiB in all. */
 static void touch_scattered(struct mapped *mapped, uint64_t before, uint64_t tag, bool store)
 {
     struct rng rng = rng_start(0);

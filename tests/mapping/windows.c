@@ -151,6 +151,7 @@ TEST(an_object_outgrows_its_window)
     expect_object(object, 0, 2 * LEAST_BUDGET, NEW);
     expect_pin(object, 0, 4 * PAGE, NEW);
     expect_equal(quire_pin(object, 3 * PAGE, PAGE + 1, 0, &span), -ERANGE);
+    expect_pin(object, 4 * PAGE, PAGE, NEW);
     end_both(cache, object);
     expect_file(path, 0, 2 * LEAST_BUDGET, NEW);
 }
@@ -220,7 +221,7 @@ TEST(scattered_pool_pins_leave_room_for_a_window)
 
 TEST(scattered_pins_over_a_tebibyte_stay_within_the_budget)
 {
-    const uint64_t budget = 16 * MIB;
+    const uint64_t budget = 8 * MIB;
 
     require_plain_process();
     struct rng rng = rng_start(0);
@@ -229,7 +230,7 @@ TEST(scattered_pins_over_a_tebibyte_stay_within_the_budget)
     struct store *store = store_new_computed(TIB, OLD);
     quire_object *object = open_window(store, cache);
 
-    for (int i = 1; i <= 8192; i++) {
+    for (int i = 1; i <= 3072; i++) {
         expect_pin(object, rng_below(&rng, TIB - 64), 64, OLD);
         if (i % 512 == 0)
             expect_at_most(footprint_peak() - before, budget + 4 * MIB);

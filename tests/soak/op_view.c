@@ -27,20 +27,17 @@ static void view_pin(struct step *step, unsigned flags, struct view *view)
 {
     struct subject *subject = step->subject;
     size_t page_size = step->worker->round->plan->page_size;
-    size_t expected =
-        subject->window ? step->length : lesser(step->length, page_size - step->offset % page_size);
+    size_t rest_of_page = page_size - step->offset % page_size;
+    size_t expected = subject->window ? step->length : lesser(step->length, rest_of_page);
 
-    /* Past its window, an object's pages are in the pool, where one at a time may be pinned. */
-    if (!addressable(step) && step_inside(step) == step->length &&
-        step->offset % page_size + step->length <= page_size)
-        return;
     subject->pins_begun++;
     int result = quire_pin(step->handle, step_position(step), step->length, flags, &view->span);
     step->claim.outcome = result;
     if (result < 0)
         subject->pins_ended++;
-    if (!addressable(step)) {
-        step_require(step, result == -ERANGE, "a pin past the end or the window is -ERANGE");
+    if (step_inside(step) < step->length || (!addressable(step) && step->length > rest_of_page)) {
+        step_require(step, result == -ERANGE,
+                     "a pin past the end, or of several pages past the window, is -ERANGE");
         return;
     }
     if (result == -ENOBUFS || (result == -EAGAIN && flags & QUIRE_NOWAIT) || !step_succeeded(step, result))

@@ -93,12 +93,19 @@ static int64_t discard_from_mid_page(void *object)
 TEST(a_discard_zeroes_partly_covered_pages_that_are_evicted_meanwhile)
 {
     struct rig rig = rig_start(NULL, 4 * PAGE, NULL);
+    struct store *other_store = store_new_computed(2 * LEAST_BUDGET, NEW);
+    quire_object *other = store_open(other_store, rig.cache, NULL);
     struct task discarder;
 
+    /* Pages that came in under this advice are the first to leave. */
+    expect_ok(quire_advise(rig.object, 0, 0, QUIRE_NOREUSE));
+    expect_object(rig.object, 0, 4 * PAGE, OLD);
     rig.store->tap[STORE_DISCARD].held = true;
     task_start(&discarder, discard_from_mid_page, rig.object);
     await(rig.store->tap[STORE_DISCARD].waiting == 1);
-    expect_ok(quire_advise(rig.object, 0, QUIRE_TO_END, QUIRE_DONTNEED));
+    expect_object(other, 0, other_store->size, NEW);
+    expect_ok(quire_close(other));
+    store_free(other_store);
     rig.store->tap[STORE_DISCARD].held = false;
     expect_ok(task_finish(&discarder));
     expect_object(rig.object, 0, PAGE / 2, OLD);
