@@ -115,6 +115,7 @@ TEST(a_buffer_may_lie_in_the_same_mapping)
     struct mapped mapped = map_file(LEAST_BUDGET, 3 * half, QUIRE_TO_END);
     struct quire_request request = {mapped.object, mapped.bytes + 9, half - 9, 2 * half, 0};
 
+    mapped_stores_begin();
     expect_equal(quire_read(mapped.object, mapped.bytes + half, half, 0), half);
     expect_pattern(mapped.bytes + half, half, 0, OLD);
     expect_equal(quire_write(mapped.object, mapped.bytes + half, half, 2 * half), half);
@@ -128,6 +129,7 @@ TEST(a_buffer_may_lie_in_the_same_mapping)
     expect_ok(sync_all(mapped.object, QUIRE_SYNC_WRITTEN));
     expect_ok(quire_refresh(mapped.object, 0, QUIRE_TO_END));
     expect_equal(quire_write(mapped.object, mapped.bytes + 1000, 100, 2000), 100);
+    mapped_stores_end();
     expect_pattern(mapped.bytes + 2000, 100, 0, OLD);
     end_mapped(&mapped);
 }

@@ -111,6 +111,33 @@ TEST(a_failed_write_leaves_the_stores_dirty)
     end_mapped(&mapped);
 }
 
+static int64_t store_across_pages(void *argument)
+{
+    const struct mapped *mapped = argument;
+
+    return touch_copy(mapped->bytes + 4 * PAGE - 4, "abcdefgh", 8);
+}
+
+/* One instruction needs both pages writable at once, so cleaning one to make room for the other never ends. */
+TEST(a_store_across_two_pages_ends_while_a_failing_store_holds_the_dirty_limit)
+{
+    struct mapped mapped = map_store(LEAST_BUDGET, 8 * PAGE);
+    struct store *failing = store_new(LEAST_BUDGET, OLD);
+    quire_object *stuck = store_open(failing, mapped.cache, NULL);
+    struct task storer;
+
+    failing->tap[STORE_WRITE].error = EIO;
+    object_write(stuck, 0, LEAST_BUDGET / 4, NEW);
+    expect_ok(quire_set(mapped.cache, "dirty_limit", "10%"));
+    task_start(&storer, store_across_pages, &mapped);
+    await(storer.done);
+    expect_equal(task_finish(&storer), true);
+    expect_at_most(counter(mapped.cache, "map_faults"), 8);
+    expect_ok(quire_abandon(stuck));
+    store_free(failing);
+    end_mapped(&mapped);
+}
+
 enum { ADDERS = 4, ADDITIONS = 1200, HOT_PAGES = 4, BUDGETS = 6 };
 
 struct counting {
@@ -133,8 +160,10 @@ static int64_t add(void *argument)
         uint64_t times = hot ? 200 : 1;
         _Atomic uint64_t *total = (void *)(counting->mapped.bytes + page * PAGE);
 
+        mapped_stores_begin();
         for (uint64_t each = 0; each < times; each++)
             atomic_fetch_add_explicit(total, 1, memory_order_relaxed);
+        mapped_stores_end();
         counting->expected[page] += times;
     }
     return 0;

@@ -34,6 +34,7 @@ bool can_load(const void *address);
 
 #define expect_mapped(mapped, offset, length, tag) \
     expect_pattern((mapped).bytes + (offset), length, offset, tag)
-#define fill_mapped(mapped, offset, length, tag) pattern_fill((mapped).bytes + (offset), length, offset, tag)
+#define fill_mapped(mapped, offset, length, tag) \
+    (mapped_stores_begin(), pattern_fill((mapped).bytes + (offset), length, offset, tag), mapped_stores_end())
 
 #endif

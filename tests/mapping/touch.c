@@ -1,5 +1,6 @@
 #include "mapping/touch.h"
 
+#include "os/compiler.h"
 #include "support/support.h"
 
 #include <signal.h>
@@ -55,4 +56,14 @@ bool touch_copy(void *to, const void *from, size_t length)
 const void *touch_failed_at(void)
 {
     return failed_at;
+}
+
+void mapped_stores_begin(void)
+{
+    racy_begin();
+}
+
+void mapped_stores_end(void)
+{
+    racy_end();
 }

@@ -14,4 +14,9 @@ bool touch_copy(void *to, const void *from, size_t length);
 /* The si_addr of this thread's last SIGBUS. */
 const void *touch_failed_at(void);
 
+/* Bracket stores to a mapping. ThreadSanitizer cannot see that page protection orders them against
+ * write-back. */
+void mapped_stores_begin(void);
+void mapped_stores_end(void);
+
 #endif

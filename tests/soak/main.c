@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { ROUND_MILLISECONDS = 1500, MOST_SECONDS = 365 * 24 * 3600, EXIT_USAGE = 2 };
+enum { ROUND_MILLISECONDS = 2000, MOST_SECONDS = 365 * 24 * 3600, EXIT_USAGE = 2 };
 
 struct options {
     uint64_t seconds;

@@ -145,8 +145,12 @@ void op_copy_within(struct step *step)
     struct view view = view_open(step, reading ? QUIRE_WRITE : 0, !step->worker->round->plan->faults);
     size_t half = view.length / 2;
     if (half > 0) {
+        if (!view.span.data)
+            mapped_stores_begin();
         ssize_t moved = reading ? quire_read(step->handle, view.bytes, half, step_position(step) + half)
                                 : quire_write(step->handle, view.bytes, half, step_position(step) + half);
+        if (!view.span.data)
+            mapped_stores_end();
 
         if (step_succeeded(step, moved)) {
             step_require(step, (size_t)moved == half || (!reading && trouble_excuses(-EIO)),
