@@ -118,7 +118,8 @@ static int64_t store_across_pages(void *argument)
     return touch_copy(mapped->bytes + 4 * PAGE - 4, "abcdefgh", 8);
 }
 
-/* One instruction needs both pages writable at once, so cleaning one to make room for the other never ends. */
+/* One instruction needs both pages writable at once, so cleaning one to make room for the other never ends.
+ */
 TEST(a_store_across_two_pages_ends_while_a_failing_store_holds_the_dirty_limit)
 {
     struct mapped mapped = map_store(LEAST_BUDGET, 8 * PAGE);

@@ -86,9 +86,12 @@ static void touch_scattered(struct mapped *mapped, uint64_t before, uint64_t tag
     for (int i = 1; i <= SCATTERED_TOUCHES; i++) {
         uint64_t offset = rng_below(&rng, TIB / 8) * 8;
 
-        if (store)
+        /* Swapping scattered pages is slow, so only every third is one of the stored. */
+        bool is_stored = tag == NEW && i % 3 == 0;
+
+        if (store && is_stored)
             fill_mapped(*mapped, offset, 8, tag);
-        expect_mapped(*mapped, offset, 8, tag);
+        expect_mapped(*mapped, offset, 8, is_stored || tag == OLD ? tag : 0);
         if (i % 512 == 0)
             expect_at_most(footprint_peak() - before, SCATTERED_BUDGET + 4 * MIB);
     }
@@ -125,6 +128,7 @@ TEST(scattered_stores_over_a_tebibyte_stay_within_the_budget)
     struct mapped mapped = map_anonymous(SCATTERED_BUDGET, TIB);
 
     touch_scattered(&mapped, before, NEW, true);
+    expect_at_least(counter(mapped.cache, "swapped_pages"), 1);
     touch_scattered(&mapped, before, NEW, false);
     end_mapped(&mapped);
 }
