@@ -1,0 +1,5 @@
+if(NOT CMAKE_CROSSCOMPILING)
+  add_test(NAME man_matches_help COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/matches-help $<TARGET_FILE:quire_cli>)
+  add_test(NAME man_is_well_formed COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/well-formed ${PROJECT_BINARY_DIR}/man/man3)
+  set_tests_properties(man_is_well_formed PROPERTIES SKIP_RETURN_CODE 77)
+endif()
