@@ -152,15 +152,21 @@ TEST(handles_that_do_not_fit_are_enomem)
     free(objects);
 }
 
+/* Exact, unlike VmRSS, which lags before Linux 6.2. */
+static uint64_t anonymous_bytes(void)
+{
+    return proc_number("/proc/self/smaps_rollup", "Anonymous", 10) * KIB;
+}
+
 static void touch_nothing(void *unused)
 {
-    uint64_t before = footprint_start();
+    uint64_t before = anonymous_bytes();
     size_t length = 0;
     const void *zeros = quire_zeros(&length);
 
     (void)unused;
     expect_pattern(zeros, length, 0, 0);
-    expect_at_most(footprint_peak() - before, MIB);
+    expect_at_most(anonymous_bytes(), before + length / 4);
 }
 
 TEST(the_zero_region_costs_no_memory)
