@@ -229,7 +229,9 @@ int quire_open_fd(quire_cache *cache, int fd, const struct quire_object_options 
     if (unnamed)
         (void)snprintf(name, sizeof name, "descriptor %d", fd);
     int error = begin(&call, cache, options, &opening.options, out);
-    int flags = error ? error : os_fd_flags(fd);
+    if (error)
+        return (int)call_leave(&call, error);
+    int flags = os_fd_flags(fd);
     if (flags >= 0 && unnamed == -ENOENT)
         flags = error_cause(-ENOENT, "/proc is not mounted; open the file by its path");
     opening.flags = flags & O_ACCMODE;

@@ -43,4 +43,11 @@ static inline void list_remove(struct link *link)
     link->previous = link->next = NULL;
 }
 
+static inline void list_move_first(struct link *head, struct link *link)
+{
+    link->previous->next = link->next;
+    link->next->previous = link->previous;
+    list_append(head->next, link);
+}
+
 #endif

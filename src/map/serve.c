@@ -30,8 +30,7 @@ static struct window *find_window(struct faults *faults, uintptr_t address)
         struct window *window = container_of(link, struct window, mapped_link);
 
         if (address - (uintptr_t)window->base < window->reserved) {
-            list_remove(link);
-            list_append(faults->windows.next, link); /* to the front, for the next fault */
+            list_move_first(&faults->windows, link); /* for the next fault */
             return window;
         }
     }

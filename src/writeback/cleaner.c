@@ -1,6 +1,7 @@
 #include "writeback/cleaner.h"
 
 #include "base/error.h"
+#include "object/window.h"
 #include "writeback/batch.h"
 
 /* A store that takes this long over a mebibyte, or shows no progress for this long, is slow. */
@@ -13,12 +14,20 @@
  */
 #define BEHIND_BYTES (UINT64_C(8) << 20)
 
+/* One store may need two pages writable at once, and would never end if each were cleaned for the other. */
+#define LEAST_DIRTY_MAPPED 4
+
+uint32_t cleaner_least_dirty(const struct object *object)
+{
+    return object_is_mapped(object, 0) ? LEAST_DIRTY_MAPPED : 1;
+}
+
 /* Cleaning starts at half the limit, which leaves writers the other half to run ahead in. */
 static bool is_pressed(const struct object *object)
 {
     const struct vm *vm = object->vm;
 
-    return !object->is_anonymous && object->dirty > object->write_pinned &&
+    return !object->is_anonymous && object->dirty - object->write_pinned >= cleaner_least_dirty(object) &&
            vm->dirty_files - vm->write_pinned_files > vm->limits.dirty / 2;
 }
 

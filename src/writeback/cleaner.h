@@ -25,4 +25,7 @@ int cleaner_insist(struct object *object, uint64_t ticket);
 /* Whether its pages can be expected to be clean soon. */
 bool cleaner_is_prompt(const struct object *object, uint64_t now);
 
+/* The dirty pages that an object may reach however full the dirty limit is. */
+uint32_t cleaner_least_dirty(const struct object *object);
+
 #endif

@@ -43,7 +43,7 @@ uint32_t throttle_room(const struct object *object)
 
     if (allowed > own)
         return (uint32_t)((allowed - own + SHARE) / (SHARE + 1));
-    return own == 0;
+    return own < cleaner_least_dirty(object);
 }
 
 bool throttle_is_due(const struct object *object)
