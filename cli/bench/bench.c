@@ -9,9 +9,7 @@ static const struct bench_experiment experiments[] = {
     {"swap", bench_swap, "anonymous memory of ten budgets, beside fio", false},
     {"map", bench_map, "mappings and long pins, beside the kernel's mmap", false},
     {"zero", bench_zero, "reading zeros, beside /dev/zero and memset", false},
-#ifdef HAVE_BENCH_SCAN_C
     {"scan", bench_scan, "what scans and loops do to a working set", false},
-#endif
     {"md", bench_md, "memory disks over NBD, beside nbdkit's own plugins", false},
 };
 

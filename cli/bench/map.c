@@ -228,7 +228,7 @@ static void measure_cold(struct bench *bench)
                        {"Quire pins", "fio", 0.9, 0},
                        {"Quire mapped", "mmap", 0, 0}},
             .limit = "fio",
-            .rounds = 7,
+            .rounds = 5,
         };
         bench_measure(bench, &row);
         subject_close(&pinned.quire);
