@@ -7,7 +7,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { LOOKUPS = 20000, ROUNDS = 15, COPY_BYTES = 8 << 20 };
+#define TABLE_BYTES UINT64_C(500000000)
+
+enum { LOOKUPS = 16000, ROUNDS = 15, COPY_BYTES = 8 << 20 };
 
 struct reader {
     sqlite3 *db;

@@ -6,6 +6,8 @@
 
 #define WORK "hot range still cached after a full scan"
 #define TARGET_PERCENT 97
+#define BUDGET (UINT64_C(32) << 20)
+#define QUICK_BUDGET (UINT64_C(4) << 20)
 
 /* Enough for about ten lookups in each page, so that all but a few in 100,000 are read. */
 #define ROWS_FOR_EACH_LOOKUP 2
@@ -21,8 +23,8 @@ void bench_hot_range(struct bench *bench)
     if (!bench_wants(bench, WORK))
         return;
 
-    uint64_t table_bytes = bench_scaled(bench, TABLE_BYTES);
-    uint64_t budget = table_bytes / 5;
+    uint64_t budget = bench_quick(bench) ? QUICK_BUDGET : BUDGET;
+    uint64_t table_bytes = 5 * budget;
     uint64_t hot_bytes = budget / 2;
     struct path path = scratch_path("scan.db");
     make_database(&path, rows_in(table_bytes));

@@ -57,8 +57,6 @@ void scan_table(sqlite3 *db, uint64_t rows);
 
 /* ---- Experiments ---- */
 
-#define TABLE_BYTES UINT64_C(500000000)
-
 void bench_lookups(struct bench *bench);
 void bench_writes(struct bench *bench);
 void bench_hot_range(struct bench *bench);

@@ -3,8 +3,8 @@
 
 #include <unistd.h>
 
-#define BULK_BYTES UINT64_C(50000000)
-#define BUDGET "budget=256M"
+#define BULK_BYTES UINT64_C(25000000)
+#define BUDGET "budget=64M"
 
 static const struct variant {
     const char *work;
@@ -15,9 +15,9 @@ static const struct variant {
 } variants[] = {
     {"bulk insert", "DELETE", "FULL", 0, 0.9},
     {"bulk insert, WAL", "WAL", "FULL", 0, 0.9},
-    {"small durable commits", "DELETE", "FULL", 64, 0.9},
-    {"small durable commits, WAL", "WAL", "FULL", 256, 0.9},
-    {"small commits, synchronous=OFF", "DELETE", "OFF", 512, 0},
+    {"small durable commits", "DELETE", "FULL", 48, 0.9},
+    {"small durable commits, WAL", "WAL", "FULL", 128, 0.9},
+    {"small commits, synchronous=OFF", "DELETE", "OFF", 256, 0},
     {"small commits, synchronous=OFF, WAL", "WAL", "OFF", 4096, 0},
 };
 
