@@ -14,7 +14,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-COPIED = ["CMakeLists.txt", "cmake", "include", "src", "tests"]
+COPIED = [
+    "CMakeLists.txt", "cmake", "include", "src",
+    "tests/CMakeLists.txt", "tests/support", "tests/anonymous", "tests/mapping", "tests/soak",
+]  # fmt: skip
 TEST_SECONDS = 300
 
 
@@ -95,6 +98,7 @@ def mutate(mutant: Mutant) -> str:
 
 def configure(copy: Path) -> None:
     """Copies the library and its tests, and prepares their build."""
+    (copy / "tests").mkdir()
     for name in COPIED:
         if (ROOT / name).is_dir():
             shutil.copytree(ROOT / name, copy / name)
@@ -128,7 +132,8 @@ def is_caught(copy: Path, mutant: Mutant) -> bool:
     complaints = run_tests(copy, mutant)
     shutil.copyfile(ROOT / mutant.path, copy / mutant.path)
     for (program, pattern), complaint in zip(mutant.tests, complaints):
-        verdict = f"caught by {program} '{pattern}': {complaint}" if complaint else f"SURVIVED {program} '{pattern}'"
+        test = f"{program} '{pattern}'"
+        verdict = f"caught by {test}: {complaint}" if complaint else f"SURVIVED {test}"
         print(f"  {verdict}", flush=True)
     return all(complaints)
 
