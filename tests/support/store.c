@@ -150,7 +150,9 @@ quire_object *store_open(struct store *store, quire_cache *cache, const struct q
 {
     quire_object *object = NULL;
 
+    pthread_mutex_lock(&store->lock);
     store->closed = false;
+    pthread_mutex_unlock(&store->lock);
     expect_ok(quire_open_pager(cache, &store->pager, store, store->size, options, &object));
     return object;
 }
