@@ -116,6 +116,9 @@ char find_separator(struct slice line)
 
 static struct slice unquote(struct slice field)
 {
+    if (field.length > 0 && (signed char)field.start[0] > '"' &&
+        (signed char)field.start[field.length - 1] > '"')
+        return field;
     field = slice_trim(field);
     if (field.length >= 2 && field.start[0] == '"' && field.start[field.length - 1] == '"')
         return slice_trim((struct slice){field.start + 1, field.length - 2});
@@ -137,6 +140,8 @@ void split_fields(struct slice line, char separator, struct fields *fields)
         const char *start = at;
 
         for (; at < end; at++) {
+            while (at < end - 1 && *at > '#' && *at != separator) /* most bytes mean nothing here */
+                at++;
             /* A quote in the middle of a field, as in 3.5", is only a character. */
             if (*at == '"' && (quoted || at == start || at[-1] == '"' || is_blank(at[-1])))
                 quoted = !quoted;

@@ -8,7 +8,12 @@
 #include "sim/index.h"
 
 /* How many requests ahead a bucket is prefetched: enough to cover a trip to memory. */
-#define LOOKAHEAD 8
+#define LOOKAHEAD ((size_t)8)
+
+/* Up to this many pages, a model lives in the processor's caches. */
+#define SMALL_MODEL 16384
+/* Past this, huge pages would cost a model that stays nearly empty too much memory. */
+#define LARGE_MODEL (UINT32_C(1) << 22)
 
 struct model {
     struct key_index index;
@@ -42,6 +47,8 @@ struct model *model_new(enum model_policy policy, uint32_t pages)
         free(model);
         return NULL;
     }
+    if (pages > SMALL_MODEL && pages <= LARGE_MODEL)
+        (void)madvise(model->memory, model->memory_size, MADV_HUGEPAGE);
     if (policy == MODEL_LRU) {
         model->nodes = model->memory;
     } else {
@@ -95,11 +102,24 @@ static uint32_t miss(struct model *model, uint64_t key)
     return slot;
 }
 
+static void prefetch_request(const struct model *model, const uint64_t *keys)
+{
+    uint32_t slot = *key_index_bucket(&model->index, keys[LOOKAHEAD]);
+
+    __builtin_prefetch(key_index_bucket(&model->index, keys[2 * LOOKAHEAD]));
+    if (slot != NO_SLOT) {
+        __builtin_prefetch(&model->index.keys[slot]);
+        __builtin_prefetch(&model->index.chains[slot]);
+    }
+    if (model->policy != NULL)
+        policy_expect(model->policy, keys[LOOKAHEAD]);
+}
+
 bool model_replay(struct model *model, const uint64_t *keys, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        if (i + LOOKAHEAD < count && model->index.room > 0)
-            __builtin_prefetch(key_index_bucket(&model->index, keys[i + LOOKAHEAD]));
+        if (i + 2 * LOOKAHEAD < count && model->index.count > SMALL_MODEL)
+            prefetch_request(model, keys + i);
 
         uint32_t slot = key_index_find(&model->index, keys[i]);
 

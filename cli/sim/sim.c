@@ -88,7 +88,7 @@ static int parse_sizes(const struct request *request, struct study *study)
         uint64_t pages;
         const char *problem = parse_cache_size(item, request->trace.page_size, &pages);
 
-        if (problem == NULL && item.length == 3 && item.start[0] == '0')
+        if (item.length == 3 && item.start[0] == '0' && isdigit((unsigned char)item.start[1]))
             problem = "looks like part of a number: commas separate sizes, so write 10000 for 10,000";
         if (problem != NULL)
             return usage_error(COMMAND, "--pages: \"%.*s\" %s", (int)item.length, item.start, problem);

@@ -74,8 +74,14 @@ static bool take_number(struct parser *parser, struct slice text, const char *wh
 static uint64_t add_name(uint64_t base, struct slice name)
 {
     for (size_t at = 0; at < name.length; at++)
-        base = mix_key(base + (unsigned char)name.start[at]);
+        base = (base ^ (unsigned char)name.start[at]) * UINT64_C(0x100000001b3); /* FNV-1a */
     return mix_key(base);
+}
+
+static bool is_transfer(struct slice action)
+{
+    return (action.length == 4 && strncasecmp(action.start, "read", 4) == 0) ||
+           (action.length == 5 && strncasecmp(action.start, "write", 5) == 0);
 }
 
 static bool emit(struct parser *parser, uint64_t first, uint64_t count)
@@ -134,14 +140,15 @@ static bool take_iolog_line(struct parser *parser, struct slice line)
     size_t count = parser->fields.count;
     size_t name = parser->timestamps;
 
-    if (count >= name + 2 && slice_is(field[count - 1], "add|open|close"))
+    if (count >= name + 2 && !isdigit((unsigned char)field[count - 1].start[0]) &&
+        slice_is(field[count - 1], "add|open|close"))
         return true;
     if (is_iolog_header(line))
         return start_iolog(parser, line);
     if (count < name + 4)
         return refuse(parser, "expected \"%sFILE ACTION OFFSET LENGTH\", not \"%.*s\"",
                       parser->timestamps ? "TIME " : "", QUOTE(line));
-    if (!slice_is(field[count - 3], "read|write"))
+    if (!is_transfer(field[count - 3]))
         return slice_is(field[count - 3], no_reference) ||
                refuse(parser, "\"%.*s\" is no action of fio's", QUOTE(field[count - 3]));
 
@@ -196,7 +203,8 @@ static bool take_row(struct parser *parser)
     uint64_t base = add_name(add_name(0, field_for(parser, HOST)), field_for(parser, FILE_NAME));
     size_t count = parser->fields.count;
 
-    if (has(layout, ACTION) && slice_is(field_for(parser, ACTION), no_reference))
+    if (has(layout, ACTION) && !is_transfer(field_for(parser, ACTION)) &&
+        slice_is(field_for(parser, ACTION), no_reference))
         return true;
     if (layout->width > 0 && count > layout->width)
         return refuse(parser, "%zu fields, where the table has %zu", count, layout->width);
@@ -258,7 +266,7 @@ static size_t count_numeric(const struct fields *fields)
 /* Timestamp,Hostname,DiskNumber,Type,Offset,Size,ResponseTime */
 static bool is_msr_row(const struct fields *fields)
 {
-    return (fields->count == 6 || fields->count == 7) && slice_is(fields->field[3], "read|write");
+    return (fields->count == 6 || fields->count == 7) && is_transfer(fields->field[3]);
 }
 
 /* Whether a line before the first record is that record, and not a title. */

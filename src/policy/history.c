@@ -4,9 +4,7 @@
 
 /* One cache line, newest first. A tag is 20 bits of the key above the serial; 0 is an empty way. */
 struct history_bucket {
-    struct history_way {
-        uint32_t tag, word;
-    } ways[WAYS];
+    struct history_way ways[WAYS];
 };
 
 static uint32_t count_buckets(uint64_t records)
@@ -36,13 +34,15 @@ void history_init(struct history *history, void *memory, uint64_t records)
     *history = (struct history){.buckets = memory, .bucket_count = count_buckets(records)};
 }
 
-void history_put(struct history *history, uint64_t key, struct history_record record)
+void history_prefetch(const struct history *history, uint64_t key)
+{
+    __builtin_prefetch(ways_of(history, key), 1);
+}
+
+static void store(struct history *history, uint64_t key, struct history_way carried)
 {
     struct history_way *ways = ways_of(history, key);
-    struct history_way carried = {fingerprint(key) * HISTORY_SERIALS + record.serial % HISTORY_SERIALS,
-                                  record.word};
 
-    history->used = true;
     for (size_t way = 0; way < WAYS && carried.tag != 0; way++) {
         struct history_way older = ways[way];
 
@@ -51,14 +51,20 @@ void history_put(struct history *history, uint64_t key, struct history_record re
     }
 }
 
-bool history_take(struct history *history, uint64_t key, struct history_record *record)
+void history_put(struct history *history, uint64_t key, struct history_record record)
 {
-    if (!history->used)
-        return false;
+    size_t turn = history->puts++ % HISTORY_DELAY;
 
-    struct history_way *ways = ways_of(history, key);
+    history_prefetch(history, key);
+    store(history, history->delayed_keys[turn], history->delayed[turn]);
+    history->delayed_keys[turn] = key;
+    history->delayed[turn] = (struct history_way){
+        fingerprint(key) * HISTORY_SERIALS + record.serial % HISTORY_SERIALS, record.word};
+}
 
-    for (size_t way = 0; way < WAYS; way++) {
+static bool take_from(struct history_way *ways, size_t count, uint64_t key, struct history_record *record)
+{
+    for (size_t way = 0; way < count; way++) {
         if (ways[way].tag / HISTORY_SERIALS == fingerprint(key)) {
             *record = (struct history_record){ways[way].word, ways[way].tag % HISTORY_SERIALS};
             ways[way].tag = 0;
@@ -66,4 +72,12 @@ bool history_take(struct history *history, uint64_t key, struct history_record *
         }
     }
     return false;
+}
+
+bool history_take(struct history *history, uint64_t key, struct history_record *record)
+{
+    for (size_t turn = 0; turn < HISTORY_DELAY; turn++)
+        if (history->delayed_keys[turn] == key && take_from(&history->delayed[turn], 1, key, record))
+            return true;
+    return history->puts > 0 && take_from(ways_of(history, key), WAYS, key, record);
 }

@@ -14,10 +14,19 @@ struct history_record {
     uint32_t serial;
 };
 
+/* A new record waits behind this many others, while its bucket is fetched from memory. */
+#define HISTORY_DELAY 8
+
+struct history_way {
+    uint32_t tag, word;
+};
+
 struct history {
     struct history_bucket *buckets;
     uint32_t bucket_count;
-    bool used; /* until the first record, a lookup leaves the table's memory untouched */
+    uint64_t puts; /* until the first, a lookup leaves the table's memory untouched */
+    uint64_t delayed_keys[HISTORY_DELAY];
+    struct history_way delayed[HISTORY_DELAY];
 };
 
 /* The bytes that a history of about `records` pages needs: a multiple of 64. */
@@ -25,6 +34,9 @@ size_t history_size(uint64_t records);
 
 /* `memory` is zeroed and aligned to 64 bytes. */
 void history_init(struct history *history, void *memory, uint64_t records);
+
+/* Starts bringing in the memory that a call with this key will touch. */
+void history_prefetch(const struct history *history, uint64_t key);
 
 /* Keys must be well mixed. */
 void history_put(struct history *history, uint64_t key, struct history_record record);

@@ -86,7 +86,8 @@ bool main_owes_spare(const struct policy *policy)
 
     if (length(policy, SPARE) == 0)
         return false;
-    return length(policy, MAIN) == 0 || (nodes[hand(policy)].hints & POLICY_BLIND) ||
+    return length(policy, MAIN) == 0 || policy->hand_credit == 0 ||
+           (nodes[hand(policy)].hints & POLICY_BLIND) ||
            age(policy, nodes[policy->queues[SPARE].tail].stamp) <
                age(policy, nodes[policy->queues[MAIN].tail].stamp);
 }
@@ -134,6 +135,8 @@ static bool may_displace_blind(struct policy *policy, const struct page_node *ch
 /* A loser moves at once, though it may leave much later, so that the next challenger meets another page. */
 static void make_way(struct policy *policy, uint32_t victim)
 {
+    if (policy->hand_credit < policy->capacity / NEAR)
+        policy->hand_credit += 1 + NEAR_STEP;
     if (main_length(policy) >= main_limit(policy)) {
         policy->nodes[victim].stamp = arm(policy, victim);
         move(policy, victim, DISPLACED);

@@ -19,9 +19,6 @@
 /* Records for each frame: a loop of up to about twice the cache is recognised on its second pass. */
 #define HISTORY_PER_FRAME 2U
 
-/* A near miss is one that a queue longer by 1/NEAR of the cache would have hit. It moves the split. */
-#define NEAR 20U
-#define NEAR_STEP 3
 /* A lost contest is weak evidence of a loop, for which any SMALL is wasted. */
 #define LOST_STEP 0.25
 
@@ -123,6 +120,7 @@ static bool end_wait(struct policy *policy, uint32_t id, bool force)
 static void review_waiting(struct policy *policy)
 {
     const struct page_queue *waiting = &policy->queues[WAITING];
+    bool moved = false;
 
     for (int step = 0; step < 4; step++) {
         if (waiting->length == 0)
@@ -130,8 +128,10 @@ static void review_waiting(struct policy *policy)
         /* Prefetch that nobody reads may not take the whole cache. */
         if (!end_wait(policy, waiting->head, waiting->length > policy->capacity - policy->capacity / 8))
             break;
+        moved = true;
     }
-    for (int step = 0; step < 2 && waiting->length > 0; step++) {
+    /* While the oldest move on, order is kept: pages that leave in order free adjacent frames. */
+    for (int step = 0; step < 2 && !moved && waiting->length > 0; step++) {
         uint32_t id = policy->cursor != POLICY_NONE ? policy->cursor : waiting->head;
 
         policy->cursor = policy->nodes[id].next;
@@ -151,6 +151,11 @@ static void recall(struct policy *policy, struct page_node *node, uint64_t key)
 
     node->stamp = epoch_of(record.word);
     node->past = (uint8_t)(RETURNED | (record.word & (LEFT_MAIN | LEFT_BLIND)) | (near ? NEAR_MISS : 0));
+}
+
+void policy_expect(const struct policy *policy, uint64_t key)
+{
+    history_prefetch(&policy->history, key);
 }
 
 void policy_admit(struct policy *policy, uint32_t id, uint64_t key, unsigned hints)
@@ -231,8 +236,10 @@ static uint32_t review_small(struct policy *policy)
 
 static uint32_t review_main(struct policy *policy)
 {
-    if (!main_owes_spare(policy))
+    if (!main_owes_spare(policy)) {
+        policy->hand_credit -= policy->hand_credit > 0;
         return main_victim(policy, 0);
+    }
     move(policy, policy->queues[SPARE].tail, SMALL);
     return POLICY_NONE;
 }

@@ -76,6 +76,9 @@ static inline void policy_pass(struct policy_mark *mark)
         atomic_store_explicit(&mark->word, word & ~POLICY_UNREAD, memory_order_relaxed);
 }
 
+/* This key will soon be admitted. Only a hint to the processor, so it needs no lock. */
+void policy_expect(const struct policy *policy, uint64_t key);
+
 /* A page came in. Without POLICY_AHEAD this is its first reference. `key` names it in the history. */
 void policy_admit(struct policy *policy, uint32_t id, uint64_t key, unsigned hints);
 

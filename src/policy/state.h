@@ -18,6 +18,10 @@
 #define SHARE_LEAST 0.02
 #define SHARE_MOST 0.40
 
+/* A near miss is one that a queue longer by 1/NEAR of the cache would have hit. It moves the split. */
+#define NEAR 20U
+#define NEAR_STEP 3
+
 /* The most pages that one search looks at, so that no call is slow in a large cache. */
 #define STEPS 1024U
 
@@ -67,6 +71,7 @@ struct policy {
     uint32_t last_return;       /* when a page last came back from the history */
     uint32_t challenger;        /* the previous use of the last page that asked for a place in MAIN */
     uint32_t stale_run;
+    uint32_t hand_credit; /* pages that the hand may give up to make good what has earned its way in */
     uint32_t blind_contests;
     bool probing; /* a mapped page was displaced at probe_start, and none has come back since */
     uint32_t probe_start;
