@@ -262,11 +262,11 @@ DISK_TEST(sigterm_writes_everything_out_even_with_a_client_connected)
 {
     struct nbd_handle *disk;
     pid_t server = start_plugin(scratch_file("image", 8 * MIB, 0), &disk);
-    disk_write(disk, 100, 2 * MIB, 1);
-    expect_file("image", 100, 2 * MIB, 0);
+    disk_write(disk, 100, 64 * KIB, 1); /* too little for the cache to write by itself */
+    expect_file("image", 100, 64 * KIB, 0);
     expect_ok(kill(server, SIGTERM));
     expect_ok(program_finish(server).status);
-    expect_file("image", 100, 2 * MIB, 1);
+    expect_file("image", 100, 64 * KIB, 1);
     expect_equal(access("ready", F_OK), -1);
 }
 
