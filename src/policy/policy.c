@@ -6,6 +6,8 @@
  *     a miss ----------------+-> BRIEF                          ^
  *                            '-- spare room, or wins a contest -'
  *
+ * "MAIN" includes SPARE, where pages that took spare room stay until the hand has passed them.
+ *
  * Time is counted in admissions, and a "turnover" is as many of them as the cache holds pages. Nothing ages
  * while nothing misses.
  *
@@ -301,6 +303,10 @@ uint32_t policy_victim(struct policy *policy)
     uint32_t id = find_victim(policy);
 
     dequeue(policy, id);
+    if (policy->nodes[id].next != POLICY_NONE) { /* the likely next victim */
+        __builtin_prefetch(word_of(policy, policy->nodes[id].next));
+        __builtin_prefetch(&policy->nodes[policy->nodes[id].next]);
+    }
     policy->nodes[id].flags |= CHOSEN;
     policy->nodes[id].stamp = arm(policy, id);
     return id;
