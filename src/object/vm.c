@@ -90,6 +90,9 @@ void vm_apply_settings(struct vm *vm)
         (uint32_t)clamp_u64(amount_pages(settings->dirty_limit, count, shift), 1, count - count / 8);
     limits->read_ahead =
         (uint32_t)min_u64(round_up(settings->read_ahead, vm->frames.page_size) >> shift, count / 8);
+    /* At least 15, so that a load that straddles two pages of zeros keeps the first while it gets the second.
+     */
+    limits->idle_tables = (uint32_t)max_u64((count << shift) / 64 / os_page_size(), 15);
     limits->swap = settings->swap_limit >> shift;
 }
 

@@ -44,7 +44,8 @@ struct limits {
     uint32_t run;     /* the most pages in one read */
     uint32_t cluster; /* the most pages in one write */
     uint32_t dirty;
-    uint32_t read_ahead; /* for one stream */
+    uint32_t read_ahead;  /* for one stream */
+    uint32_t idle_tables; /* page tables that may map no page, or only zeros */
     uint64_t swap;
 };
 

@@ -112,7 +112,7 @@ void reclaim_now(struct vm *vm, uint32_t wanted, const struct object *object)
     unsigned setbacks = 0;
     uint32_t id = 0;
 
-    if (vm->idle_tables > vm->frames.count / 64)
+    if (vm->idle_tables > vm->limits.idle_tables)
         windows_sweep(vm);
     if (frames_available(&vm->frames) >= wanted)
         return;
