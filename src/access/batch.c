@@ -49,6 +49,16 @@ bool batch_serve_hits(struct quire_request *requests, size_t count, uint32_t lan
     return served_all;
 }
 
+/* Whether a set's misses are adjacent pages of one handle. They then count as one miss towards a stream. */
+static bool is_one_run(const struct fill_set *set, struct quire_request *const *owners)
+{
+    for (uint32_t i = 1; i < set->count; i++)
+        if (owners[i]->object != owners[0]->object ||
+            set->fills[i].first != set->fills[i - 1].first + set->fills[i - 1].count)
+            return false;
+    return true;
+}
+
 /* Reads the misses of as many requests from the first on as one set holds. Returns how many requests that is.
  */
 static size_t read_misses(struct quire_request *requests, size_t count, uint64_t *served)
@@ -75,6 +85,11 @@ static size_t read_misses(struct quire_request *requests, size_t count, uint64_t
         served[taken] = demand.served;
         while (first_fill < set.count)
             owners[first_fill++] = request;
+    }
+    if (set.count && is_one_run(&set, owners)) {
+        struct reader reader = reader_of(owners[0]->object);
+
+        fill_set_follow(&set, &reader, set.fills[set.count - 1].first + set.fills[set.count - 1].count);
     }
     fill_set_run(vm, &set);
     vm_unlock(vm);

@@ -168,17 +168,21 @@ static int start_without_waiting(const struct demand *demand, uint64_t index)
     return not_yet();
 }
 
+void fill_set_follow(struct fill_set *set, const struct reader *reader, uint64_t end)
+{
+    struct stream *stream = streams_note_miss(reader, set->fills[0].first, end);
+
+    if (!stream)
+        return;
+    for (uint32_t i = 0; i < set->count; i++)
+        set->fills[i].hints |= POLICY_STREAM;
+    stream_advance(reader, stream);
+}
+
 static int read_set(const struct demand *demand, struct fill_set *set)
 {
-    struct vm *vm = demand->reader.object->vm;
-    struct stream *stream = streams_note_miss(&demand->reader, set->fills[0].first, demand->end);
-
-    if (stream) {
-        for (uint32_t i = 0; i < set->count; i++)
-            set->fills[i].hints |= POLICY_STREAM;
-        stream_advance(&demand->reader, stream);
-    }
-    fill_set_run(vm, set);
+    fill_set_follow(set, &demand->reader, demand->end);
+    fill_set_run(demand->reader.object->vm, set);
     for (uint32_t i = 0; i < set->count; i++)
         if (set->fills[i].error)
             return set->fills[i].error;

@@ -47,6 +47,10 @@ uint64_t fill_set_room(const struct vm *vm, const struct fill_set *set);
  */
 int demand_gather(struct demand *demand, uint64_t first, struct fill_set *set);
 
+/* Reads ahead if the set, all one reader's and for pages up to `end`, continues a stream. May drop the lock.
+ */
+void fill_set_follow(struct fill_set *set, const struct reader *reader, uint64_t end);
+
 /* Runs the set's reads. Each fill then has its error. Drops the lock. */
 void fill_set_run(struct vm *vm, struct fill_set *set);
 

@@ -12,7 +12,7 @@
 #define OVERRUN_ROOM os_page_size()
 
 struct layout {
-    size_t infos, to_zero, zeroed, gaps, extra, arena_at, arena_size;
+    size_t infos, free, to_zero, zeroed, gaps, extra, arena_at, arena_size;
 };
 
 static size_t place(size_t *end, size_t size)
@@ -31,6 +31,7 @@ static uint64_t lay_out(struct layout *layout, uint32_t count, size_t page_size,
 
     layout->arena_size = count * page_size;
     layout->infos = place(&end, count * sizeof(struct page_info));
+    layout->free = place(&end, bitmap);
     layout->to_zero = place(&end, bitmap);
     layout->zeroed = place(&end, bitmap);
     layout->gaps = place(&end, (layout->arena_size / os_table_span() + 1) * sizeof(uint16_t));
@@ -74,6 +75,7 @@ int frames_create(struct frames *frames, uint64_t budget, size_t page_size,
     frames->infos = (void *)(base + layout.infos);
     frames->extent_gaps = (void *)(base + layout.gaps);
     frames->extra = base + layout.extra;
+    frames->free.bits = (void *)(base + layout.free);
     frames->to_zero.bits = (void *)(base + layout.to_zero);
     frames->zeroed.bits = (void *)(base + layout.zeroed);
     frames->to_zero.words = frames->zeroed.words = (count + 63) / 64;
@@ -81,7 +83,7 @@ int frames_create(struct frames *frames, uint64_t budget, size_t page_size,
     frames->shift = (unsigned)__builtin_ctzll(page_size);
     frames->extent_shift = (unsigned)__builtin_ctzll(os_table_span()) - frames->shift;
     frames->count = frames->fresh_high = count;
-    frames->free = frames->bare = frames->collateral = FRAME_LIST_EMPTY;
+    frames->bare = frames->collateral = FRAME_LIST_EMPTY;
     /* Enough copies in flight to keep a device busy, and three even when the idle thread holds one. */
     frames->reserve = (uint32_t)clamp_u64(count / 256, 4, 1024);
     return 0;
@@ -141,10 +143,25 @@ static uint32_t take_bare(struct frames *frames)
     return id;
 }
 
+static uint32_t take_free(struct frames *frames)
+{
+    struct frame_set *set = &frames->free;
+
+    if (!set->count)
+        return NO_FRAME;
+    while (!set->bits[set->cursor])
+        set->cursor = set->cursor < (frames->count - 1) / 64 ? set->cursor + 1 : 0;
+    uint32_t id = set->cursor * 64 + (uint32_t)__builtin_ctzll(set->bits[set->cursor]);
+
+    set->bits[set->cursor] &= set->bits[set->cursor] - 1;
+    set->count--;
+    return id;
+}
+
 static uint32_t take_unstocked(struct frames *frames)
 {
     if (frames->free.count || frames->fresh_low == frames->fresh_high)
-        return frame_list_take(frames, &frames->free);
+        return take_free(frames);
     return frames->fresh_low++;
 }
 
@@ -188,7 +205,7 @@ static uint32_t take_to_lend(struct frames *frames)
 {
     if (frames->fresh_low < frames->fresh_high)
         return --frames->fresh_high;
-    return frames->free.count ? frame_list_take(frames, &frames->free) : take_stocked(frames);
+    return frames->free.count ? take_free(frames) : take_stocked(frames);
 }
 
 uint32_t frames_lend(struct frames *frames, uint32_t *ids, uint32_t count)
@@ -224,10 +241,18 @@ uint32_t frames_lend(struct frames *frames, uint32_t *ids, uint32_t count)
 
 void frame_give(struct frames *frames, uint32_t id)
 {
-    bool lent = frames->infos[id].use == FRAME_LENT;
+    struct frame_set *set = &frames->free;
 
-    frames->infos[id].use = lent ? FRAME_BARE : FRAME_FREE;
-    frame_list_append(frames, lent ? &frames->bare : &frames->free, id);
+    if (frames->infos[id].use == FRAME_LENT) {
+        frames->infos[id].use = FRAME_BARE;
+        frame_list_append(frames, &frames->bare, id);
+        return;
+    }
+    frames->infos[id].use = FRAME_FREE;
+    set->bits[id / 64] |= UINT64_C(1) << id % 64;
+    /* A few frames that go round, as copies do, are then found at once and are still in the CPU's cache. */
+    if (set->count++ == 0)
+        set->cursor = id / 64;
 }
 
 /* Each zero fill earns one frame of stock, so the stock follows demand and needs no clock to decay by. */

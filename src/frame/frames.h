@@ -5,12 +5,20 @@
 #include "frame/page.h"
 #include "frame/stock.h"
 
-/* First in, first out, so that frames that were freed in a row are handed out in a row. */
+/* First in, first out. */
 struct frame_list {
     uint32_t first, last, count;
 };
 
 #define FRAME_LIST_EMPTY ((struct frame_list){NO_FRAME, NO_FRAME, 0})
+
+/* Handed out in address order, going round, so that a run of pages gets adjacent frames wherever they exist.
+ */
+struct frame_set {
+    uint64_t *bits;
+    uint32_t count;
+    uint32_t cursor; /* a word of `bits` */
+};
 
 struct frames {
     /* (C) What a hit reads. */
@@ -29,7 +37,8 @@ struct frames {
     void *mapping;
 
     /* (L) */
-    _Alignas(CACHE_LINE) struct frame_list free, bare;
+    _Alignas(CACHE_LINE) struct frame_set free;
+    struct frame_list bare;
     uint32_t fresh_low, fresh_high; /* the pool grows from below and lending from above */
     uint32_t reserve;               /* free frames that only write-back may take */
     uint32_t zero_credit;           /* zero fills that the stock has not yet been refilled for */

@@ -6,6 +6,10 @@
 #include <inttypes.h>
 #include <string.h>
 
+/* Pages mostly come and go in order, so the history of one this far on is fetched while others are handled.
+ */
+#define EXPECT_AHEAD 4
+
 /* The finaliser of SplitMix64: every bit of the object and the page number reaches every bit of the key. */
 static uint64_t history_key(const struct object *object, uint64_t index)
 {
@@ -44,49 +48,23 @@ static bool enter(struct object *object, uint64_t index, uint32_t id, uint32_t s
     return true;
 }
 
-/* An insertion sort: frames come nearly in order, and it needs no memory. */
-static void sort_frames(uint32_t *ids, uint32_t count)
-{
-    for (uint32_t i = 1; i < count; i++) {
-        uint32_t id = ids[i];
-        uint32_t at = i;
-
-        for (; at && ids[at - 1] > id; at--)
-            ids[at] = ids[at - 1];
-        ids[at] = id;
-    }
-}
-
-static uint32_t claim_zeros_in_pool(struct object *object, uint64_t first, uint32_t count)
-{
-    struct frames *frames = &object->vm->frames;
-
-    for (uint32_t i = 0; i < count; i++) {
-        bool is_zeroed = false;
-        uint32_t id = frame_take_for_zeros(frames, &is_zeroed);
-
-        if (id == NO_FRAME)
-            return i;
-        if (!enter(object, first + i, id, NO_FRAME, is_zeroed)) {
-            frame_give(frames, id);
-            return i;
-        }
-    }
-    return count;
-}
-
-/* In address order, adjacent frames make one piece of a transfer. A device is far slower on many pieces. */
-static uint32_t claim_in_pool(struct object *object, uint64_t first, uint32_t count)
+static uint32_t claim_in_pool(struct object *object, uint64_t first, uint32_t count, bool zeros)
 {
     struct frames *frames = &object->vm->frames;
     uint32_t ids[CLAIM_MOST];
+    bool is_zeroed[CLAIM_MOST];
     uint32_t taken = 0;
     uint32_t claimed = 0;
 
-    while (taken < count && (ids[taken] = frame_take(frames)) != NO_FRAME)
-        taken++;
-    sort_frames(ids, taken);
-    while (claimed < taken && enter(object, first + claimed, ids[claimed], NO_FRAME, false))
+    /* All are taken before the index takes any, to keep them adjacent: a device is far slower on many pieces.
+     */
+    for (; taken < count; taken++) {
+        is_zeroed[taken] = false;
+        ids[taken] = zeros ? frame_take_for_zeros(frames, &is_zeroed[taken]) : frame_take(frames);
+        if (ids[taken] == NO_FRAME)
+            break;
+    }
+    while (claimed < taken && enter(object, first + claimed, ids[claimed], NO_FRAME, is_zeroed[claimed]))
         claimed++;
     for (uint32_t i = claimed; i < taken; i++)
         frame_give(frames, ids[i]);
@@ -126,10 +104,8 @@ uint32_t pages_claim(struct object *object, uint64_t first, uint32_t count, unsi
     if (object_in_window(object, first))
         count = claim_in_window(object, first, (uint32_t)min_u64(count, object->window->pages - first),
                                 how & CLAIM_STAGED);
-    else if (how & CLAIM_ZEROS)
-        count = claim_zeros_in_pool(object, first, count);
     else
-        count = claim_in_pool(object, first, count);
+        count = claim_in_pool(object, first, count, how & CLAIM_ZEROS);
     if (frames_available(&vm->frames) < vm->limits.free_target / 2)
         vm_call_daemon(vm, 0);
     return count;
@@ -155,6 +131,7 @@ void page_publish(struct vm *vm, uint32_t id, unsigned hints)
 
     end_filling(vm, id);
     info->place = PLACE_QUEUED;
+    policy_expect(vm->policy, history_key(info->object, index + EXPECT_AHEAD));
     policy_admit(vm->policy, id, history_key(info->object, index), hints);
     vm->resident++;
     if (info->use == FRAME_LENT)
@@ -288,10 +265,12 @@ void page_remove(struct vm *vm, uint32_t id, bool remember, struct removal *remo
         end_filling(vm, id);
     } else {
         leave_place(vm, id);
-        if (remember)
+        if (remember) {
+            policy_expect(vm->policy, history_key(object, index + EXPECT_AHEAD));
             policy_evict(vm->policy, id, history_key(object, index));
-        else
+        } else {
             policy_remove(vm->policy, id);
+        }
         vm->resident--;
     }
     if (info->flags & PAGE_DIRTY)
