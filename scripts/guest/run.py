@@ -19,7 +19,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 # These suites drive programs that the guest does not have.
-HOST_SUITES = {"abi", "cli", "fuzz", "install", "man", "md", "sqlite"}
+HOST_SUITES = {"abi", "cli", "examples", "fuzz", "install", "man", "md", "sqlite"}
 MODULES = ["nbd", "loop", "xfs", "btrfs"]
 DISK_BYTES = 8 << 30
 TEST_SECONDS = 1800
@@ -49,7 +49,8 @@ def library_tests(build: Path, user: str) -> list[Test]:
             continue
         command = test.get("command", [f"/not-built/{test['name']}"])
         files = [Path(word) for word in command if word.startswith("/") and os.path.isfile(word)]
-        tests.append(Test(test["name"], ["env", *properties.get("ENVIRONMENT", []), *command], files, user))
+        environment = [f"QUIRE_TEST_TIMEOUT={TEST_SECONDS}", *properties.get("ENVIRONMENT", [])]
+        tests.append(Test(test["name"], ["env", *environment, *command], files, user))
     return tests
 
 
