@@ -116,7 +116,7 @@ test-arm64: ## Cross-compile for arm64 and run the tests under qemu-user
 	@scripts/need-packages $(TEST_PACKAGES) gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 	@scripts/unpack-packages arm64 $(BUILD)/arm64-root liburing2 liburing-dev libcmocka0 libcmocka-dev
 	@$(call build,$(BUILD)/arm64,$(ARM64))
-	$(call ctest,$(BUILD)/arm64)
+	$(call ctest,$(BUILD)/arm64) --exclude-regex md_stat # it starts the arm64 command, with no emulator
 
 test-tmpfs test-xfs test-btrfs: test-%: test-programs ## Run the tests on a new file system of that type
 	@scripts/need-packages xfsprogs btrfs-progs
