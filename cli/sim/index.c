@@ -3,8 +3,24 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #define FIRST_ROOM 1024
+#define HUGE_PAGE ((size_t)2 << 20)
+
+/* A lookup lands anywhere, so on small pages it would mostly wait for the page tables. */
+static void *allocate(size_t size)
+{
+    if (size < HUGE_PAGE / 4)
+        return malloc(size);
+    size = size > HUGE_PAGE ? size : HUGE_PAGE;
+
+    void *memory = aligned_alloc(HUGE_PAGE, size);
+
+    if (memory != NULL)
+        (void)madvise(memory, size, MADV_HUGEPAGE);
+    return memory;
+}
 
 static void link_slot(struct key_index *index, uint32_t slot, uint64_t key)
 {
@@ -24,9 +40,9 @@ static bool grow(struct key_index *index)
         errno = EOVERFLOW;
         return false;
     }
-    index->keys = malloc(room * sizeof *index->keys);
-    index->chains = malloc(room * sizeof *index->chains);
-    index->buckets = malloc(2 * room * sizeof *index->buckets);
+    index->keys = allocate(room * sizeof *index->keys);
+    index->chains = allocate(room * sizeof *index->chains);
+    index->buckets = allocate(2 * room * sizeof *index->buckets);
     index->room = (uint32_t)room;
     if (index->keys == NULL || index->chains == NULL || index->buckets == NULL) {
         key_index_free(index);

@@ -118,9 +118,10 @@ static void read_any_page(struct scene *scene, const struct file *file)
 static uint64_t per_mille(const struct file *file, uint64_t before, unsigned passes)
 {
     uint64_t share = 1000 * (file->fetched - before) / (passes * file->size);
+    uint64_t budget = BUDGET;
 
     if (test_option("verbose", 0))
-        print_message("%u pass(es) over %.1f budgets: %.1f%%\n", passes, (double)file->size / (double)BUDGET,
+        print_message("%u pass(es) over %.1f budgets: %.1f%%\n", passes, (double)file->size / (double)budget,
                       (double)share / 10);
     return share;
 }

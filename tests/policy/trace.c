@@ -68,9 +68,7 @@ TEST(page_lists_read_alike_however_they_were_saved)
         "5\n1234\n5",
         "5\r\n1234\r\n5\r\n\x1a",
         "5\r1234\r5\r",
-        "\xef\xbb\xbf"
-        "5\n1234\n\xef\xbb\xbf"
-        "5\n",
+        "\357\273\2775\n1234\n\357\273\2775\n", /* byte-order marks */
         "page\n5\n1234\nPage\n5\n",
         "Page trace of 3 May 2024\n2024-05-03 10:00\n\nblock\n-----\n5\n1234\n5\n",
         "# made by hand\n\n  5\t\n// more\n1234 # hot, very\n5\xc2\xa0\n\n",
@@ -106,12 +104,10 @@ TEST(tables_read_alike_however_they_were_saved)
         "op,offset,size\n,bytes,bytes\nR,0,4096\ntrim,0,65536\nop,offset,size\nW,8191,2\n",
         "time,offset,size\n#N/A,0,4096\n2,\"8,191\",2\n",
         "128166372003061629,hm,1,Read,0,4096,5\n128166372003061630,hm,1,Write,8191,2,5\n",
-        "Timestamp,Hostname,DiskNumber,Type,Offset,Size,ResponseTime\n1,hm,1,Read,0,4096,5\n2,hm,1,Read,8191,"
-        "2,5\n",
+        "Timestamp,Hostname,DiskNumber,Type,Offset,Size\n1,h,1,Read,0,1\n2,h,1,Read,8191,2\n",
         "1.28E+17;hm;1;read;0;4096;5\n1.28E+17;hm;1;WRITE;8191;2;5\n",
         "fio version 2 iolog\n/f add\n/f open\n/f read 0 4096\n/f sync 0 0\n/f write 8191 2\n/f close\n",
-        "fio version 3 iolog\r\n0 /my f add\r\n1 /my f read 0 4096\r\n2 /my f trim 0 512\r\n9 /my f read "
-        "8191 2\r\n",
+        "fio version 3 iolog\r\n0 a f add\r\n1 a f read 0 1\r\n2 a f trim 0 512\r\n9 a f read 8191 2\r\n",
     };
 
     for (size_t i = 0; i < COUNT_OF(texts); i++)
