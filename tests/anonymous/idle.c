@@ -61,6 +61,22 @@ TEST(after_one_burst_the_next_finds_its_frames_ready)
     end_cache(cache);
 }
 
+/* The frames that the thread supplies during a burst are used up by it, and must not count as the pool. */
+TEST(a_burst_that_the_thread_keeps_up_with_sizes_the_pool_too)
+{
+    quire_cache *cache = used_cache(NULL);
+    quire_object *object = open_anonymous(cache, BURST * PAGE);
+
+    for (uint64_t page = 0; page < BURST; page++) {
+        if (page == BURST / 2)
+            await_counter(cache, "zeroed_pages", BURST / 4, UINT64_MAX);
+        object_write(object, page * PAGE, 1, FIRST);
+    }
+    expect_ok(quire_close(object));
+    await_pool(cache);
+    end_cache(cache);
+}
+
 TEST(no_demand_means_no_zeroing)
 {
     quire_cache *cache = used_cache(NULL);
@@ -132,15 +148,17 @@ static void count_if_idle(const char *thread, void *count)
 
 TEST(one_thread_runs_at_idle_priority)
 {
+    int before = 0;
     int idle = 0;
 
     if (sched_getscheduler(0) == SCHED_IDLE)
         skip_because("the whole test runs at idle priority");
+    each_entry("/proc/self/task", count_if_idle, &before);
     quire_cache *cache = used_cache(NULL);
     burst(cache);
-    await_pool(cache);
+    await_counter(cache, "idle_zeroed_pages", 1, UINT64_MAX);
     each_entry("/proc/self/task", count_if_idle, &idle);
-    expect_equal(idle, 1);
+    expect_equal(idle - before, 1);
     end_cache(cache);
 }
 
