@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* Pages mostly come and go in order, so the history of one this far on is fetched while others are handled.
+/* Pages mostly come in order, so the history of one this far on is fetched while others are handled.
  */
 #define EXPECT_AHEAD 4
 
@@ -265,12 +265,10 @@ void page_remove(struct vm *vm, uint32_t id, bool remember, struct removal *remo
         end_filling(vm, id);
     } else {
         leave_place(vm, id);
-        if (remember) {
-            policy_expect(vm->policy, history_key(object, index + EXPECT_AHEAD));
+        if (remember)
             policy_evict(vm->policy, id, history_key(object, index));
-        } else {
+        else
             policy_remove(vm->policy, id);
-        }
         vm->resident--;
     }
     if (info->flags & PAGE_DIRTY)
