@@ -53,6 +53,7 @@ bool batch_serve_hits(struct quire_request *requests, size_t count, uint32_t lan
 static bool is_one_run(const struct fill_set *set, struct quire_request *const *owners)
 {
     for (uint32_t i = 1; i < set->count; i++)
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): each fill of the set has an owner */
         if (owners[i]->object != owners[0]->object ||
             set->fills[i].first != set->fills[i - 1].first + set->fills[i - 1].count)
             return false;
@@ -94,6 +95,7 @@ static size_t read_misses(struct quire_request *requests, size_t count, uint64_t
     fill_set_run(vm, &set);
     vm_unlock(vm);
     for (uint32_t i = 0; i < set.count; i++)
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): each fill of the set has an owner */
         if (set.fills[i].error && owners[i]->result == BATCH_PENDING)
             owners[i]->result = set.fills[i].error;
     return taken;

@@ -196,7 +196,7 @@ static int open_file(const struct opening *opening, quire_object **out)
         error = adopt_descriptor(opening, fd, !exists, out);
         pthread_mutex_unlock(&cache->open_lock);
     }
-    return !error && (opening->flags & O_TRUNC) ? empty_file(out) : error;
+    return *out && (opening->flags & O_TRUNC) ? empty_file(out) : error;
 }
 
 int quire_open(quire_cache *cache, const char *path, int open_flags,

@@ -192,9 +192,11 @@ uint32_t frame_take_for_zeros(struct frames *frames, bool *zeroed)
 {
     uint32_t id = stock_take(&frames->zeroed);
 
-    if (frames->zero_credit < STOCK_SHARE(frames->count))
-        frames->zero_credit++;
+    /* A fill from the stock also replaces its frame, or a burst that the thread kept up with would leave
+     * none. */
     *zeroed = id != NO_FRAME;
+    if (frames->zero_credit < STOCK_SHARE(frames->count))
+        frames->zero_credit += *zeroed ? 2 : 1;
     if (!*zeroed)
         return frame_take(frames);
     frames->infos[id].use = FRAME_POOL;
