@@ -4,6 +4,7 @@ target_link_libraries(soak_engine PUBLIC test_touch test_support)
 
 quire_test(matrix SOURCES matrix.c LIBRARIES soak_engine LABELS threads)
 quire_test(races SOURCES races.c LIBRARIES test_support LABELS threads)
+quire_test(corners SOURCES corners.c LIBRARIES test_mapped LABELS threads)
 
 # The long run, for `make soak`. It has a main() of its own, and is not part of ctest.
 add_executable(test_soak main.c)
