@@ -234,50 +234,70 @@ static bool poison(const struct serving *serving)
     return error == 0;
 }
 
+/* Whether the faulting thread may have got past its access by now. */
+static bool may_have_passed(const struct serving *serving, int step)
+{
+    const struct vm *vm = serving->object->vm;
+    uint32_t id = object_frame(&vm->frames, serving->object, serving->index);
+
+    return step < 0 && id != NO_FRAME && (!serving->fault->write || page_is_dirty(vm, id));
+}
+
 /*
- * A report can be stale: its thread may have been woken by another's fault, and have gone on to unmap or
- * truncate. So an access that seems wrong is first only woken, and gets its signal if it comes again.
+ * A report can be stale: its thread may have been woken, and be anywhere by now. A signal must not hit it
+ * there, so an access is first only woken, and counts as failed if a report made after that fails too.
  */
 static bool is_confirmed(struct faults *faults, const struct os_page_fault *fault)
 {
     struct os_page_fault *suspect = &faults->suspects[(uint32_t)fault->thread % FAULT_SUSPECTS];
     bool is_repeat = suspect->thread == fault->thread && suspect->address == fault->address;
 
-    *suspect = is_repeat ? (struct os_page_fault){0} : *fault;
-    return is_repeat;
+    if (is_repeat && fault->time > suspect->time) {
+        *suspect = (struct os_page_fault){0};
+        return true;
+    }
+    *suspect = *fault;
+    suspect->time = os_now();
+    return false;
+}
+
+/* Makes an access fail. False if its thread is only to be woken. */
+static bool refuse(const struct serving *serving, int step)
+{
+    bool may_poison = step != FORBIDDEN && !is_readable(serving, step);
+
+    if (may_poison && step < 0 && poison(serving))
+        return true;
+    if (may_have_passed(serving, step) || !is_confirmed(serving->faults, serving->fault))
+        return false;
+
+    /* The signal ends the thread's wait by itself. Under the lock, nothing else can end it first. */
+    if (!may_poison || step < 0 || !poison(serving))
+        os_userfault_signal(serving->fault, step == FORBIDDEN ? SIGSEGV : SIGBUS);
+    return true;
 }
 
 void serve_fault(struct faults *faults, const struct os_page_fault *fault)
 {
     struct vm *vm = faults->vm;
-    int step = SERVED;
-    int signal_number = 0;
+    bool is_answered = false;
 
     vm_lock(vm);
     struct window *window = find_window(faults, fault->address);
     if (window) {
         struct serving serving = {faults, fault, window->object,
                                   (fault->address - (uintptr_t)window->base) >> vm->frames.shift, false};
+        int step = LOOK_AGAIN;
 
         vm->counters[COUNTER(map_faults)]++;
         serving.object->users++;
-        do
+        while (step == LOOK_AGAIN)
             step = serve_step(&serving);
-        while (step == LOOK_AGAIN);
-        if (step >= FORBIDDEN && !is_confirmed(faults, fault))
-            step = SERVED;
-        if (step == FORBIDDEN)
-            signal_number = SIGSEGV;
-        else if ((step < 0 || step == PAST_END) && (is_readable(&serving, step) || !poison(&serving)))
-            signal_number = SIGBUS;
+        is_answered = step == SERVED_AND_WOKEN || (step != SERVED && refuse(&serving, step));
         serving.object->users--;
         vm_announce(vm);
     }
     vm_unlock(vm);
-
-    /* The signal ends the thread's wait by itself. */
-    if (signal_number)
-        os_userfault_signal(fault, signal_number);
-    else if (step == SERVED)
+    if (!is_answered)
         os_userfault_wake(&faults->userfault, round_down(fault->address, os_page_size()), os_page_size());
 }

@@ -127,6 +127,7 @@ void os_userfault_ring(const struct os_userfault *userfault)
 size_t os_userfault_read(const struct os_userfault *userfault, struct os_page_fault *faults, bool *more)
 {
     struct uffd_msg messages[OS_FAULT_BATCH];
+    uint64_t time = os_now();
     ssize_t length = read(userfault->fd, messages, sizeof messages);
     size_t count = 0;
 
@@ -136,6 +137,7 @@ size_t os_userfault_read(const struct os_userfault *userfault, struct os_page_fa
         if (messages[i].event == UFFD_EVENT_PAGEFAULT)
             faults[count++] = (struct os_page_fault){
                 .address = messages[i].arg.pagefault.address,
+                .time = time,
                 .thread = (pid_t)messages[i].arg.pagefault.feat.ptid,
                 .write = (messages[i].arg.pagefault.flags & UFFD_PAGEFAULT_FLAG_WRITE) != 0,
             };

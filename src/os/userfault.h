@@ -17,6 +17,7 @@ struct os_userfault {
 
 struct os_page_fault {
     uintptr_t address;
+    uint64_t time; /* os_now(), no later than the report was read */
     pid_t thread;
     bool write;
 };
