@@ -21,6 +21,8 @@ static void launder(struct vm *vm, uint32_t id)
     bool has_place = !info->object->is_anonymous || swap_hold(info->object, page_index(vm, id));
 
     page_set_place(vm, id, has_place ? PLACE_LAUNDRY : PLACE_STUCK);
+    cleaner_wake(
+        info->object); /* it starts once the lock is free, and so finds this scan's other victims too */
 }
 
 /* Takes a victim from the policy and puts it in the place that its state calls for. NO_FRAME if none. */
@@ -86,13 +88,6 @@ static bool laundry_is_full(struct vm *vm, const struct object *asker, uint32_t 
     return false;
 }
 
-static void wake_cleaners(struct vm *vm)
-{
-    list_each (link, &vm->laundering) {
-        cleaner_wake(container_of(link, struct object, laundering_link));
-    }
-}
-
 /* Victims that leave in order may as well finish a huge page, which is far cheaper than splitting it. */
 static bool next_continues_huge(struct vm *vm, const struct removal *removal)
 {
@@ -135,13 +130,12 @@ void reclaim_now(struct vm *vm, uint32_t wanted, const struct object *object)
                info_of(vm, id)->place == PLACE_LAUNDRY)
             continue;
     }
-    if (vm->laundry > laundry)
-        wake_cleaners(vm);
 }
 
 /* 1 if some laundry may yet be cleaned; otherwise the error that keeps it dirty, or 0 if there is none. */
 static int insist_on_laundry(struct vm *vm, uint64_t ticket, bool anonymous_only)
 {
+    uint64_t now = os_now();
     int verdict = 0;
 
     list_each (link, &vm->laundering) {
@@ -151,6 +145,10 @@ static int insist_on_laundry(struct vm *vm, uint64_t ticket, bool anonymous_only
             int error = cleaner_insist(object, ticket);
 
             verdict = verdict == 1 || !error ? 1 : error;
+            /* With thousands of objects, asking them all at each wake-up would cost more than their writes.
+             */
+            if (cleaner_is_prompt(object, now))
+                break;
         }
     }
     return verdict;
@@ -249,12 +247,8 @@ static uint32_t anonymous_room(struct vm *vm, uint32_t wanted)
 /* Dirty anonymous pages reach their bound while frames are still free, so they need a push of their own. */
 static void launder_anonymous(struct vm *vm, uint32_t wanted)
 {
-    uint32_t laundry = vm->laundry;
-
     while (vm->laundry_anonymous < wanted && sort_victim(vm) != NO_FRAME)
         continue;
-    if (vm->laundry > laundry)
-        wake_cleaners(vm);
 }
 
 uint32_t reclaim_anonymous_room(struct vm *vm, uint32_t wanted)
