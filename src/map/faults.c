@@ -130,7 +130,7 @@ static int adopt(struct window_ops *ops, void *address, void *source, size_t siz
 
     if (!error && moved < size)
         error = install(ops, (char *)address + moved, (char *)source + moved, size - moved, writable);
-    if (!error)
+    if (!error && !writable)
         os_userfault_wake(userfault_of(ops), (uintptr_t)address, size);
     return error;
 }

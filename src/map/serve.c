@@ -162,7 +162,7 @@ static int serve_untouched(const struct serving *serving, uint32_t room)
     if (!fill_begin(&fill))
         return demand_wait_for_frames(object);
     object->vm->counters[COUNTER(misses)]++;
-    return fill_write(&fill, NULL, 0, 0) ? fill.error : SERVED_AND_WOKEN;
+    return fill_write(&fill, NULL, 0, 0) ? fill.error : SERVED;
 }
 
 static int serve_absent(struct serving *serving)
@@ -183,9 +183,13 @@ static int serve_absent(struct serving *serving)
     step = demand_page(&demand, index);
     if (step || !demand.brought_in)
         return step;
-    if (demand.dirties)
-        admit_charge(object, index, index + 1);
-    return SERVED_AND_WOKEN;
+    if (!demand.dirties)
+        return SERVED_AND_WOKEN;
+
+    /* A store goes on only now that its fill has ended, so a sync after it can join the page to its
+     * neighbours. */
+    admit_charge(object, index, index + 1);
+    return SERVED;
 }
 
 static int serve_step(struct serving *serving)

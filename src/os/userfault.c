@@ -154,7 +154,7 @@ int os_userfault_copy(const struct os_userfault *userfault, void *address, const
         struct uffdio_copy request = {.dst = (uintptr_t)address + done,
                                       .src = (uintptr_t)source + done,
                                       .len = size - done,
-                                      .mode = writable ? 0 : UFFDIO_COPY_MODE_WP};
+                                      .mode = writable ? UFFDIO_COPY_MODE_DONTWAKE : UFFDIO_COPY_MODE_WP};
 
         if (ioctl(userfault->fd, UFFDIO_COPY, &request) == 0)
             break;

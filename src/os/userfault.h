@@ -37,7 +37,7 @@ void os_userfault_ring(const struct os_userfault *userfault);
 #define OS_FAULT_BATCH 16
 size_t os_userfault_read(const struct os_userfault *userfault, struct os_page_fault *faults, bool *more);
 
-/* Installs a copy of `source`, over whatever is there, and wakes the threads that wait for it. */
+/* Installs a copy of `source`, over whatever is there. Only a protected copy wakes those who wait for it. */
 int os_userfault_copy(const struct os_userfault *userfault, void *address, const void *source, size_t size,
                       bool writable);
 
