@@ -12,6 +12,7 @@ list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/output.c)
 add_executable(quire_cli ${sources})
 set_target_properties(quire_cli PROPERTIES OUTPUT_NAME quire)
 target_include_directories(quire_cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(quire_cli PRIVATE $<$<BOOL:${QUIRE_SANITIZE}>:QUIRE_SANITIZED>)
 target_link_libraries(quire_cli PRIVATE quire_harness quire_static)
 
 file(GLOB dependencies CONFIGURE_DEPENDS */deps.cmake)

@@ -277,6 +277,9 @@ static bool is_on_path(const char *program)
 static const char *obstacle(struct path *plugin)
 {
     struct sockaddr_un address;
+#if defined(QUIRE_SANITIZED)
+    return "nbdkit cannot load a plugin that was built with a sanitizer";
+#endif
     if (!server_find_plugin(plugin))
         return "Quire was built without its nbdkit plugin";
     if (!is_on_path("nbdkit"))

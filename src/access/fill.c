@@ -90,7 +90,7 @@ static uint32_t install_detached(struct fill *fill, uint32_t count)
     struct window_ops *ops = fill->object->vm->window_ops;
     unsigned shift = fill->object->vm->frames.shift;
     int error = count ? ops->adopt(ops, window_address(fill->object, fill->first), fill->detached,
-                                   (size_t)count << shift, fill->is_dirty)
+                                   (size_t)count << shift)
                       : 0;
 
     os_unreserve(fill->detached, (size_t)fill->count << shift);

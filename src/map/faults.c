@@ -123,16 +123,11 @@ static int install(struct window_ops *ops, void *address, const void *source, si
     return os_userfault_copy(userfault_of(ops), address, source, size, writable);
 }
 
-static int adopt(struct window_ops *ops, void *address, void *source, size_t size, bool writable)
+static int adopt(struct window_ops *ops, void *address, void *source, size_t size)
 {
     size_t moved = os_userfault_move(userfault_of(ops), address, source, size);
-    int error = moved && !writable ? protect(ops, address, moved, true) : 0;
 
-    if (!error && moved < size)
-        error = install(ops, (char *)address + moved, (char *)source + moved, size - moved, writable);
-    if (!error && !writable)
-        os_userfault_wake(userfault_of(ops), (uintptr_t)address, size);
-    return error;
+    return install(ops, (char *)address + moved, (char *)source + moved, size - moved, true);
 }
 
 int faults_start(struct faults *faults)

@@ -97,8 +97,6 @@ int mapping_begin(quire_object *handle, bool writable)
         error = error_cause(-EBUSY, "this handle has a mapping already; unmap it first");
     else if (!window->is_registered)
         error = register_window(object);
-    else if (writable && !window->writable_mappings && load_relaxed(&window->had_huge))
-        error = protect_clean(object, true); /* splits the huge pages that were adopted protected */
     if (!error) {
         handle->mapping = writable ? MAPPING_WRITE : MAPPING_READ;
         window->mappings++;

@@ -286,8 +286,8 @@ static bool can_be_huge(const struct object *object, bool is_dirty)
 
     if (!vm->has_huge_pages || span_pages(window) > min_u64(CLAIM_MOST, vm->frames.count / 24))
         return false;
-    /* A store to a clean page in the moment before it is protected would be lost. */
-    return !window->is_registered || (vm->window_ops->adopt && (is_dirty || !window->writable_mappings));
+    /* A mapping cannot be given a huge page that is write-protected from the start. */
+    return !window->is_registered || (vm->window_ops->adopt && is_dirty);
 }
 
 uint64_t window_run(const struct object *object, uint64_t index)

@@ -19,8 +19,8 @@ struct window_ops {
     /* These two are given no more than one page table's span. */
     int (*protect)(struct window_ops *ops, void *address, size_t size, bool protect);
     int (*install)(struct window_ops *ops, void *address, const void *source, size_t size, bool writable);
-    /* The same, but it takes the source's pages, which can be stored to for a moment. NULL on old kernels. */
-    int (*adopt)(struct window_ops *ops, void *address, void *source, size_t size, bool writable);
+    /* Installs the source's own pages, writable. NULL on old kernels. */
+    int (*adopt)(struct window_ops *ops, void *address, void *source, size_t size);
 };
 
 /* Threads whose first touches of anonymous memory are followed at once. */

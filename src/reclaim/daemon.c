@@ -9,6 +9,10 @@
 /* The daemon lingers after work, so that a stream of misses or zero fills need not wake it for each batch. */
 #define LINGER (2 * MILLISECOND)
 
+/* A steady stream of zero fills is refilled once the stock is down to about what it uses between two looks.
+ */
+#define STOCK_LOW 1024
+
 /* True if there is more that can be done at once. */
 static bool free_some(struct vm *vm)
 {
@@ -25,18 +29,23 @@ static void *run(void *argument)
 {
     struct daemon *daemon = argument;
     struct vm *vm = daemon->vm;
+    uint64_t zero_fills = 0;
 
     vm_lock(vm);
     while (!daemon->is_stopping) {
         uint64_t before = vm->counters[COUNTER(evictions)] + vm->frames.zero_credit;
         bool has_more = free_some(vm);
 
-        has_more |= zeroer_feed(&daemon->zeroer, vm);
+        /* Refilling would only slow down a burst that the stock is serving, so it waits for a pause. */
+        bool is_in_burst =
+            zero_fills != vm->counters[COUNTER(zero_fills)] && stock_count(&vm->frames.zeroed) > STOCK_LOW;
+        zero_fills = vm->counters[COUNTER(zero_fills)];
+        has_more |= !is_in_burst && zeroer_feed(&daemon->zeroer, vm);
         uint64_t deadline = cleaner_age(vm);
         if (has_more) {
             vm_unlock(vm);
             vm_lock(vm);
-        } else if (before != vm->counters[COUNTER(evictions)] + vm->frames.zero_credit) {
+        } else if (is_in_burst || before != vm->counters[COUNTER(evictions)] + vm->frames.zero_credit) {
             os_cond_wait(&vm->daemon_call, &vm->lock, min_u64(deadline, os_now() + LINGER));
         } else {
             vm->daemon_deadline = deadline;
