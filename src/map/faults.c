@@ -123,6 +123,11 @@ static int install(struct window_ops *ops, void *address, const void *source, si
     return os_userfault_copy(userfault_of(ops), address, source, size, writable);
 }
 
+static void wake(struct window_ops *ops, void *address, size_t size)
+{
+    os_userfault_wake(userfault_of(ops), (uintptr_t)address, size);
+}
+
 static int adopt(struct window_ops *ops, void *address, void *source, size_t size)
 {
     size_t moved = os_userfault_move(userfault_of(ops), address, source, size);
@@ -142,7 +147,8 @@ int faults_start(struct faults *faults)
             error_text(error));
     if (error)
         return error;
-    faults->ops = (struct window_ops){attach, protect, install, faults->userfault.can_move ? adopt : NULL};
+    faults->ops =
+        (struct window_ops){attach, protect, install, wake, faults->userfault.can_move ? adopt : NULL};
     list_init(&faults->windows);
     os_mutex_init(&faults->lock);
     pthread_mutex_lock(&faults->lock);

@@ -16,6 +16,7 @@ struct faults {
     void (*serve)(struct faults *faults, const struct os_page_fault *fault);
     struct link windows;                           /* (L) the mapped ones */
     struct os_page_fault suspects[FAULT_SUSPECTS]; /* (L) bad accesses that were seen once */
+    uint32_t waiting; /* (L) threads that wait for a fill or a write that is not their own */
     atomic_bool has_spinner;
 
     pthread_mutex_t lock; /* guards the rest */

@@ -57,22 +57,39 @@ static uint32_t room_to_dirty(struct serving *serving, int *step)
     return 0;
 }
 
+/* However many threads fault on slow pages, only some fault threads wait with them. */
+static int await_page(const struct serving *serving, uint32_t id)
+{
+    struct vm *vm = serving->object->vm;
+    struct demand demand = {.reader = reader_of_window(serving->object->window)};
+    int step = LOOK_AGAIN;
+
+    if (serving->faults->waiting >= FAULT_THREADS_MOST / 4) {
+        info_of(vm, id)->flags |= PAGE_AWAITED;
+        return SERVED_AND_WOKEN; /* by page_announce() */
+    }
+    serving->faults->waiting++;
+    if (info_of(vm, id)->flags & PAGE_FILLING)
+        step = demand_page(&demand, serving->index);
+    else
+        vm_wait_page(vm, id);
+    serving->faults->waiting--;
+    return step;
+}
+
 static int serve_resident(struct serving *serving, uint32_t id)
 {
     struct object *object = serving->object;
     struct vm *vm = object->vm;
-    struct demand demand = {.reader = reader_of_window(object->window)};
     bool was_dirty = page_is_dirty(vm, id);
     int step = LOOK_AGAIN;
 
     if (info_of(vm, id)->flags & PAGE_FILLING)
-        return demand_page(&demand, serving->index);
+        return await_page(serving, id);
     if (!serving->fault->write || (load_relaxed(&page_of(vm, id)->state) & STATE_WRITABLE))
         return SERVED;
-    if (info_of(vm, id)->flags & PAGE_STABLE) {
-        vm_wait_page(vm, id);
-        return LOOK_AGAIN;
-    }
+    if (info_of(vm, id)->flags & PAGE_STABLE)
+        return await_page(serving, id);
     if (!was_dirty && !room_to_dirty(serving, &step))
         return step;
     step = pages_make_writable(object, serving->index, serving->index + 1);

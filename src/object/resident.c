@@ -111,6 +111,18 @@ uint32_t pages_claim(struct object *object, uint64_t first, uint32_t count, unsi
     return count;
 }
 
+void page_announce(struct vm *vm, uint32_t id)
+{
+    struct page_info *info = info_of(vm, id);
+
+    vm_announce_page(vm, id);
+    if (info->flags & PAGE_AWAITED) {
+        info->flags &= (uint8_t)~PAGE_AWAITED;
+        vm->window_ops->wake(vm->window_ops, window_address(info->object, page_index(vm, id)),
+                             vm->frames.page_size);
+    }
+}
+
 static void end_filling(struct vm *vm, uint32_t id)
 {
     struct page_info *info = info_of(vm, id);
@@ -119,7 +131,7 @@ static void end_filling(struct vm *vm, uint32_t id)
         frame_give(&vm->frames, info->staging);
     info->flags &= (uint8_t)~PAGE_FILLING;
     vm->filling--;
-    vm_announce_page(vm, id);
+    page_announce(vm, id);
 }
 
 void page_publish(struct vm *vm, uint32_t id, unsigned hints)

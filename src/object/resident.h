@@ -52,6 +52,9 @@ enum {
  */
 uint32_t pages_claim(struct object *object, uint64_t first, uint32_t count, unsigned how);
 
+/* Wakes those who wait for a page's fill, or for its bytes to be free to change. */
+void page_announce(struct vm *vm, uint32_t id);
+
 /* Lets everyone see a filled page. `hints` go to the policy. */
 void page_publish(struct vm *vm, uint32_t id, unsigned hints);
 

@@ -19,6 +19,7 @@ struct window_ops {
     /* These two are given no more than one page table's span. */
     int (*protect)(struct window_ops *ops, void *address, size_t size, bool protect);
     int (*install)(struct window_ops *ops, void *address, const void *source, size_t size, bool writable);
+    void (*wake)(struct window_ops *ops, void *address, size_t size);
     /* Installs the source's own pages, writable. NULL on old kernels. */
     int (*adopt)(struct window_ops *ops, void *address, void *source, size_t size);
 };

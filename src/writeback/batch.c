@@ -225,7 +225,7 @@ static void release_originals(const struct batch *batch)
 
             if (info_of(vm, id)->staging != NO_FRAME) {
                 info_of(vm, id)->flags &= (uint8_t)~PAGE_STABLE;
-                vm_announce_page(vm, id);
+                page_announce(vm, id);
             }
         }
     }
@@ -263,7 +263,7 @@ static void finish_page(const struct batch *batch, uint64_t index, int error, st
         object->writes.staging--;
     }
     info->flags &= (uint8_t) ~(PAGE_WRITEBACK | PAGE_STABLE);
-    vm_announce_page(vm, id);
+    page_announce(vm, id);
     if (error) {
         info->flags |= PAGE_DIRTY;
         return;

@@ -121,6 +121,24 @@ TEST(slow_pages_hold_up_no_other_page)
     end_mapped(&mapped);
 }
 
+TEST(a_crowd_on_one_slow_page_holds_up_no_other_page)
+{
+    enum { CROWD = 64 }; /* more than there are fault threads */
+    struct mapped mapped = map_store(LEAST_BUDGET, 256 * PAGE);
+    struct task crowd[CROWD];
+
+    store_aim(mapped.store, STORE_READ, 0, PAGE);
+    mapped.store->tap[STORE_READ].held = true;
+    for (size_t i = 0; i < CROWD; i++)
+        task_start(&crowd[i], try_load, mapped.bytes + i);
+    await(counter(mapped.cache, "map_faults") >= CROWD);
+    expect_mapped(mapped, 200 * PAGE, PAGE, OLD);
+    mapped.store->tap[STORE_READ].held = false;
+    for (size_t i = 0; i < CROWD; i++)
+        expect_equal(task_finish(&crowd[i]), true);
+    end_mapped(&mapped);
+}
+
 TEST(mappings_share_their_threads)
 {
     enum { MAPPINGS = 200 };
