@@ -126,6 +126,7 @@ TEST(idle_zero_rate_is_a_limit_that_can_be_lifted)
 TEST(no_page_is_evicted_to_fill_the_pool)
 {
     const uint64_t size = BUDGET / 16 * 13;
+    const uint64_t demand = 16; /* the fewest zero fills that the thread is woken for */
     quire_cache *cache = used_cache("idle_zero=off");
     quire_object *object = open_anonymous(cache, size);
     uint64_t evictions = counter(cache, "evictions");
@@ -133,11 +134,12 @@ TEST(no_page_is_evicted_to_fill_the_pool)
     for (uint64_t offset = 0; offset < size; offset += PAGE)
         object_write(object, offset, 1, FIRST);
     expect_ok(quire_set(cache, "idle_zero", "on"));
-    object_write(object, size, 1, FIRST);
+    for (uint64_t page = 0; page < demand; page++)
+        object_write(object, size + page * PAGE, 1, FIRST);
     await_counter(cache, "zeroed_pages", 1, UINT64_MAX);
     sleep_ms(WATCH_MS);
     expect_equal(counter(cache, "evictions"), evictions);
-    expect_equal(counter(cache, "resident_pages"), size / PAGE + 1);
+    expect_equal(counter(cache, "resident_pages"), size / PAGE + demand);
     end_both(cache, object);
 }
 
