@@ -55,6 +55,11 @@ bool fill_begin(struct fill *fill)
     /* Dirty from the start: a store may land in a mapped page, and be synced, before the fill has ended. */
     for (uint32_t i = 0; fill->is_dirty && i < fill->count; i++)
         page_set_dirty(vm, frame_of(fill, i));
+
+    /* A reader passes mapped pages once they are installed, however long their filler then takes to say so.
+     */
+    for (uint32_t i = 0; fill->is_mapped && (fill->hints & POLICY_AHEAD) && i < fill->count; i++)
+        page_enlist(vm, frame_of(fill, i), fill->hints | POLICY_BLIND);
     if (fill->kind == FILL_READ) {
         fill->store_offset = store_offset(object, fill->first);
         fill->store_bytes = (size_t)fill->count << vm->frames.shift;

@@ -62,10 +62,11 @@ enum {
     PAGE_AWAITED = 64,  /* faulting threads wait for its fill or write, with no fault thread to wake them */
 };
 
-/* Where a page stands on its way out. From PLACE_PARKED on, the policy has chosen it. */
+/* Where a page stands on its way out. From PLACE_AWAY on, the policy has chosen it. */
 enum page_place {
     PLACE_NONE,
     PLACE_QUEUED,  /* in the policy's queues */
+    PLACE_AWAY,    /* still filling */
     PLACE_PARKED,  /* pinned */
     PLACE_LAUNDRY, /* dirty, and waiting for its write */
     PLACE_STUCK,   /* dirty, with no swap to go to */

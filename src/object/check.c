@@ -37,7 +37,8 @@ static const char *check_page(struct object *object, uint64_t index, struct tall
     REQUIRE(info->object == object && page_index(vm, id) == index && page_of(vm, id)->owner == object->id);
     REQUIRE(info->use == (object_in_window(object, index) ? FRAME_LENT : FRAME_POOL));
     REQUIRE(is_filling == !(state & STATE_VALID));
-    REQUIRE(is_filling == (info->place == PLACE_NONE));
+    REQUIRE(info->place == PLACE_QUEUED ||
+            is_filling == (info->place == PLACE_NONE || info->place == PLACE_AWAY));
     REQUIRE(is_filling || index < object_pages(object));
     REQUIRE(is_filling || (refs & REFS_OPEN) || object->has_barrier);
     REQUIRE(page_is_dirty(vm, id) == object_marked(object, index, MARK_DIRTY));

@@ -134,17 +134,27 @@ static void end_filling(struct vm *vm, uint32_t id)
     page_announce(vm, id);
 }
 
+void page_enlist(struct vm *vm, uint32_t id, unsigned hints)
+{
+    struct page_info *info = info_of(vm, id);
+    uint64_t index = page_index(vm, id);
+
+    info->place = PLACE_QUEUED;
+    policy_expect(vm->policy, history_key(info->object, index + EXPECT_AHEAD));
+    policy_admit(vm->policy, id, history_key(info->object, index), hints);
+}
+
 void page_publish(struct vm *vm, uint32_t id, unsigned hints)
 {
     struct page *page = page_of(vm, id);
     struct page_info *info = info_of(vm, id);
-    uint64_t index = page_index(vm, id);
     uint64_t state = load_relaxed(&page->state) | STATE_VALID;
 
     end_filling(vm, id);
-    info->place = PLACE_QUEUED;
-    policy_expect(vm->policy, history_key(info->object, index + EXPECT_AHEAD));
-    policy_admit(vm->policy, id, history_key(info->object, index), hints);
+    if (info->place == PLACE_NONE)
+        page_enlist(vm, id, hints);
+    else if (info->place == PLACE_AWAY)
+        page_set_place(vm, id, PLACE_QUEUED);
     vm->resident++;
     if (info->use == FRAME_LENT)
         state |= STATE_WINDOW;
@@ -273,16 +283,15 @@ void page_remove(struct vm *vm, uint32_t id, bool remember, struct removal *remo
     store_relaxed(&page->state, round_down(load_relaxed(&page->state), STATE_VERSION) + STATE_VERSION);
     fence(memory_order_release); /* a reader that sees the frame's next bytes sees this version */
 
-    if (info->flags & PAGE_FILLING) {
+    if (info->flags & PAGE_FILLING)
         end_filling(vm, id);
-    } else {
-        leave_place(vm, id);
-        if (remember)
-            policy_evict(vm->policy, id, history_key(object, index));
-        else
-            policy_remove(vm->policy, id);
+    else
         vm->resident--;
-    }
+    leave_place(vm, id);
+    if (remember)
+        policy_evict(vm->policy, id, history_key(object, index));
+    else
+        policy_remove(vm->policy, id);
     if (info->flags & PAGE_DIRTY)
         page_set_clean(vm, id);
     bool is_swapped = object->is_anonymous && object_marked(object, index, MARK_STORED);

@@ -55,6 +55,9 @@ uint32_t pages_claim(struct object *object, uint64_t first, uint32_t count, unsi
 /* Wakes those who wait for a page's fill, or for its bytes to be free to change. */
 void page_announce(struct vm *vm, uint32_t id);
 
+/* Tells the policy of a filling page, which page_publish() would otherwise do. */
+void page_enlist(struct vm *vm, uint32_t id, unsigned hints);
+
 /* Lets everyone see a filled page. `hints` go to the policy. */
 void page_publish(struct vm *vm, uint32_t id, unsigned hints);
 
@@ -75,7 +78,7 @@ struct removal {
 void page_remove(struct vm *vm, uint32_t id, bool remember, struct removal *removal);
 void removal_end(struct removal *removal);
 
-/* Moves a valid page. From PLACE_QUEUED, only after policy_victim() has chosen it. */
+/* Moves a page that the policy knows. From PLACE_QUEUED, only after policy_victim() has chosen it. */
 void page_set_place(struct vm *vm, uint32_t id, enum page_place place);
 
 /*

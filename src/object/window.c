@@ -278,7 +278,7 @@ static int renew(struct object *object, uint64_t first_span, uint64_t end_span)
     return error;
 }
 
-/* Read-ahead may have a sixteenth of the cache, which has to hold more than one span. */
+/* Read-ahead may have an eighth of the cache, which has to hold a few spans. */
 static bool can_be_huge(const struct object *object, bool is_dirty)
 {
     const struct window *window = object->window;

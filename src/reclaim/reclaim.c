@@ -33,7 +33,9 @@ static uint32_t sort_victim(struct vm *vm)
 
     if (id == POLICY_NONE)
         return NO_FRAME;
-    if (page_is_pinned(vm, id))
+    if (info_of(vm, id)->flags & PAGE_FILLING)
+        page_set_place(vm, id, PLACE_AWAY);
+    else if (page_is_pinned(vm, id))
         page_set_place(vm, id, PLACE_PARKED);
     else if (page_is_dirty(vm, id))
         launder(vm, id);

@@ -76,6 +76,28 @@ TEST(a_mapped_hot_set_survives_a_mapped_scan)
     end_mapped(&scan);
 }
 
+TEST(read_ahead_that_the_policy_chooses_while_it_is_under_way_arrives_and_can_leave)
+{
+    const uint64_t held = 16 * PAGE;
+
+    require_mappings();
+    struct mapped mapped = map_computed(LEAST_BUDGET, 4 * LEAST_BUDGET);
+    struct store_tap *reads = &mapped.store->tap[STORE_READ];
+
+    store_aim(mapped.store, STORE_READ, 0, held);
+    reads->held = true;
+    expect_ok(quire_advise(mapped.object, 0, held, QUIRE_WILLNEED));
+    await(reads->waiting > 0);
+    touch_pages(&mapped, LEAST_BUDGET, 3 * LEAST_BUDGET);
+    check_cache(mapped.cache);
+
+    reads->held = false;
+    touch_pages(&mapped, 0, held);
+    expect_ok(quire_advise(mapped.object, 0, QUIRE_TO_END, QUIRE_DONTNEED));
+    await_counter(mapped.cache, "resident_pages", 0, 0);
+    end_mapped(&mapped);
+}
+
 enum { SCATTERED_BUDGET = 8 << 20, SCATTERED_TOUCHES = 3072 };
 
 /* Without care, each touch leaves page tables behind: 16 MiB in all. */
