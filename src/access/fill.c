@@ -32,6 +32,42 @@ static char *target(const struct fill *fill, uint32_t i)
                            : page_data(fill->object, fill->first + i, id);
 }
 
+static void drop_unpublished(struct fill *fill)
+{
+    struct vm *vm = fill->object->vm;
+    struct removal removal = {0};
+
+    for (uint32_t i = 0; i < fill->count; i++)
+        if (info_of(vm, frame_of(fill, i))->flags & PAGE_FILLING)
+            page_remove(vm, frame_of(fill, i), false, &removal);
+    removal_end(&removal);
+}
+
+/* Before the fill's frames are claimed, which would cost the spare its place. True if it is zeros. */
+static bool take_spare(struct fill *fill, bool wants_zeros)
+{
+    struct frames *frames = &fill->object->vm->frames;
+    bool is_zeroed = wants_zeros;
+
+    fill->spare = NO_SPARE;
+    if (!fill->is_huge || !fill->is_mapped)
+        return false;
+    fill->spare = frames_take_spare(frames, &is_zeroed);
+    if (fill->spare != NO_SPARE)
+        fill->detached = spare_data(&frames->spares, fill->spare);
+    return is_zeroed;
+}
+
+static void release_detached(struct fill *fill)
+{
+    if (fill->spare != NO_SPARE)
+        spares_release(&fill->object->vm->frames.spares, fill->spare);
+    else if (fill->detached)
+        os_unreserve(fill->detached, os_table_span());
+    fill->spare = NO_SPARE;
+    fill->detached = NULL;
+}
+
 bool fill_begin(struct fill *fill)
 {
     struct object *object = fill->object;
@@ -44,13 +80,24 @@ bool fill_begin(struct fill *fill)
     reclaim_now(vm, (is_staged(fill) ? 2 : 1) * fill->count + vm->limits.claim - 1, object);
     if (frames_available(&vm->frames) < fill->count + vm->limits.claim - 1)
         fill->is_huge = false;
+    bool is_zeroed = take_spare(fill, zeros);
+    uint32_t wanted = fill->count;
+
     fill->count = pages_claim(object, fill->first, fill->count,
                               (zeros ? CLAIM_ZEROS : 0U) | (is_staged(fill) ? CLAIM_STAGED : 0U));
+    if (fill->is_huge && fill->count < wanted) {
+        /* Its frames would not pay for a huge page. */
+        drop_unpublished(fill);
+        release_detached(fill);
+        fill->count = 0;
+    }
     if (!fill->count)
         return false;
     object->busy++;
     if (fill->is_huge)
         window_note_huge(object, fill->first);
+    for (uint32_t i = 0; is_zeroed && i < fill->count; i++)
+        info_of(vm, frame_of(fill, i))->is_zeroed = true;
 
     /* Dirty from the start: a store may land in a mapped page, and be synced, before the fill has ended. */
     for (uint32_t i = 0; fill->is_dirty && i < fill->count; i++)
@@ -81,7 +128,7 @@ static int allocate_huge(struct fill *fill)
     char *address = window_address(fill->object, fill->first);
 
     if (fill->is_mapped)
-        return os_reserve(size, os_table_span(), true, (void **)&fill->detached);
+        return fill->detached ? 0 : os_reserve(size, os_table_span(), true, (void **)&fill->detached);
 
     /* Anywhere else in a window, a huge page would be memory that nothing pays for. */
     os_allow_huge(address, size, true);
@@ -95,10 +142,10 @@ static uint32_t install_detached(struct fill *fill, uint32_t count)
     struct window_ops *ops = fill->object->vm->window_ops;
     unsigned shift = fill->object->vm->frames.shift;
     int error = count ? ops->adopt(ops, window_address(fill->object, fill->first), fill->detached,
-                                   (size_t)count << shift)
+                                   (size_t)count << shift, fill->is_dirty)
                       : 0;
 
-    os_unreserve(fill->detached, (size_t)fill->count << shift);
+    release_detached(fill);
     fill->error = error ? error : fill->error;
     return error ? 0 : count;
 }
@@ -126,17 +173,6 @@ static uint32_t install(struct fill *fill, uint32_t count)
         }
     }
     return count;
-}
-
-static void drop_unpublished(struct fill *fill)
-{
-    struct vm *vm = fill->object->vm;
-    struct removal removal = {0};
-
-    for (uint32_t i = 0; i < fill->count; i++)
-        if (info_of(vm, frame_of(fill, i))->flags & PAGE_FILLING)
-            page_remove(vm, frame_of(fill, i), false, &removal);
-    removal_end(&removal);
 }
 
 /* Makes the first `good` pages visible, and drops the rest. */
@@ -232,10 +268,10 @@ static void write_pages(const struct fill *fill, const char *data, size_t length
     const struct vm *vm = fill->object->vm;
     size_t page_size = vm->frames.page_size;
 
-    if (!is_staged(fill) && fill->count > 1 && object_in_window(fill->object, fill->first))
+    if (!fill->is_mapped && fill->count > 1 && object_in_window(fill->object, fill->first))
         os_populate(target(fill, 0), fill->count * page_size);
-    if (fill->detached && fill->kind == FILL_ZEROS) {
-        *(volatile char *)fill->detached = 0; /* the kernel zeroes it, in this fault if not before */
+    if (fill->detached && fill->spare == NO_SPARE && fill->kind == FILL_ZEROS) {
+        *(volatile char *)fill->detached = 0; /* the kernel zeroes it in this fault */
         return;
     }
     for (uint32_t i = 0; i < fill->count; i++) {
@@ -263,7 +299,7 @@ int fill_write(struct fill *fill, const char *data, size_t length, uint64_t offs
         vm->counters[COUNTER(zero_fills_prezeroed)] += ready;
         vm_frames_freed(vm);
     }
-    if (fill->kind != FILL_ZEROS || ready < fill->count) {
+    if (fill->kind != FILL_ZEROS || ready < fill->count || fill->is_mapped) {
         vm_unlock(vm);
         fill->error = fill->is_huge ? allocate_huge(fill) : 0;
         if (fill->error)

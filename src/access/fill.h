@@ -28,6 +28,7 @@ struct fill {
     bool is_mapped;
     bool is_huge;
     char *detached; /* where a mapped huge page is put together */
+    uint32_t spare; /* its slot, or NO_SPARE if it is new */
     int error;
     uint64_t store_offset;
     size_t store_bytes;

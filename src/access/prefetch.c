@@ -43,8 +43,9 @@ static uint32_t start_run(struct object *object, uint64_t first, uint64_t end, u
     /* Frames that wait for slow stores must leave plenty for everyone else; one read is always allowed. */
     if (vm->prefetching >= vm->frames.count / (object->prefetching ? 4 : 2))
         return 0;
-    /* A mapped page under way takes two frames. */
-    if (object_is_mapped(object, first) && object->prefetching >= vm->frames.count / 16)
+    /* A small mapped page under way takes two frames. */
+    if (object_is_mapped(object, first) && !window_can_be_huge(object, false) &&
+        object->prefetching >= vm->frames.count / 16)
         return 0;
     reclaim_now(vm, vm->limits.claim, object);
     struct prefetch *prefetch = vm_allocate(vm, sizeof *prefetch);

@@ -37,19 +37,29 @@ static struct stream *new_stream(const struct reader *reader, uint64_t end, uint
     return oldest;
 }
 
-struct stream *streams_note_miss(const struct reader *reader, uint64_t first, uint64_t end)
+struct stream *streams_resume(const struct reader *reader, uint64_t first, uint64_t end)
 {
-    const struct object *object = reader->object;
-    struct streams *table = object->vm->streams;
+    struct streams *table = reader->object->vm->streams;
 
     if (reader->pattern == QUIRE_RANDOM)
         return NULL;
     for (struct stream *stream = table->streams; stream < table->streams + STREAMS; stream++) {
-        if (stream->identity == reader->identity && follows(object, stream->ahead, first)) {
+        if (stream->identity == reader->identity && follows(reader->object, stream->ahead, first)) {
             stream->next = stream->ahead = end;
             return stream;
         }
     }
+    return NULL;
+}
+
+struct stream *streams_note_miss(const struct reader *reader, uint64_t first, uint64_t end)
+{
+    const struct object *object = reader->object;
+    struct streams *table = object->vm->streams;
+    struct stream *stream = streams_resume(reader, first, end);
+
+    if (stream || reader->pattern == QUIRE_RANDOM)
+        return stream;
     if (reader->pattern == QUIRE_SEQUENTIAL)
         return new_stream(reader, end, object->vm->limits.run);
 

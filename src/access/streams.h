@@ -48,6 +48,9 @@ unsigned reader_hints(const struct reader *reader);
 /* A request missed at `first`, and runs to `end`. Gives its stream, if it belongs to one. */
 struct stream *streams_note_miss(const struct reader *reader, uint64_t first, uint64_t end);
 
+/* The same, for a stream that is already known. */
+struct stream *streams_resume(const struct reader *reader, uint64_t first, uint64_t end);
+
 /* Reads ahead of a stream. May drop the lock, but never waits. */
 void stream_advance(const struct reader *reader, struct stream *stream);
 

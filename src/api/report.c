@@ -60,7 +60,8 @@ uint64_t report_counter(quire_cache *cache, enum counter counter)
     case COUNTER(free_pages):
         return frames_free(&vm->frames);
     case COUNTER(zeroed_pages):
-        return stock_count(&vm->frames.zeroed);
+        return stock_count(&vm->frames.zeroed) +
+               (spares_count(&vm->frames.spares, SPARE_ZEROED) << vm->frames.extent_shift);
     case COUNTER(resident_pages):
         return vm->resident;
     case COUNTER(bookkeeping_pages):

@@ -91,6 +91,8 @@ int frames_create(struct frames *frames, uint64_t budget, size_t page_size,
 
 void frames_destroy(struct frames *frames)
 {
+    if (frames->spares.slots)
+        os_unreserve(frames->spares.base, frames->spares.slots * os_table_span());
     os_unreserve(frames->mapping, frames->mapping_size);
 }
 
@@ -134,9 +136,22 @@ static void set_extent_huge(struct frames *frames, uint32_t extent, bool huge)
         os_split_huge(frame_data(frames, first));
 }
 
+/* The bare frames that pay for spares. */
+static uint32_t pledged(const struct frames *frames)
+{
+    return frames->spares.held << frames->extent_shift;
+}
+
+static uint32_t redeem_bare(struct frames *frames)
+{
+    if (frames->spares.held && frames->bare.count <= pledged(frames))
+        spares_drop(&frames->spares);
+    return frame_list_take(frames, &frames->bare);
+}
+
 static uint32_t take_bare(struct frames *frames)
 {
-    uint32_t id = frame_list_take(frames, &frames->bare);
+    uint32_t id = redeem_bare(frames);
 
     if (id != NO_FRAME && --frames->extent_gaps[id >> frames->extent_shift] == 0)
         set_extent_huge(frames, id >> frames->extent_shift, true);
@@ -210,6 +225,18 @@ static uint32_t take_to_lend(struct frames *frames)
     return frames->free.count ? take_free(frames) : take_stocked(frames);
 }
 
+/* Unused frames are lent from the top down, but are of more use in order once they are back. */
+static void turn_descents(uint32_t *ids, uint32_t count)
+{
+    for (uint32_t first = 0, end = 1; first < count; first = end++) {
+        while (end < count && ids[end] + 1 == ids[end - 1])
+            end++;
+        uint32_t least = ids[end - 1];
+        for (uint32_t i = first; i < end; i++)
+            ids[i] = least + i - first;
+    }
+}
+
 uint32_t frames_lend(struct frames *frames, uint32_t *ids, uint32_t count)
 {
     uint32_t lent = 0;
@@ -217,12 +244,13 @@ uint32_t frames_lend(struct frames *frames, uint32_t *ids, uint32_t count)
     uint32_t high = 0;
 
     for (; lent < count; lent++) {
-        uint32_t id = frame_list_take(frames, &frames->bare);
+        uint32_t id = frames->bare.count > pledged(frames) ? NO_FRAME : take_to_lend(frames);
 
         if (id == NO_FRAME) {
-            id = take_to_lend(frames);
+            id = redeem_bare(frames);
             if (id == NO_FRAME)
                 break;
+        } else {
             if (frames->extent_gaps[id >> frames->extent_shift]++ == 0)
                 set_extent_huge(frames, id >> frames->extent_shift, false);
             if (id != high && id + 1 != low) {
@@ -238,6 +266,7 @@ uint32_t frames_lend(struct frames *frames, uint32_t *ids, uint32_t count)
     }
     if (low < high)
         os_drop_pages(frame_data(frames, low), (size_t)(high - low) << frames->shift);
+    turn_descents(ids, lent);
     return lent;
 }
 
@@ -257,19 +286,80 @@ void frame_give(struct frames *frames, uint32_t id)
         set->cursor = id / 64;
 }
 
+/* Free frames with memory behind them, or never used, that no stock has. */
+static uint32_t supply(const struct frames *frames)
+{
+    return frames->free.count + (frames->fresh_high - frames->fresh_low);
+}
+
+uint32_t frames_spare_vacancy(const struct frames *frames)
+{
+    return (frames->bare.count - pledged(frames)) >> frames->extent_shift
+               ? spares_find(&frames->spares, SPARE_VACANT)
+               : NO_SPARE;
+}
+
+/* Rounded up to whole spares. */
+static uint32_t spares_share(const struct frames *frames)
+{
+    return (STOCK_SHARE(frames->count) >> frames->extent_shift) + 1;
+}
+
+uint32_t frames_take_spare(struct frames *frames, bool *is_zeroed)
+{
+    bool wants_zeros = *is_zeroed;
+    uint32_t slot = spares_take(&frames->spares, is_zeroed);
+
+    if (wants_zeros && frames->spares.slots && frames->spares.credit < spares_share(frames))
+        frames->spares.credit += *is_zeroed ? 2 : 1;
+    return slot;
+}
+
+/* Whether a spare can be queued: a used one, or a new one in place of free frames. */
+static bool wants_spare(const struct frames *frames)
+{
+    const struct spares *spares = &frames->spares;
+    uint32_t used = spares->credit ? spares_count(spares, SPARE_USED) : 0;
+
+    if (!spares->credit || spares->held - used >= spares_share(frames))
+        return false;
+    return used || ((frames->bare.count - pledged(frames) + supply(frames)) >> frames->extent_shift &&
+                    spares_find(spares, SPARE_VACANT) != NO_SPARE);
+}
+
+static void queue_new_spare(struct frames *frames)
+{
+    uint32_t ids[SPARE_FRAMES_MOST];
+    uint32_t lent = frames_lend(frames, ids, UINT32_C(1) << frames->extent_shift);
+
+    for (uint32_t i = 0; i < lent; i++)
+        frame_give(frames, ids[i]);
+    spares_add(&frames->spares, frames_spare_vacancy(frames), SPARE_QUEUED_VACANT);
+}
+
+bool frames_stock_spares(struct frames *frames)
+{
+    if (!wants_spare(frames))
+        return false;
+    if (!spares_queue_used(&frames->spares))
+        queue_new_spare(frames);
+    frames->spares.credit--;
+    return true;
+}
+
 /* Each zero fill earns one frame of stock, so the stock follows demand and needs no clock to decay by. */
 static uint32_t stock_wanted(const struct frames *frames)
 {
     uint32_t stocked = stock_count(&frames->to_zero) + stock_count(&frames->zeroed);
     uint32_t share = STOCK_SHARE(frames->count);
-    uint32_t supply = frames->free.count + (frames->fresh_high - frames->fresh_low);
 
-    return (uint32_t)min_u64(min_u64(frames->zero_credit, supply), stocked < share ? share - stocked : 0);
+    return (uint32_t)min_u64(min_u64(frames->zero_credit, supply(frames)),
+                             stocked < share ? share - stocked : 0);
 }
 
 bool frames_stock_is_low(const struct frames *frames)
 {
-    return frames->zero_credit >= STOCK_STEP && stock_wanted(frames) >= STOCK_STEP;
+    return (frames->zero_credit >= STOCK_STEP && stock_wanted(frames) >= STOCK_STEP) || wants_spare(frames);
 }
 
 uint32_t frames_stock_up(struct frames *frames, uint32_t most)

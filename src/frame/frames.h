@@ -3,6 +3,7 @@
 #define QUIRE_FRAME_FRAMES_H
 
 #include "frame/page.h"
+#include "frame/spares.h"
 #include "frame/stock.h"
 
 /* First in, first out. */
@@ -47,6 +48,7 @@ struct frames {
 
     _Alignas(CACHE_LINE) struct stock to_zero;
     _Alignas(CACHE_LINE) struct stock zeroed;
+    _Alignas(CACHE_LINE) struct spares spares;
 };
 
 /* Fits as many frames as it can in `budget`, beside their descriptors, page tables and extra_size(frames). */
@@ -85,10 +87,19 @@ uint32_t frames_lend(struct frames *frames, uint32_t *ids, uint32_t count);
 /* Frees a frame, pool or lent. */
 void frame_give(struct frames *frames, uint32_t id);
 
+/* A slot for one more spare, if the bare frames can pay for it; otherwise NO_SPARE. */
+uint32_t frames_spare_vacancy(const struct frames *frames);
+
+/* As spares_take(), and notes the demand for zeros. */
+uint32_t frames_take_spare(struct frames *frames, bool *is_zeroed);
+
+/* Queues a spare for the idle thread, if recent zero fills call for one. True if it did. */
+bool frames_stock_spares(struct frames *frames);
+
 /* Moves up to `most` free frames to the idle thread's queue, as far as recent zero fills call for. */
 uint32_t frames_stock_up(struct frames *frames, uint32_t most);
 
-/* Whether frames_stock_up() has enough to do to be worth a wake-up. */
+/* Whether those two have enough to do to be worth a wake-up. */
 bool frames_stock_is_low(const struct frames *frames);
 
 void frame_list_append(struct frames *frames, struct frame_list *list, uint32_t id);

@@ -128,11 +128,49 @@ static void wake(struct window_ops *ops, void *address, size_t size)
     os_userfault_wake(userfault_of(ops), (uintptr_t)address, size);
 }
 
-static int adopt(struct window_ops *ops, void *address, void *source, size_t size)
+/* Small pages are copied, since moving them is ten times slower. */
+static int adopt(struct window_ops *ops, void *address, void *source, size_t size, bool writable)
 {
-    size_t moved = os_userfault_move(userfault_of(ops), address, source, size);
+    const struct os_userfault *userfault = userfault_of(ops);
+    bool moves =
+        size == os_table_span() && (userfault->pagemap < 0 || os_userfault_is_huge(userfault, source));
+    size_t moved = 0;
 
-    return install(ops, (char *)address + moved, (char *)source + moved, size - moved, true);
+    if (moves) {
+        /* A fault leaves an empty page table, which would split the page. From Linux 6.14 this frees it. */
+        os_drop_pages(address, size);
+        moved = os_userfault_move(userfault, address, source, size);
+    }
+    if (moved && !writable) {
+        int error = protect(ops, address, moved, true);
+
+        if (error)
+            return error;
+        wake(ops, address, moved);
+    }
+    return install(ops, (char *)address + moved, (char *)source + moved, size - moved, writable);
+}
+
+static bool shelve(struct window_ops *ops, void *slot, void *address)
+{
+    const struct os_userfault *userfault = userfault_of(ops);
+    size_t size = os_table_span();
+    void *fresh = NULL;
+
+    if (!os_userfault_is_huge(userfault, address) || !os_userfault_move(userfault, slot, address, size))
+        return false;
+    if (os_userfault_is_huge(userfault, slot))
+        return true;
+
+    /* A page table in the slot has split the page, and before Linux 6.14 would stay to split the next. */
+    os_drop_pages(slot, size);
+    if (os_reserve(size, size, true, &fresh) == 0) {
+        if (os_move_over(fresh, slot, size))
+            os_unreserve(fresh, size);
+        else
+            os_userfault_register_target(userfault, slot, size);
+    }
+    return false;
 }
 
 int faults_start(struct faults *faults)
@@ -147,8 +185,8 @@ int faults_start(struct faults *faults)
             error_text(error));
     if (error)
         return error;
-    faults->ops =
-        (struct window_ops){attach, protect, install, wake, faults->userfault.can_move ? adopt : NULL};
+    faults->ops = (struct window_ops){
+        attach, protect, install, wake, faults->userfault.can_move ? adopt : NULL, shelve};
     list_init(&faults->windows);
     os_mutex_init(&faults->lock);
     pthread_mutex_lock(&faults->lock);

@@ -2,8 +2,10 @@
 
 #include "access/streams.h"
 #include "base/error.h"
+#include "frame/ledger.h"
 #include "map/serve.h"
 #include "os/memory.h"
+#include "reclaim/reclaim.h"
 
 #include <errno.h>
 
@@ -28,6 +30,29 @@ static int start_service(struct vm *vm)
     else
         vm->window_ops = &faults->ops;
     return error;
+}
+
+/* Makes slots for half the budget, each of which may have a page table. Mappings work without them. */
+static void offer_spares(struct vm *vm)
+{
+    const struct os_userfault *userfault = &faults_of(vm)->userfault;
+    struct spares *spares = &vm->frames.spares;
+    uint32_t slots = (uint32_t)min_u64(vm->frames.count >> vm->frames.extent_shift >> 1, SPARES_MOST);
+    uint64_t cost = (slots + UINT64_C(2)) * os_page_size();
+    void *base = NULL;
+
+    if (spares->slots || userfault->pagemap < 0 || !windows_can_be_huge(vm))
+        return;
+    reclaim_now(vm, ledger_cost(&vm->frames, cost) + 1, NULL);
+    if (os_reserve(slots * os_table_span(), os_table_span(), true, &base))
+        return;
+    if (os_userfault_register_target(userfault, base, slots * os_table_span()) ||
+        !ledger_charge(&vm->frames, cost)) {
+        os_unreserve(base, slots * os_table_span());
+        return;
+    }
+    spares->base = base;
+    spares->slots = slots;
 }
 
 /* Sets or lifts the protection of the resident pages that are clean. The caller has the barrier. */
@@ -92,11 +117,14 @@ int mapping_begin(quire_object *handle, bool writable)
 
     if (error)
         return error;
+    offer_spares(handle->vm);
     object_raise_barrier(object);
     if (handle->mapping != MAPPING_NONE)
         error = error_cause(-EBUSY, "this handle has a mapping already; unmap it first");
     else if (!window->is_registered)
         error = register_window(object);
+    else if (writable && !window->writable_mappings && window->had_huge)
+        error = protect_clean(object, true); /* which splits them: see window_protect() */
     if (!error) {
         handle->mapping = writable ? MAPPING_WRITE : MAPPING_READ;
         window->mappings++;

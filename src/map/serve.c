@@ -21,7 +21,8 @@ struct serving {
     const struct os_page_fault *fault;
     struct object *object;
     uint64_t index;
-    bool past_limit; /* a store cannot be told of a failing file, so it goes on while there are frames */
+    bool past_limit;  /* a store cannot be told of a failing file, so it goes on while there are frames */
+    bool has_resumed; /* read-ahead has had its chance to bring the page in */
 };
 
 static struct window *find_window(struct faults *faults, uintptr_t address)
@@ -74,7 +75,9 @@ static int await_page(const struct serving *serving, uint32_t id)
     else
         vm_wait_page(vm, id);
     serving->faults->waiting--;
-    return step;
+
+    /* The thread may have used the page and be far on, so one that has left again waits for a new fault. */
+    return step || object_marked(serving->object, serving->index, MARK_PRESENT) ? step : SERVED;
 }
 
 static int serve_resident(struct serving *serving, uint32_t id)
@@ -197,6 +200,17 @@ static int serve_absent(struct serving *serving)
         return step;
     if (object->is_anonymous && !object_marked(object, index, MARK_STORED))
         return serve_untouched(serving, room);
+
+    /* A page that was read by itself would keep the rest of its span from being a huge page. */
+    if (!demand.dirties && !serving->has_resumed && window_can_be_huge(object, false)) {
+        struct stream *stream = streams_resume(&demand.reader, index, index);
+
+        serving->has_resumed = true;
+        if (stream) {
+            stream_advance(&demand.reader, stream);
+            return LOOK_AGAIN;
+        }
+    }
     step = demand_page(&demand, index);
     if (step || !demand.brought_in)
         return step;
@@ -306,8 +320,10 @@ void serve_fault(struct faults *faults, const struct os_page_fault *fault)
     vm_lock(vm);
     struct window *window = find_window(faults, fault->address);
     if (window) {
-        struct serving serving = {faults, fault, window->object,
-                                  (fault->address - (uintptr_t)window->base) >> vm->frames.shift, false};
+        struct serving serving = {.faults = faults,
+                                  .fault = fault,
+                                  .object = window->object,
+                                  .index = (fault->address - (uintptr_t)window->base) >> vm->frames.shift};
         int step = LOOK_AGAIN;
 
         vm->counters[COUNTER(map_faults)]++;

@@ -129,6 +129,7 @@ static const char *check_frames(const struct vm *vm, const struct tally *tally)
     }
     REQUIRE(uses[FRAME_FRESH] == 0 && uses[FRAME_FREE] == frames->free.count);
     REQUIRE(uses[FRAME_BARE] == frames->bare.count);
+    REQUIRE(frames->spares.held <= frames->bare.count >> frames->extent_shift);
     REQUIRE(uses[FRAME_POOL] == tally->pages - tally->in_window + tally->staging + vm->nodes.frame_count);
     REQUIRE(uses[FRAME_LENT] == tally->in_window + frames->collateral.count);
     REQUIRE(frames->charged <= LEDGER_ALLOWANCE + ((uint64_t)frames->collateral.count << frames->shift));

@@ -15,8 +15,8 @@
 #include "object/nodes.h"
 #include "pager/swap.h"
 
-/* The most pages in one fill. */
-#define CLAIM_MOST 512
+/* The most pages in one fill: a huge page. */
+#define CLAIM_MOST SPARE_FRAMES_MOST
 
 #define PAGE_WAIT_QUEUES 64
 

@@ -169,10 +169,10 @@ static uint64_t span_pages(const struct window *window)
     return UINT64_C(1) << window->span_shift;
 }
 
-static bool is_huge(const struct object *object, uint64_t index)
+bool window_is_huge(const struct object *object, uint64_t index)
 {
-    return index_marked(&object->vm->nodes, &object->window->spans, index >> object->window->span_shift,
-                        SPAN_HUGE);
+    return object_in_window(object, index) && index_marked(&object->vm->nodes, &object->window->spans,
+                                                           index >> object->window->span_shift, SPAN_HUGE);
 }
 
 void window_note_huge(struct object *object, uint64_t index)
@@ -185,16 +185,39 @@ bool window_splits_huge(const struct object *object, uint64_t first, uint64_t en
 {
     uint64_t pages = span_pages(object->window);
 
-    return end % pages && round_down(end, pages) >= first && is_huge(object, end);
+    return end % pages && round_down(end, pages) >= first && window_is_huge(object, end);
 }
 
 /* Splits the huge page that a boundary would cut. */
 static void split_at(struct object *object, uint64_t index)
 {
-    if (index % span_pages(object->window) && is_huge(object, index)) {
+    if (index % span_pages(object->window) && window_is_huge(object, index)) {
         os_split_huge(window_address(object, index));
         index_unmark(&object->vm->nodes, &object->window->spans, index >> object->window->span_shift,
                      SPAN_HUGE);
+    }
+}
+
+/* Keeps the huge pages that lie wholly in a range, as far as there is room. */
+static void keep_spares(struct object *object, uint64_t first, uint64_t end)
+{
+    struct vm *vm = object->vm;
+    struct spares *spares = &vm->frames.spares;
+    const struct window *window = object->window;
+    uint64_t span = round_up(first, span_pages(window)) >> window->span_shift;
+    uint64_t end_span = end >> window->span_shift;
+
+    for (; span < end_span &&
+           (span = index_next(&vm->nodes, &window->spans, span, end_span, SPAN_HUGE)) < end_span;
+         span++) {
+        uint32_t slot = frames_spare_vacancy(&vm->frames);
+
+        if (slot == NO_SPARE)
+            return;
+        index_unmark(&vm->nodes, &object->window->spans, span, SPAN_HUGE);
+        if (vm->window_ops->shelve(vm->window_ops, spare_data(spares, slot),
+                                   window->base + span * os_table_span()))
+            spares_add(spares, slot, SPARE_USED);
     }
 }
 
@@ -204,6 +227,7 @@ void window_clear(struct object *object, uint64_t first, uint64_t end)
         return;
     split_at(object, first);
     split_at(object, end);
+    keep_spares(object, first, end);
     os_drop_pages(window_address(object, first), (end - first) << object->vm->frames.shift);
 }
 
@@ -279,20 +303,26 @@ static int renew(struct object *object, uint64_t first_span, uint64_t end_span)
 }
 
 /* Read-ahead may have an eighth of the cache, which has to hold a few spans. */
-static bool can_be_huge(const struct object *object, bool is_dirty)
+bool windows_can_be_huge(const struct vm *vm)
+{
+    return vm->has_huge_pages &&
+           UINT64_C(1) << vm->frames.extent_shift <= min_u64(SPARE_FRAMES_MOST, vm->frames.count / 24);
+}
+
+bool window_can_be_huge(const struct object *object, bool is_dirty)
 {
     const struct window *window = object->window;
     const struct vm *vm = object->vm;
 
-    if (!vm->has_huge_pages || span_pages(window) > min_u64(CLAIM_MOST, vm->frames.count / 24))
-        return false;
-    /* A mapping cannot be given a huge page that is write-protected from the start. */
-    return !window->is_registered || (vm->window_ops->adopt && is_dirty);
+    if (!windows_can_be_huge(vm) || !window->is_registered)
+        return windows_can_be_huge(vm);
+    /* A huge page arrives in a mapping writable. A clean one may do so only if nobody is allowed to store. */
+    return vm->window_ops->adopt && (is_dirty || (!window->writable_mappings && vm->frames.spares.slots));
 }
 
 uint64_t window_run(const struct object *object, uint64_t index)
 {
-    if (!object_in_window(object, index) || !can_be_huge(object, false))
+    if (!object_in_window(object, index) || !window_can_be_huge(object, false))
         return object->vm->limits.run;
     return span_end(object->window, index, NO_PAGE) - index;
 }
@@ -303,9 +333,9 @@ bool window_prepare_huge(struct object *object, uint64_t first, uint64_t count, 
     uint64_t span = first >> window->span_shift;
 
     if (first % span_pages(window) || count != span_pages(window) || first + count > window->pages ||
-        !can_be_huge(object, is_dirty))
+        !window_can_be_huge(object, is_dirty))
         return false;
-    return !index_marked(&object->vm->nodes, &window->spans, span, SPAN_IDLE) ||
+    return window->is_registered || !index_marked(&object->vm->nodes, &window->spans, span, SPAN_IDLE) ||
            renew(object, span, span + 1) == 0;
 }
 

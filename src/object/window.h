@@ -5,7 +5,7 @@
  * While a window is mapped, a resident page is write-protected unless it is dirty.
  *
  * A span is what one page table maps. One that is filled whole gets a huge page, which is ten times cheaper
- * to allocate than small ones, and is split again before only part of it leaves.
+ * to allocate than small ones. It is split before only part of it leaves, and kept as a spare if all does.
  */
 #ifndef QUIRE_OBJECT_WINDOW_H
 #define QUIRE_OBJECT_WINDOW_H
@@ -20,8 +20,10 @@ struct window_ops {
     int (*protect)(struct window_ops *ops, void *address, size_t size, bool protect);
     int (*install)(struct window_ops *ops, void *address, const void *source, size_t size, bool writable);
     void (*wake)(struct window_ops *ops, void *address, size_t size);
-    /* Installs the source's own pages, writable. NULL on old kernels. */
-    int (*adopt)(struct window_ops *ops, void *address, void *source, size_t size);
+    /* As install(), but with the source's own huge page if it is one. NULL on old kernels. */
+    int (*adopt)(struct window_ops *ops, void *address, void *source, size_t size, bool writable);
+    /* Moves a span to a spare's slot if it is one huge page. False if the slot stays vacant. */
+    bool (*shelve)(struct window_ops *ops, void *slot, void *address);
 };
 
 /* Threads whose first touches of anonymous memory are followed at once. */
@@ -90,6 +92,12 @@ void window_destroy(struct object *object);
 bool window_add_page(struct object *object, uint64_t index);
 void window_remove_page(struct object *object, uint64_t index);
 
+/* Whether a cache is large enough for huge pages in its windows, and may have them. */
+bool windows_can_be_huge(const struct vm *vm);
+
+/* Whether a span that is filled whole, now, gets one. */
+bool window_can_be_huge(const struct object *object, bool is_dirty);
+
 /* The most pages that one read from `index` should bring in: the rest of a span, if that can be a huge page.
  */
 uint64_t window_run(const struct object *object, uint64_t index);
@@ -98,6 +106,9 @@ uint64_t window_run(const struct object *object, uint64_t index);
  * way. */
 bool window_prepare_huge(struct object *object, uint64_t first, uint64_t count, bool is_dirty);
 void window_note_huge(struct object *object, uint64_t index);
+
+/* Whether a page, of any object, may be part of a window's huge page. */
+bool window_is_huge(const struct object *object, uint64_t index);
 
 /* Whether pages are the start of a huge page, but not all of it. */
 bool window_splits_huge(const struct object *object, uint64_t first, uint64_t end);

@@ -30,6 +30,16 @@
 #define FEATURE_MOVE (UINT64_C(1) << 16)
 #define IOCTL_MOVE _IOWR(UFFDIO, 0x05, struct uffdio_copy)
 
+/* Linux 6.7: PAGEMAP_SCAN, which finds the pages of a range that have given properties. */
+struct scan_request {
+    uint64_t size, flags, start, end, stopped_at;
+    uint64_t found, found_most, pages_most;
+    uint64_t inverted, all_of, any_of, reported;
+};
+#define IOCTL_SCAN _IOWR('f', 16, struct scan_request)
+#define SCAN_PRESENT (UINT64_C(1) << 3)
+#define SCAN_HUGE (UINT64_C(1) << 6)
+
 /* With remap events, a registered range stays registered when os_move_over() puts it in place. */
 #define FEATURES_NEEDED (UFFD_FEATURE_PAGEFAULT_FLAG_WP | UFFD_FEATURE_THREAD_ID | UFFD_FEATURE_EVENT_REMAP)
 
@@ -73,6 +83,7 @@ int os_userfault_open(struct os_userfault *userfault)
         return fd;
 
     userfault->fd = fd;
+    userfault->pagemap = userfault->can_move ? open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC) : -1;
     userfault->doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     userfault->poller = userfault->doorbell < 0 ? -1 : epoll_create1(EPOLL_CLOEXEC);
     if (userfault->poller < 0 || watch(userfault->poller, fd) ||
@@ -91,6 +102,8 @@ void os_userfault_close(const struct os_userfault *userfault)
         close(userfault->poller);
     if (userfault->doorbell >= 0)
         close(userfault->doorbell);
+    if (userfault->pagemap >= 0)
+        close(userfault->pagemap);
     close(userfault->fd);
 }
 
@@ -102,6 +115,13 @@ int os_userfault_register(const struct os_userfault *userfault, void *address, s
 
     if (error)
         return error;
+    return ioctl(userfault->fd, UFFDIO_REGISTER, &request) ? -errno : 0;
+}
+
+int os_userfault_register_target(const struct os_userfault *userfault, void *address, size_t size)
+{
+    struct uffdio_register request = {.range = {(uintptr_t)address, size}, .mode = UFFDIO_REGISTER_MODE_WP};
+
     return ioctl(userfault->fd, UFFDIO_REGISTER, &request) ? -errno : 0;
 }
 
@@ -168,6 +188,19 @@ int os_userfault_copy(const struct os_userfault *userfault, void *address, const
             return -errno;
     }
     return 0;
+}
+
+bool os_userfault_is_huge(const struct os_userfault *userfault, void *address)
+{
+    uint64_t region[3] = {0};
+    struct scan_request request = {.size = sizeof request,
+                                   .start = (uintptr_t)address,
+                                   .end = (uintptr_t)address + os_table_span(),
+                                   .found = (uintptr_t)region,
+                                   .found_most = 1,
+                                   .all_of = SCAN_PRESENT | SCAN_HUGE};
+
+    return ioctl(userfault->pagemap, IOCTL_SCAN, &request) == 1;
 }
 
 size_t os_userfault_move(const struct os_userfault *userfault, void *address, void *source, size_t size)

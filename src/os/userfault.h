@@ -11,6 +11,7 @@ struct os_userfault {
     int fd;
     int doorbell; /* an eventfd that wakes one waiter */
     int poller;
+    int pagemap;         /* or -1, where the process may not look at its own page tables */
     bool user_mode_only; /* a system call that touches an absent page gets EFAULT */
     bool can_poison, can_move;
 };
@@ -29,6 +30,9 @@ void os_userfault_close(const struct os_userfault *userfault);
 int os_userfault_register(const struct os_userfault *userfault, void *address, size_t size);
 int os_userfault_unregister(const struct os_userfault *userfault, void *address, size_t size);
 
+/* Lets pages be moved into a range, whose faults stay the kernel's own. */
+int os_userfault_register_target(const struct os_userfault *userfault, void *address, size_t size);
+
 /* Sleeps until there may be a fault, or the doorbell rings. Each event wakes one waiter. */
 void os_userfault_wait(const struct os_userfault *userfault);
 void os_userfault_ring(const struct os_userfault *userfault);
@@ -40,6 +44,9 @@ size_t os_userfault_read(const struct os_userfault *userfault, struct os_page_fa
 /* Installs a copy of `source`, over whatever is there. Only a protected copy wakes those who wait for it. */
 int os_userfault_copy(const struct os_userfault *userfault, void *address, const void *source, size_t size,
                       bool writable);
+
+/* Whether a span is mapped as one huge page. Needs `pagemap`. */
+bool os_userfault_is_huge(const struct os_userfault *userfault, void *address);
 
 /* Moves the pages at `source` to where nothing is mapped, unprotected, and wakes nobody. Gives the bytes
  * moved. */

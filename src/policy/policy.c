@@ -293,6 +293,13 @@ static uint32_t find_victim(struct policy *policy)
                                                       : policy->queues[place].head;
 }
 
+void policy_choose(struct policy *policy, uint32_t id)
+{
+    dequeue(policy, id);
+    policy->nodes[id].flags |= CHOSEN;
+    policy->nodes[id].stamp = arm(policy, id);
+}
+
 uint32_t policy_victim(struct policy *policy)
 {
     if (policy->queued == 0)
@@ -302,13 +309,11 @@ uint32_t policy_victim(struct policy *policy)
 
     uint32_t id = find_victim(policy);
 
-    dequeue(policy, id);
+    policy_choose(policy, id);
     if (policy->nodes[id].next != POLICY_NONE) { /* the likely next victim */
         __builtin_prefetch(word_of(policy, policy->nodes[id].next));
         __builtin_prefetch(&policy->nodes[policy->nodes[id].next]);
     }
-    policy->nodes[id].flags |= CHOSEN;
-    policy->nodes[id].stamp = arm(policy, id);
     return id;
 }
 
@@ -320,6 +325,19 @@ bool policy_touched(const struct policy *policy, uint32_t id)
 static bool was_in_main(const struct page_node *node)
 {
     return node->place == MAIN || node->place == SPARE || node->place == DISPLACED;
+}
+
+bool policy_may_follow(struct policy *policy, uint32_t id, uint32_t victim)
+{
+    const struct page_node *node = &policy->nodes[id];
+
+    if (was_in_main(&policy->nodes[victim]) || policy->nodes[victim].place == WAITING)
+        return false;
+    /* It came in with the victim, so a reader that cannot be seen has passed both. */
+    if (node->place == WAITING && (node->hints & POLICY_BLIND))
+        end_wait(policy, id, true);
+    return !(mark_get(policy, id) & POLICY_HITS) &&
+           (node->place == SMALL || node->place == BRIEF || node->place == SPARE);
 }
 
 void policy_restore(struct policy *policy, uint32_t id)

@@ -85,6 +85,12 @@ void policy_admit(struct policy *policy, uint32_t id, uint64_t key, unsigned hin
 /* Takes the page that should leave next off the queues, or gives POLICY_NONE. Constant amortised time. */
 uint32_t policy_victim(struct policy *policy);
 
+/* Whether a queued page that came in with `victim` has earned no more, and so may leave with it. */
+bool policy_may_follow(struct policy *policy, uint32_t id, uint32_t victim);
+
+/* Makes a queued page a victim out of turn. */
+void policy_choose(struct policy *policy, uint32_t id);
+
 /* Whether a chosen page has been touched since it was chosen. */
 bool policy_touched(const struct policy *policy, uint32_t id);
 

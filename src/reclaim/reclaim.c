@@ -90,6 +90,33 @@ static bool laundry_is_full(struct vm *vm, const struct object *asker, uint32_t 
     return false;
 }
 
+/* Lines the rest of a victim's huge page up to leave with it, if all of it can and none has proved useful. */
+static void sort_huge(struct vm *vm, uint32_t victim, const struct removal *removal)
+{
+    const struct object *object = info_of(vm, victim)->object;
+    uint64_t index = page_index(vm, victim);
+    uint32_t count = UINT32_C(1) << vm->frames.extent_shift;
+    uint64_t first = round_down(index, count);
+    uint32_t ids[CLAIM_MOST];
+
+    if (info_of(vm, victim)->place != PLACE_CLEANED || !window_is_huge(object, index) ||
+        (removal->object == object && removal->first < first + count && removal->end > first))
+        return;
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t id = ids[i] = object_frame(&vm->frames, object, first + i);
+
+        if (id != victim &&
+            (id == NO_FRAME || info_of(vm, id)->place != PLACE_QUEUED || info_of(vm, id)->flags ||
+             page_is_pinned(vm, id) || !policy_may_follow(vm->policy, id, victim)))
+            return;
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        if (ids[i] != victim)
+            policy_choose(vm->policy, ids[i]);
+        page_set_place(vm, ids[i], PLACE_CLEANED);
+    }
+}
+
 /* Victims that leave in order may as well finish a huge page, which is far cheaper than splitting it. */
 static bool next_continues_huge(struct vm *vm, const struct removal *removal)
 {
@@ -120,8 +147,10 @@ void reclaim_now(struct vm *vm, uint32_t wanted, const struct object *object)
            setbacks < SETBACKS_MOST) {
         if (vm->cleaned.count)
             setbacks = evict_cleaned(vm, &removal) ? 0 : setbacks + 1;
-        else if (laundry_is_full(vm, object, &recount_at) || sort_victim(vm) == NO_FRAME)
+        else if (laundry_is_full(vm, object, &recount_at) || (id = sort_victim(vm)) == NO_FRAME)
             break;
+        else
+            sort_huge(vm, id, &removal);
     }
     removal_end(&removal);
 

@@ -1,6 +1,7 @@
 #include "reclaim/zeroer.h"
 
 #include "frame/zeros.h"
+#include "os/memory.h"
 
 #include <string.h>
 
@@ -10,11 +11,21 @@
 /* Under a rate limit, pauses shorter than this are saved up. */
 #define PAUSE_LEAST MILLISECOND
 
-static void sleep_until_called(struct zeroer *zeroer)
+/* A spare that has been begun comes first, then frames, then the next spare. */
+static bool has_work(struct zeroer *zeroer, struct spare_work *work)
+{
+    struct frames *frames = zeroer->frames;
+
+    return zeroer->is_enabled &&
+           ((work->slot != NO_SPARE && spare_work_find(&frames->spares, work)) ||
+            atomic_load(&frames->to_zero.count) || spare_work_find(&frames->spares, work));
+}
+
+static void sleep_until_called(struct zeroer *zeroer, struct spare_work *work)
 {
     zeroer->is_asleep = true;
     /* A caller that saw the thread awake has made its change before this looks. */
-    if (!zeroer->is_stopping && (!zeroer->is_enabled || atomic_load(&zeroer->frames->to_zero.count) == 0))
+    if (!zeroer->is_stopping && !has_work(zeroer, work))
         os_semaphore_wait(&zeroer->call, NEVER);
     zeroer->is_asleep = false;
 }
@@ -36,26 +47,48 @@ static bool keep_pace(struct zeroer *zeroer, uint64_t *last)
     return true;
 }
 
+static void zero_page(struct zeroer *zeroer, char *data, bool is_vacant)
+{
+    size_t page_size = zeroer->frames->page_size;
+
+    if (is_vacant) {
+        for (size_t at = 0; at < page_size; at += os_page_size())
+            ((volatile char *)data)[at] = 0;
+    } else if (zeroer->bypasses_cache) {
+        zeros_store_uncached(data, page_size);
+    } else {
+        memset(data, 0, page_size);
+    }
+    store_relaxed(&zeroer->zeroed, load_relaxed(&zeroer->zeroed) + 1);
+}
+
+static void zero_next(struct zeroer *zeroer, struct spare_work *work)
+{
+    struct frames *frames = zeroer->frames;
+
+    if (work->slot != NO_SPARE) {
+        zero_page(zeroer, spare_data(&frames->spares, work->slot) + work->done, work->is_vacant);
+        spare_work_advance(&frames->spares, work, frames->page_size);
+        return;
+    }
+    uint32_t id = stock_take(&frames->to_zero);
+    if (id != NO_FRAME) {
+        zero_page(zeroer, frame_data(frames, id), false);
+        stock_put(&frames->zeroed, id);
+    }
+}
+
 static void *run(void *argument)
 {
     struct zeroer *zeroer = argument;
-    struct frames *frames = zeroer->frames;
+    struct spare_work work = {.slot = NO_SPARE};
     uint64_t last = 0;
 
     while (!zeroer->is_stopping) {
-        if (!zeroer->is_enabled || !stock_count(&frames->to_zero)) {
-            sleep_until_called(zeroer);
-            continue;
-        }
-        uint32_t id = keep_pace(zeroer, &last) ? stock_take(&frames->to_zero) : NO_FRAME;
-        if (id == NO_FRAME)
-            continue;
-        if (zeroer->bypasses_cache)
-            zeros_store_uncached(frame_data(frames, id), frames->page_size);
-        else
-            memset(frame_data(frames, id), 0, frames->page_size);
-        store_relaxed(&zeroer->zeroed, load_relaxed(&zeroer->zeroed) + 1);
-        stock_put(&frames->zeroed, id);
+        if (!has_work(zeroer, &work))
+            sleep_until_called(zeroer, &work);
+        else if (keep_pace(zeroer, &last))
+            zero_next(zeroer, &work);
     }
     return NULL;
 }
@@ -85,15 +118,16 @@ bool zeroer_feed(struct zeroer *zeroer, struct vm *vm)
 {
     if (!zeroer->is_started && vm->settings.idle_zero && frames_stock_is_low(&vm->frames) &&
         !start(zeroer, vm))
-        vm->frames.zero_credit = 0;
+        vm->frames.zero_credit = vm->frames.spares.credit = 0;
     if (!zeroer->is_enabled) {
-        vm->frames.zero_credit = 0;
+        vm->frames.zero_credit = vm->frames.spares.credit = 0;
         return false;
     }
     uint32_t queued = zeroer->is_started ? frames_stock_up(&vm->frames, FEED_MOST) : 0;
-    if (queued && atomic_exchange(&zeroer->is_asleep, false))
+    bool queued_spare = zeroer->is_started && frames_stock_spares(&vm->frames);
+    if ((queued || queued_spare) && atomic_exchange(&zeroer->is_asleep, false))
         sem_post(&zeroer->call);
-    return queued == FEED_MOST;
+    return queued == FEED_MOST || queued_spare;
 }
 
 void zeroer_stop(struct zeroer *zeroer)
