@@ -23,6 +23,8 @@ static const char *const single_tunings[MAX_TUNINGS][OPTIONS_PER_SET] = {{"--iod
 
 static const char *const batch_tunings[MAX_TUNINGS][OPTIONS_PER_SET] = {
     {"--iodepth=32", "--iodepth_batch_submit=32", "--iodepth_batch_complete_min=32"},
+    {"--iodepth=32", "--iodepth_batch_submit=4", "--iodepth_batch_complete_min=32"},
+    {"--iodepth=32", "--iodepth_batch_submit=1", "--iodepth_batch_complete_min=32"},
 };
 
 static const char *const steady_tunings[MAX_TUNINGS][OPTIONS_PER_SET] = {

@@ -4,6 +4,9 @@
 
 #include <errno.h>
 
+/* The device sees nothing of a submission until all of it is prepared, so they start at one and double to this. */
+#define SUBMIT_STEP 8
+
 /* The requests that no ring takes, shared out between the caller and its helpers. */
 struct shared_work {
     struct task task;
@@ -98,10 +101,14 @@ static int run_on_ring(struct os_ring *ring, const struct io_batch *batch)
             continue;
         int refused = os_ring_queue(ring, request->fd, request->write, request->iov, request->iov_count,
                                     request->offset, count);
-        if (refused)
+        if (refused) {
             batch->complete(batch, request, refused);
-        else
-            queued[count++] = request;
+            continue;
+        }
+        queued[count++] = request;
+        /* If this fails they stay queued, and the last submission finds out why. */
+        if (i + 1 < batch->count && ((count & (count - 1)) == 0 || count % SUBMIT_STEP == 0))
+            os_ring_submit(ring, 0);
     }
     for (unsigned left = count; left;) {
         uint64_t tag = 0;

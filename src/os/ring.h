@@ -19,7 +19,7 @@ void os_ring_close(struct os_ring *ring);
 int os_ring_queue(struct os_ring *ring, int fd, bool write, const struct iovec *iov, int count,
                   uint64_t offset, uint64_t tag);
 
-/* Submits what is queued and waits for `results` results. After a failure the ring is only fit to reap. */
+/* Submits what is queued and waits for `results` results. What it fails to submit stays queued. */
 int os_ring_submit(struct os_ring *ring, unsigned results);
 
 /* How many queued transfers, the last ones, the kernel has not taken. */
