@@ -5,7 +5,7 @@
 #include <errno.h>
 
 /* The device sees nothing of a submission until all of it is prepared, so they start at one and double to this. */
-#define SUBMIT_STEP 8
+#define SUBMIT_STEP 4
 
 /* The requests that no ring takes, shared out between the caller and its helpers. */
 struct shared_work {
