@@ -310,7 +310,8 @@ uint32_t frames_take_spare(struct frames *frames, bool *is_zeroed)
     bool wants_zeros = *is_zeroed;
     uint32_t slot = spares_take(&frames->spares, is_zeroed);
 
-    if (wants_zeros && frames->spares.slots && frames->spares.credit < spares_share(frames))
+    if (wants_zeros && frames->spares.slots && !frames->spares.lacks_huge &&
+        frames->spares.credit < spares_share(frames))
         frames->spares.credit += *is_zeroed ? 2 : 1;
     return slot;
 }

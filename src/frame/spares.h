@@ -32,6 +32,7 @@ struct spares {
     _Atomic uint32_t slots; /* (R) 0 until there is a mapping that can use them */
     uint32_t held;          /* (L) those that bare frames pay for */
     uint32_t credit;        /* (L) zero fills that no spare has been queued for yet */
+    atomic_bool lacks_huge; /* (A) the last span to be installed was small pages, which no stock helps */
     _Atomic uint8_t states[SPARES_MOST];
 };
 

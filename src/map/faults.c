@@ -8,6 +8,8 @@
 /* A thread that has been woken tends to fault again at once, and waking a sleeper for that costs more. */
 #define SPIN (40 * MICROSECOND)
 
+#define COPY_STEP ((size_t)128 << 10)
+
 static void *run(void *argument);
 
 static int add_thread(struct faults *faults)
@@ -136,6 +138,7 @@ static int adopt(struct window_ops *ops, void *address, void *source, size_t siz
         size == os_table_span() && (userfault->pagemap < 0 || os_userfault_is_huge(userfault, source));
     size_t moved = 0;
 
+    container_of(ops, struct faults, ops)->vm->frames.spares.lacks_huge = !moves;
     if (moves) {
         /* A fault leaves an empty page table, which would split the page. From Linux 6.14 this frees it. */
         os_drop_pages(address, size);
@@ -148,7 +151,18 @@ static int adopt(struct window_ops *ops, void *address, void *source, size_t siz
             return error;
         wake(ops, address, moved);
     }
-    return install(ops, (char *)address + moved, (char *)source + moved, size - moved, writable);
+    if (moved < size)
+        os_split_huge(source);
+    /* The budget has paid for one copy of these bytes, so the source is freed on the way. */
+    for (size_t done = moved, part = 0; done < size; done += part) {
+        part = min_u64(size - done, round_up(COPY_STEP, os_page_size()));
+
+        int error = install(ops, (char *)address + done, (char *)source + done, part, writable);
+        if (error)
+            return error;
+        os_drop_pages((char *)source + done, part);
+    }
+    return 0;
 }
 
 static bool shelve(struct window_ops *ops, void *slot, void *address)

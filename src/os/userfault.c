@@ -29,6 +29,7 @@
 /* Linux 6.8; the request has the layout of UFFDIO_COPY's. */
 #define FEATURE_MOVE (UINT64_C(1) << 16)
 #define IOCTL_MOVE _IOWR(UFFDIO, 0x05, struct uffdio_copy)
+#define MOVE_TRIES 100 /* while a remap event is on its way */
 
 /* Linux 6.7: PAGEMAP_SCAN, which finds the pages of a range that have given properties. */
 struct scan_request {
@@ -208,9 +209,13 @@ size_t os_userfault_move(const struct os_userfault *userfault, void *address, vo
     struct uffdio_copy request = {
         .dst = (uintptr_t)address, .src = (uintptr_t)source, .len = size, .mode = UFFDIO_COPY_MODE_DONTWAKE};
 
-    if (ioctl(userfault->fd, IOCTL_MOVE, &request) == 0)
-        return size;
-    return request.copy > 0 ? (size_t)request.copy : 0;
+    for (unsigned turns = 0, tries = 0; ioctl(userfault->fd, IOCTL_MOVE, &request); os_back_off(&turns)) {
+        if (request.copy > 0)
+            return (size_t)request.copy;
+        if (errno != EAGAIN || ++tries == MOVE_TRIES)
+            return 0;
+    }
+    return size;
 }
 
 static int fill(const struct os_userfault *userfault, unsigned long what, uint64_t mode, void *address,
