@@ -5,6 +5,13 @@
 #include "object/resident.h"
 #include "reclaim/reclaim.h"
 
+/*
+ * Four long reads keep a quick device busy. With a whole window at the device, they tend to end together, and
+ * it then idles until the reader has caught up and asked for more. Paced, the next ones are ready to start.
+ */
+#define LONG_READ (UINT64_C(512) << 10)
+#define QUICK_PER_MEBIBYTE (4 * MILLISECOND)
+
 struct prefetch {
     struct task task;
     struct fill fill;
@@ -16,10 +23,13 @@ static void run_prefetch(struct task *task)
     struct fill *fill = &prefetch->fill;
     struct object *object = fill->object;
     struct vm *vm = object->vm;
+    uint64_t start = os_now();
     struct range rest;
 
     fills_read(&fill, 1);
     vm_lock(vm);
+    if (fill->store_bytes >= LONG_READ && object->pager->ops->descriptor)
+        object->reads_quickly = os_now() - start < QUICK_PER_MEBIBYTE * fill->store_bytes >> 20;
     vm->prefetching -= fill->count;
     object->prefetching -= fill->count;
     if (fill->error) {
@@ -44,8 +54,9 @@ static uint32_t start_run(struct object *object, uint64_t first, uint64_t end, u
     if (vm->prefetching >= vm->frames.count / (object->prefetching ? 4 : 2))
         return 0;
     /* A small mapped page under way takes two frames. */
-    if (object_is_mapped(object, first) && !window_can_be_huge(object, false) &&
-        object->prefetching >= vm->frames.count / 16)
+    bool is_huge = end - first == UINT64_C(1) << vm->frames.extent_shift && object->window &&
+                   window_can_be_huge(object, false);
+    if (object_is_mapped(object, first) && !is_huge && object->prefetching >= vm->frames.count / 16)
         return 0;
     reclaim_now(vm, vm->limits.claim, object);
     struct prefetch *prefetch = vm_allocate(vm, sizeof *prefetch);
@@ -60,6 +71,7 @@ static uint32_t start_run(struct object *object, uint64_t first, uint64_t end, u
     }
     uint32_t count = prefetch->fill.count;
 
+    prefetch->task.is_paced = object->reads_quickly && prefetch->fill.store_bytes >= LONG_READ;
     vm->prefetching += count;
     object->prefetching += count;
     vm->counters[COUNTER(read_ahead_pages)] += count;

@@ -39,6 +39,11 @@ static void dequeue(struct workers *workers, struct task *task)
     workers->queued--;
 }
 
+static bool awaits_turn(const struct task *task)
+{
+    return task->is_paced && task->group->paced >= PACED_PER_GROUP;
+}
+
 static struct task *first_runnable(struct workers *workers, enum task_kind kind)
 {
     if (workers->busy >= busy_limit[kind])
@@ -49,7 +54,7 @@ static struct task *first_runnable(struct workers *workers, enum task_kind kind)
     list_each (link, &workers->queues[kind]) {
         struct task *task = container_of(link, struct task, link);
 
-        if (kind == TASK_CLEAN || task->group->running < share)
+        if (kind == TASK_CLEAN || (task->group->running < share && !awaits_turn(task)))
             return task;
     }
     return NULL;
@@ -82,9 +87,11 @@ static void *work(void *argument)
         }
         struct work_group *group = task->group;
         void (*run)(struct task *) = task->run;
+        bool is_paced = task->is_paced;
 
         workers->busy++;
         group->running++;
+        group->paced += is_paced;
         if (is_help)
             task->running++;
         /* Each helper calls the next, so that quick work wakes few threads. */
@@ -99,6 +106,7 @@ static void *work(void *argument)
 
         workers->busy--;
         group->running--;
+        group->paced -= is_paced;
         if ((is_help && --task->running == 0) || group->running == 0)
             pthread_cond_broadcast(&workers->finished);
         /* This thread may turn to another task than the one that its leaving made runnable. */
@@ -143,7 +151,7 @@ void workers_submit(struct workers *workers, struct task *task, enum task_kind k
         static const struct work_group alone = {.queued = 1};
 
         call_thread(workers, &alone);
-    } else {
+    } else if (!awaits_turn(task)) {
         call_thread(workers, task->group);
     }
     pthread_mutex_unlock(&workers->lock);

@@ -10,12 +10,16 @@
 /* The most threads that one backing store may occupy, so that a slow one leaves some for the others. */
 #define WORKERS_PER_GROUP 16
 
+/* The most paced tasks of one store that run at once. */
+#define PACED_PER_GROUP 4
+
 /* In order of urgency. Each kind leaves threads that the kinds after it cannot take. */
 enum task_kind { TASK_CLEAN, TASK_READ, TASK_HELP, TASK_KINDS };
 
 /* The tasks of one backing store. Guarded by the workers' lock. */
 struct work_group {
     uint32_t queued, running;
+    uint32_t paced; /* of those running */
 };
 
 /* A task never waits for another that is still queued. */
@@ -25,6 +29,7 @@ struct task {
     struct work_group *group;
     uint16_t copies;  /* TASK_HELP: threads that may still join in */
     uint16_t running; /* TASK_HELP: threads that are in run() */
+    bool is_paced;
 };
 
 struct workers {

@@ -67,6 +67,7 @@ struct object {
     int prefetch_error;
     uint32_t prefetching;
     uint8_t prefetch_hints;
+    bool reads_quickly; /* its last long read ahead did */
     bool was_probed;
     struct object_writes writes;
 };
