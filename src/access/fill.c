@@ -259,7 +259,7 @@ void fills_read(struct fill *const *fills, size_t count)
         free_iov += transfer->io.iov_count;
         transfers[started++] = transfer;
     }
-    pager_run(&vm->io, transfers, started, read_done);
+    pager_run(&vm->io, transfers, started, NULL, read_done);
 }
 
 /* No lock is held. */

@@ -4,7 +4,8 @@
 
 #include <errno.h>
 
-/* The device sees nothing of a submission until all of it is prepared, so they start at one and double to this. */
+/* The device sees nothing of a submission until all of it is prepared, so they start at one and double to
+ * this. */
 #define SUBMIT_STEP 4
 
 /* The requests that no ring takes, shared out between the caller and its helpers. */
@@ -87,6 +88,11 @@ static void return_ring(struct io_engine *engine, struct os_ring *ring, int erro
     pthread_mutex_unlock(&engine->lock);
 }
 
+static bool prepare(const struct io_batch *batch, struct io_request *request)
+{
+    return !batch->prepare || batch->prepare(batch, request);
+}
+
 /* Runs every request that has a descriptor. An error is the ring's: the requests still all get their call. */
 static int run_on_ring(struct os_ring *ring, const struct io_batch *batch)
 {
@@ -97,7 +103,7 @@ static int run_on_ring(struct os_ring *ring, const struct io_batch *batch)
     for (size_t i = 0; i < batch->count; i++) {
         struct io_request *request = batch->requests[i];
 
-        if (request->fd < 0)
+        if (request->fd < 0 || !prepare(batch, request))
             continue;
         int refused = os_ring_queue(ring, request->fd, request->write, request->iov, request->iov_count,
                                     request->offset, count);
@@ -145,7 +151,8 @@ void io_run(struct io_engine *engine, const struct io_batch *batch)
 
     /* A plain system call is the quickest way to do one thing. */
     if (batch->count == 1) {
-        batch->perform(batch, batch->requests[0]);
+        if (prepare(batch, batch->requests[0]))
+            batch->perform(batch, batch->requests[0]);
         return;
     }
     for (size_t i = 0; i < batch->count; i++)
@@ -157,7 +164,7 @@ void io_run(struct io_engine *engine, const struct io_batch *batch)
     work.count = 0;
     atomic_init(&work.next, 0);
     for (size_t i = 0; i < batch->count; i++)
-        if (!ring || batch->requests[i]->fd < 0)
+        if ((!ring || batch->requests[i]->fd < 0) && prepare(batch, batch->requests[i]))
             work.requests[work.count++] = batch->requests[i];
     if (work.count) {
         work.task = (struct task){.run = help, .group = work.requests[0]->group};

@@ -25,10 +25,12 @@ struct io_request {
     struct work_group *group;
 };
 
-/* Each request gets one of the two calls, on any thread, as soon as it can. */
+/* Each request gets perform() or complete(), on any thread, as soon as it can. */
 struct io_batch {
     struct io_request *const *requests;
     size_t count;
+    /* Optional. Comes first, on the caller's thread, and as late as it can. If false, that was all. */
+    bool (*prepare)(const struct io_batch *batch, struct io_request *request);
     void (*perform)(const struct io_batch *batch, struct io_request *request);
     void (*complete)(const struct io_batch *batch, struct io_request *request, ssize_t ring_result);
 };

@@ -6,6 +6,7 @@
 
 struct pager_batch {
     struct io_batch io;
+    int (*ready)(struct transfer *transfer);
     void (*done)(struct transfer *transfer, int error);
 };
 
@@ -30,6 +31,16 @@ void transfer_add(struct transfer *transfer, void *data, size_t length)
     transfer->length += length;
 }
 
+static bool prepare(const struct io_batch *batch, struct io_request *request)
+{
+    struct transfer *transfer = container_of(request, struct transfer, io);
+    int error = ((const struct pager_batch *)batch)->ready(transfer);
+
+    if (error)
+        ((const struct pager_batch *)batch)->done(transfer, error);
+    return !error;
+}
+
 static void perform(const struct io_batch *batch, struct io_request *request)
 {
     struct transfer *transfer = container_of(request, struct transfer, io);
@@ -52,10 +63,10 @@ static void complete(const struct io_batch *batch, struct io_request *request, s
 }
 
 void pager_run(struct io_engine *engine, struct transfer *const *transfers, size_t count,
-               void (*done)(struct transfer *transfer, int error))
+               int (*ready)(struct transfer *transfer), void (*done)(struct transfer *transfer, int error))
 {
     struct io_request *requests[IO_BATCH_MOST];
-    struct pager_batch batch = {{requests, count, perform, complete}, done};
+    struct pager_batch batch = {{requests, count, ready ? prepare : NULL, perform, complete}, ready, done};
 
     for (size_t i = 0; i < count; i++) {
         struct pager *pager = transfers[i]->pager;

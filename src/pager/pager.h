@@ -52,9 +52,12 @@ void transfer_start(struct transfer *transfer, struct pager *pager, bool write, 
 /* Adds a buffer, joining it to the last where they are adjacent. */
 void transfer_add(struct transfer *transfer, void *data, size_t length);
 
-/* Runs up to IO_BATCH_MOST transfers at once. `done` is called for each as it ends, on any thread. */
+/*
+ * Runs up to IO_BATCH_MOST transfers at once. `ready`, if given, may fail each just before it starts. `done`
+ * is called for each as it ends, on any thread.
+ */
 void pager_run(struct io_engine *engine, struct transfer *const *transfers, size_t count,
-               void (*done)(struct transfer *transfer, int error));
+               int (*ready)(struct transfer *transfer), void (*done)(struct transfer *transfer, int error));
 
 /* Makes a range read as zeros, by punching a hole or else by writing them. */
 int pager_zero(struct pager *pager, uint64_t offset, uint64_t length, uint64_t store_size);

@@ -213,15 +213,15 @@ static void copy_cluster(const struct cluster *cluster)
 }
 
 /* Lets writers at the pages that were copied. */
-static void release_originals(const struct batch *batch)
+static void release_originals(const struct cluster *first, const struct cluster *end)
 {
-    struct vm *vm = batch->object->vm;
+    struct object *object = first->batch->object;
+    struct vm *vm = object->vm;
 
     vm_lock(vm);
-    for (const struct cluster *cluster = batch->clusters; cluster < batch->clusters + batch->count;
-         cluster++) {
+    for (const struct cluster *cluster = first; cluster < end; cluster++) {
         for (uint64_t index = cluster->first; index < cluster->first + cluster->count; index++) {
-            uint32_t id = object_frame(&vm->frames, batch->object, index);
+            uint32_t id = object_frame(&vm->frames, object, index);
 
             if (info_of(vm, id)->staging != NO_FRAME) {
                 info_of(vm, id)->flags &= (uint8_t)~PAGE_STABLE;
@@ -230,6 +230,28 @@ static void release_originals(const struct batch *batch)
         }
     }
     vm_unlock(vm);
+}
+
+/* Fixes the bytes that clusters will write. No lock is held. */
+static void settle_clusters(struct cluster *first, struct cluster *end)
+{
+    bool has_copies = first->batch->has_copies;
+
+    for (struct cluster *cluster = first; cluster < end; cluster++) {
+        cluster->error = quiet_cluster(cluster);
+        if (has_copies)
+            copy_cluster(cluster);
+    }
+    if (has_copies)
+        release_originals(first, end);
+}
+
+static int settle_late(struct transfer *transfer)
+{
+    struct cluster *cluster = container_of(transfer, struct cluster, transfer);
+
+    settle_clusters(cluster, cluster + 1);
+    return cluster->error;
 }
 
 static int call_hook(const struct cluster *cluster)
@@ -327,13 +349,11 @@ static void send(struct batch *batch)
     struct transfer *transfers[IO_BATCH_MOST];
     size_t count = 0;
 
-    for (struct cluster *cluster = batch->clusters; cluster < batch->clusters + batch->count; cluster++) {
-        cluster->error = quiet_cluster(cluster);
-        if (batch->has_copies)
-            copy_cluster(cluster);
-    }
-    if (batch->has_copies)
-        release_originals(batch);
+    /* Protecting a mapped page takes half as long as writing it, so the device need not wait for them all. */
+    bool settles_late = batch->is_mapped && !object->hooks.before_write && !pager->ops->extend;
+
+    if (!settles_late)
+        settle_clusters(batch->clusters, batch->clusters + batch->count);
 
     /* Last first, so that the store grows once. */
     for (struct cluster *cluster = batch->clusters + batch->count; cluster-- > batch->clusters;)
@@ -355,7 +375,7 @@ static void send(struct batch *batch)
         memmove(transfers + 1, transfers, (count - 1) * sizeof *transfers);
         transfers[0] = last;
     }
-    pager_run(&object->vm->io, transfers, count, finish_cluster);
+    pager_run(&object->vm->io, transfers, count, settles_late ? settle_late : NULL, finish_cluster);
 }
 
 void write_batch(struct object *object, struct sweep *sweep)
