@@ -25,7 +25,7 @@ static void set_root(struct index *index, uint32_t node, unsigned height)
 }
 
 /* False if the root does not cover the key. */
-static bool descend(const struct frames *frames, const struct index *index, uint64_t key, struct path *path)
+static ALWAYS_INLINE bool descend(const struct frames *frames, const struct index *index, uint64_t key, struct path *path)
 {
     uint64_t root = load_relaxed(&index->root);
     uint32_t node = (uint32_t)root;
@@ -42,7 +42,7 @@ static bool descend(const struct frames *frames, const struct index *index, uint
     return true;
 }
 
-static bool find_leaf(const struct frames *frames, const struct index *index, uint64_t key, struct path *path)
+static ALWAYS_INLINE bool find_leaf(const struct frames *frames, const struct index *index, uint64_t key, struct path *path)
 {
     return descend(frames, index, key, path) && path->lowest == 0;
 }
@@ -167,8 +167,14 @@ void index_replace(struct nodes *nodes, struct index *index, uint64_t key, uint3
 
 bool index_mark(struct nodes *nodes, struct index *index, uint64_t key, enum mark mark)
 {
+    struct node *leaf = index_leaf(nodes, index, key);
     struct path path;
 
+    /* Only a leaf's first mark of a kind, and its last, concern the nodes above. */
+    if (leaf && leaf->marks[mark]) {
+        leaf->marks[mark] |= bit(key, 0);
+        return true;
+    }
     if (!make_leaf(nodes, index, key, &path))
         return false;
     set_mark(nodes->frames, &path, key, mark);
@@ -177,17 +183,24 @@ bool index_mark(struct nodes *nodes, struct index *index, uint64_t key, enum mar
 
 void index_unmark(struct nodes *nodes, struct index *index, uint64_t key, enum mark mark)
 {
+    struct node *leaf = index_leaf(nodes, index, key);
     struct path path;
 
-    if (find_leaf(nodes->frames, index, key, &path))
+    if (leaf && (leaf->marks[mark] & ~bit(key, 0)))
+        leaf->marks[mark] &= ~bit(key, 0);
+    else if (find_leaf(nodes->frames, index, key, &path))
         clear_mark(nodes, index, &path, key, mark);
 }
 
 struct node *index_leaf(const struct nodes *nodes, const struct index *index, uint64_t key)
 {
-    struct path path;
+    uint64_t root = load_relaxed(&index->root);
+    unsigned bits = (unsigned)(root >> 32);
+    uint32_t node = key >> bits ? 0 : (uint32_t)root;
 
-    return find_leaf(nodes->frames, index, key, &path) ? node_header(nodes->frames, path.nodes[0]) : NULL;
+    while (node && (bits -= NODE_BITS))
+        node = load_relaxed(&node_slots(nodes->frames, node)[key >> bits & (NODE_SLOTS - 1)]);
+    return node ? node_header(nodes->frames, node) : NULL;
 }
 
 bool index_marked(const struct nodes *nodes, const struct index *index, uint64_t key, enum mark mark)
