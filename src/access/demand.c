@@ -44,14 +44,14 @@ static int64_t add_fill(struct demand *demand, uint64_t index, uint64_t end, enu
 
     if (!room)
         return 0;
-    *fill = (struct fill){
-        .object = object,
-        .first = index,
-        .count = (uint32_t)min_u64(min_u64(end - index, room), window_run(object, index)),
-        .kind = source == SOURCE_ZEROS ? FILL_ZEROS : FILL_READ,
-        .hints = reader_hints(&demand->reader),
-        .is_dirty = demand->dirties,
-    };
+    /* One by one: clearing the whole would be a twentieth of a first touch. */
+    fill->object = object;
+    fill->first = index;
+    fill->count = (uint32_t)min_u64(min_u64(end - index, room), window_run(object, index));
+    fill->kind = source == SOURCE_ZEROS ? FILL_ZEROS : FILL_READ;
+    fill->hints = reader_hints(&demand->reader);
+    fill->is_dirty = demand->dirties;
+    fill->new_size = 0;
     if (!fill_begin(fill))
         return 0;
     object->vm->counters[COUNTER(misses)] += fill->count;

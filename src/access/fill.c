@@ -50,6 +50,7 @@ static bool take_spare(struct fill *fill, bool wants_zeros)
     bool is_zeroed = wants_zeros;
 
     fill->spare = NO_SPARE;
+    fill->detached = NULL;
     if (!fill->is_huge || !fill->is_mapped)
         return false;
     fill->spare = frames_take_spare(frames, &is_zeroed);

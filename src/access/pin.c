@@ -14,8 +14,8 @@ struct pinning {
     unsigned flags;
     uint64_t first, next, end; /* the pages before `next` are pinned */
     uint64_t byte_end;
-    struct range covered; /* with QUIRE_OVERWRITE, the pages that need no read */
-    struct demand demand;
+    struct range covered;  /* with QUIRE_OVERWRITE, the pages that need no read */
+    struct demand *demand; /* apart, since compilers clear a larger struct with a slow string instruction */
 };
 
 uint32_t pin_limit(const struct vm *vm)
@@ -106,7 +106,7 @@ static enum pin_result pin_resident(struct pinning *pinning)
 
         if (result != PIN_TAKEN)
             return result;
-        demand_note_use(pinning->handle, pinning->lane, pinning->demand.served, pinning->next, id);
+        demand_note_use(pinning->handle, pinning->lane, pinning->demand->served, pinning->next, id);
     }
     return PIN_TAKEN;
 }
@@ -122,14 +122,14 @@ static int fill_blank(struct pinning *pinning)
                         .count =
                             (uint32_t)(object_next(object, pinning->next, end, MARK_PRESENT) - pinning->next),
                         .kind = FILL_ZEROS,
-                        .hints = reader_hints(&pinning->demand.reader)};
+                        .hints = reader_hints(&pinning->demand->reader)};
 
     if (!fill_begin(&fill))
         return demand_wait_for_frames(object);
     for (uint32_t i = 0; i < fill.count; i++)
         info_of(vm, object_frame(&vm->frames, object, fill.first + i))->flags |= PAGE_BLANK;
     vm->counters[COUNTER(misses)] += fill.count;
-    pinning->demand.served = fill.first + fill.count;
+    pinning->demand->served = fill.first + fill.count;
     return fill_write(&fill, NULL, 0, 0);
 }
 
@@ -152,11 +152,11 @@ static int bring_in(struct pinning *pinning)
     if (index >= pinning->covered.first && index < pinning->covered.end && !object->has_barrier &&
         !object_marked(object, index, MARK_PRESENT))
         return fill_blank(pinning);
-    pinning->demand.end = index < pinning->covered.end ? index + 1 : pinning->end;
+    pinning->demand->end = index < pinning->covered.end ? index + 1 : pinning->end;
 
-    int error = demand_page(&pinning->demand, index);
-    if (error == -EAGAIN && pinning->demand.no_wait && index + 1 < pinning->demand.end)
-        demand_start_rest(&pinning->demand, index + 1);
+    int error = demand_page(pinning->demand, index);
+    if (error == -EAGAIN && pinning->demand->no_wait && index + 1 < pinning->demand->end)
+        demand_start_rest(pinning->demand, index + 1);
     return error;
 }
 
@@ -201,7 +201,7 @@ static int await_writable(const struct pinning *pinning)
                                                         : admit_room(object, pinning->first) != 0);
     if (has_room && unstable == NO_FRAME && !object->has_barrier)
         return 1;
-    if (unstable != NO_FRAME && pinning->demand.no_wait)
+    if (unstable != NO_FRAME && pinning->demand->no_wait)
         return error_cause(-EAGAIN, "it is being written");
     if (unstable != NO_FRAME)
         vm_wait_page(vm, unstable);
@@ -291,6 +291,8 @@ static int pin_locked(struct pinning *pinning)
 int pin_range(quire_object *handle, uint64_t offset, size_t length, unsigned flags, struct quire_span *span)
 {
     struct vm *vm = handle->vm;
+    struct demand demand = {
+        .reader = reader_of(handle), .needs_frames = true, .no_wait = (flags & QUIRE_NOWAIT) != 0};
     struct pinning pinning = {
         .handle = handle,
         .lane = os_lane(),
@@ -299,7 +301,7 @@ int pin_range(quire_object *handle, uint64_t offset, size_t length, unsigned fla
         .next = offset >> vm->frames.shift,
         .end = pages_in(vm, offset + length),
         .byte_end = offset + length,
-        .demand = {.reader = reader_of(handle), .needs_frames = true, .no_wait = (flags & QUIRE_NOWAIT) != 0},
+        .demand = &demand,
     };
 
     if (flags & QUIRE_OVERWRITE) {

@@ -25,7 +25,8 @@ static void set_root(struct index *index, uint32_t node, unsigned height)
 }
 
 /* False if the root does not cover the key. */
-static ALWAYS_INLINE bool descend(const struct frames *frames, const struct index *index, uint64_t key, struct path *path)
+static ALWAYS_INLINE bool descend(const struct frames *frames, const struct index *index, uint64_t key,
+                                  struct path *path)
 {
     uint64_t root = load_relaxed(&index->root);
     uint32_t node = (uint32_t)root;
@@ -42,7 +43,8 @@ static ALWAYS_INLINE bool descend(const struct frames *frames, const struct inde
     return true;
 }
 
-static ALWAYS_INLINE bool find_leaf(const struct frames *frames, const struct index *index, uint64_t key, struct path *path)
+static ALWAYS_INLINE bool find_leaf(const struct frames *frames, const struct index *index, uint64_t key,
+                                    struct path *path)
 {
     return descend(frames, index, key, path) && path->lowest == 0;
 }
