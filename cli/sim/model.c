@@ -82,6 +82,22 @@ static uint32_t evict(struct model *model)
     return slot;
 }
 
+/*
+ * The bucket of a key that is far off, and what the bucket of a nearer one leads to. GCC drops a call that
+ * only prefetches, so this has to be inlined.
+ */
+static inline __attribute__((always_inline)) void prefetch_keys(const struct key_index *index,
+                                                                const uint64_t *keys)
+{
+    uint32_t slot = *key_index_bucket(index, keys[LOOKAHEAD]);
+
+    __builtin_prefetch(key_index_bucket(index, keys[2 * LOOKAHEAD]));
+    if (slot != NO_SLOT) {
+        __builtin_prefetch(&index->keys[slot]);
+        __builtin_prefetch(&index->chains[slot]);
+    }
+}
+
 static uint32_t miss(struct model *model, uint64_t key)
 {
     uint32_t slot;
@@ -92,6 +108,9 @@ static uint32_t miss(struct model *model, uint64_t key)
             return NO_SLOT;
     } else {
         slot = evict(model);
+        /* Where most requests miss, slots tend to be reused in the order in which they were filled. */
+        if (model->pages > SMALL_MODEL && slot + 2 * LOOKAHEAD < model->pages)
+            prefetch_keys(&model->index, model->index.keys + slot);
         key_index_replace(&model->index, slot, key);
     }
     if (model->policy != NULL)
@@ -102,24 +121,14 @@ static uint32_t miss(struct model *model, uint64_t key)
     return slot;
 }
 
-static void prefetch_request(const struct model *model, const uint64_t *keys)
-{
-    uint32_t slot = *key_index_bucket(&model->index, keys[LOOKAHEAD]);
-
-    __builtin_prefetch(key_index_bucket(&model->index, keys[2 * LOOKAHEAD]));
-    if (slot != NO_SLOT) {
-        __builtin_prefetch(&model->index.keys[slot]);
-        __builtin_prefetch(&model->index.chains[slot]);
-    }
-    if (model->policy != NULL)
-        policy_expect(model->policy, keys[LOOKAHEAD]);
-}
-
 bool model_replay(struct model *model, const uint64_t *keys, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        if (i + 2 * LOOKAHEAD < count && model->index.count > SMALL_MODEL)
-            prefetch_request(model, keys + i);
+        if (i + 2 * LOOKAHEAD < count && model->index.count > SMALL_MODEL) {
+            prefetch_keys(&model->index, keys + i);
+            if (model->policy != NULL)
+                policy_expect(model->policy, keys[i + LOOKAHEAD]);
+        }
 
         uint32_t slot = key_index_find(&model->index, keys[i]);
 
