@@ -1,6 +1,8 @@
 #include "access/fill.h"
 
+#include "frame/restock.h"
 #include "frame/zeros.h"
+#include "object/huge.h"
 #include "object/resident.h"
 #include "object/swap_map.h"
 #include "os/memory.h"

@@ -2,6 +2,7 @@
 
 #include "access/fill.h"
 #include "object/holes.h"
+#include "object/huge.h"
 #include "object/resident.h"
 #include "reclaim/reclaim.h"
 

@@ -2,12 +2,6 @@
 
 #include "os/memory.h"
 
-/* The stock never holds more than a burst of a quarter of the budget needs: a little over that in frames. */
-#define STOCK_SHARE(count) ((count) / 4 + (count) / 32)
-
-/* Waking the idle thread for fewer frames would cost more than zeroing them on demand. */
-#define STOCK_STEP 16
-
 /* A parser that is fed a corrupt page may read a little past it, and must not crash on the last frame. */
 #define OVERRUN_ROOM os_page_size()
 
@@ -136,15 +130,9 @@ static void set_extent_huge(struct frames *frames, uint32_t extent, bool huge)
         os_split_huge(frame_data(frames, first));
 }
 
-/* The bare frames that pay for spares. */
-static uint32_t pledged(const struct frames *frames)
-{
-    return frames->spares.held << frames->extent_shift;
-}
-
 static uint32_t redeem_bare(struct frames *frames)
 {
-    if (frames->spares.held && frames->bare.count <= pledged(frames))
+    if (frames->spares.held && frames->bare.count <= frames_pledged(frames))
         spares_drop(&frames->spares);
     return frame_list_take(frames, &frames->bare);
 }
@@ -203,21 +191,6 @@ uint32_t frame_take(struct frames *frames)
     return id;
 }
 
-uint32_t frame_take_for_zeros(struct frames *frames, bool *zeroed)
-{
-    uint32_t id = stock_take(&frames->zeroed);
-
-    /* A fill from the stock also replaces its frame, or a burst that the thread kept up with would leave
-     * none. */
-    *zeroed = id != NO_FRAME;
-    if (frames->zero_credit < STOCK_SHARE(frames->count))
-        frames->zero_credit += *zeroed ? 2 : 1;
-    if (!*zeroed)
-        return frame_take(frames);
-    frames->infos[id].use = FRAME_POOL;
-    return id;
-}
-
 static uint32_t take_to_lend(struct frames *frames)
 {
     if (frames->fresh_low < frames->fresh_high)
@@ -244,7 +217,7 @@ uint32_t frames_lend(struct frames *frames, uint32_t *ids, uint32_t count)
     uint32_t high = 0;
 
     for (; lent < count; lent++) {
-        uint32_t id = frames->bare.count > pledged(frames) ? NO_FRAME : take_to_lend(frames);
+        uint32_t id = frames->bare.count > frames_pledged(frames) ? NO_FRAME : take_to_lend(frames);
 
         if (id == NO_FRAME) {
             id = redeem_bare(frames);
@@ -284,95 +257,4 @@ void frame_give(struct frames *frames, uint32_t id)
     /* A few frames that go round, as copies do, are then found at once and are still in the CPU's cache. */
     if (set->count++ == 0)
         set->cursor = id / 64;
-}
-
-/* Free frames with memory behind them, or never used, that no stock has. */
-static uint32_t supply(const struct frames *frames)
-{
-    return frames->free.count + (frames->fresh_high - frames->fresh_low);
-}
-
-uint32_t frames_spare_vacancy(const struct frames *frames)
-{
-    return (frames->bare.count - pledged(frames)) >> frames->extent_shift
-               ? spares_find(&frames->spares, SPARE_VACANT)
-               : NO_SPARE;
-}
-
-/* Rounded up to whole spares. */
-static uint32_t spares_share(const struct frames *frames)
-{
-    return (STOCK_SHARE(frames->count) >> frames->extent_shift) + 1;
-}
-
-uint32_t frames_take_spare(struct frames *frames, bool *is_zeroed)
-{
-    bool wants_zeros = *is_zeroed;
-    uint32_t slot = spares_take(&frames->spares, is_zeroed);
-
-    if (wants_zeros && frames->spares.slots && !frames->spares.lacks_huge &&
-        frames->spares.credit < spares_share(frames))
-        frames->spares.credit += *is_zeroed ? 2 : 1;
-    return slot;
-}
-
-/* Whether a spare can be queued: a used one, or a new one in place of free frames. */
-static bool wants_spare(const struct frames *frames)
-{
-    const struct spares *spares = &frames->spares;
-    uint32_t used = spares->credit ? spares_count(spares, SPARE_USED) : 0;
-
-    if (!spares->credit || spares->held - used >= spares_share(frames))
-        return false;
-    return used || ((frames->bare.count - pledged(frames) + supply(frames)) >> frames->extent_shift &&
-                    spares_find(spares, SPARE_VACANT) != NO_SPARE);
-}
-
-static void queue_new_spare(struct frames *frames)
-{
-    uint32_t ids[SPARE_FRAMES_MOST];
-    uint32_t lent = frames_lend(frames, ids, UINT32_C(1) << frames->extent_shift);
-
-    for (uint32_t i = 0; i < lent; i++)
-        frame_give(frames, ids[i]);
-    spares_add(&frames->spares, frames_spare_vacancy(frames), SPARE_QUEUED_VACANT);
-}
-
-bool frames_stock_spares(struct frames *frames)
-{
-    if (!wants_spare(frames))
-        return false;
-    if (!spares_queue_used(&frames->spares))
-        queue_new_spare(frames);
-    frames->spares.credit--;
-    return true;
-}
-
-/* Each zero fill earns one frame of stock, so the stock follows demand and needs no clock to decay by. */
-static uint32_t stock_wanted(const struct frames *frames)
-{
-    uint32_t stocked = stock_count(&frames->to_zero) + stock_count(&frames->zeroed);
-    uint32_t share = STOCK_SHARE(frames->count);
-
-    return (uint32_t)min_u64(min_u64(frames->zero_credit, supply(frames)),
-                             stocked < share ? share - stocked : 0);
-}
-
-bool frames_stock_is_low(const struct frames *frames)
-{
-    return (frames->zero_credit >= STOCK_STEP && stock_wanted(frames) >= STOCK_STEP) || wants_spare(frames);
-}
-
-uint32_t frames_stock_up(struct frames *frames, uint32_t most)
-{
-    uint32_t count = (uint32_t)min_u64(stock_wanted(frames), most);
-
-    for (uint32_t i = 0; i < count; i++) {
-        uint32_t id = take_unstocked(frames);
-
-        frames->infos[id].use = FRAME_STOCKED;
-        stock_put(&frames->to_zero, id);
-    }
-    frames->zero_credit -= count;
-    return count;
 }

@@ -75,32 +75,20 @@ static inline uint32_t frames_available(const struct frames *frames)
     return free > frames->reserve ? free - frames->reserve : 0;
 }
 
+/* The bare frames that pay for spares. */
+static inline uint32_t frames_pledged(const struct frames *frames)
+{
+    return frames->spares.held << frames->extent_shift;
+}
+
 /* A pool frame with any content, or NO_FRAME. The caller minds the reserve. */
 uint32_t frame_take(struct frames *frames);
-
-/* A pool frame for a zero fill, and whether it came zeroed from the stock. */
-uint32_t frame_take_for_zeros(struct frames *frames, bool *zeroed);
 
 /* Lends up to `count` frames. Returns how many. */
 uint32_t frames_lend(struct frames *frames, uint32_t *ids, uint32_t count);
 
 /* Frees a frame, pool or lent. */
 void frame_give(struct frames *frames, uint32_t id);
-
-/* A slot for one more spare, if the bare frames can pay for it; otherwise NO_SPARE. */
-uint32_t frames_spare_vacancy(const struct frames *frames);
-
-/* As spares_take(), and notes the demand for zeros. */
-uint32_t frames_take_spare(struct frames *frames, bool *is_zeroed);
-
-/* Queues a spare for the idle thread, if recent zero fills call for one. True if it did. */
-bool frames_stock_spares(struct frames *frames);
-
-/* Moves up to `most` free frames to the idle thread's queue, as far as recent zero fills call for. */
-uint32_t frames_stock_up(struct frames *frames, uint32_t most);
-
-/* Whether those two have enough to do to be worth a wake-up. */
-bool frames_stock_is_low(const struct frames *frames);
 
 void frame_list_append(struct frames *frames, struct frame_list *list, uint32_t id);
 void frame_list_remove(struct frames *frames, struct frame_list *list, uint32_t id);

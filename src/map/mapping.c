@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "frame/ledger.h"
 #include "map/serve.h"
+#include "object/huge.h"
 #include "os/memory.h"
 #include "reclaim/reclaim.h"
 

@@ -4,6 +4,7 @@
 #include "access/demand.h"
 #include "frame/zeros.h"
 #include "object/holes.h"
+#include "object/huge.h"
 #include "os/memory.h"
 #include "reclaim/reclaim.h"
 

@@ -1,6 +1,7 @@
 #include "object/resident.h"
 
 #include "base/error.h"
+#include "frame/restock.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,6 +1,7 @@
 #include "object/vm.h"
 
 #include "frame/ledger.h"
+#include "frame/restock.h"
 #include "os/machine.h"
 #include "os/memory.h"
 

@@ -4,8 +4,7 @@
  *
  * While a window is mapped, a resident page is write-protected unless it is dirty.
  *
- * A span is what one page table maps. One that is filled whole gets a huge page, which is ten times cheaper
- * to allocate than small ones. It is split before only part of it leaves, and kept as a spare if all does.
+ * A span is what one page table maps.
  */
 #ifndef QUIRE_OBJECT_WINDOW_H
 #define QUIRE_OBJECT_WINDOW_H
@@ -74,6 +73,11 @@ static inline char *window_address(const struct object *object, uint64_t index)
     return object->window->base + (index << object->vm->frames.shift);
 }
 
+static inline uint64_t span_pages(const struct window *window)
+{
+    return UINT64_C(1) << window->span_shift;
+}
+
 /* The bytes of page `index`, which has frame `id`. No lock is needed. */
 static inline char *page_data(const struct object *object, uint64_t index, uint32_t id)
 {
@@ -92,12 +96,6 @@ void window_destroy(struct object *object);
 bool window_add_page(struct object *object, uint64_t index);
 void window_remove_page(struct object *object, uint64_t index);
 
-/* Whether a cache is large enough for huge pages in its windows, and may have them. */
-bool windows_can_be_huge(const struct vm *vm);
-
-/* Whether a span that is filled whole, now, gets one. */
-bool window_can_be_huge(const struct object *object, bool is_dirty);
-
 /* The most pages that one read from `index` should bring in: the rest of a span, if that can be a huge page.
  */
 uint64_t window_run(const struct object *object, uint64_t index);
@@ -105,13 +103,6 @@ uint64_t window_run(const struct object *object, uint64_t index);
 /* Whether absent pages are a whole span that can be a huge page. If so, it frees a page table that is in the
  * way. */
 bool window_prepare_huge(struct object *object, uint64_t first, uint64_t count, bool is_dirty);
-void window_note_huge(struct object *object, uint64_t index);
-
-/* Whether a page, of any object, may be part of a window's huge page. */
-bool window_is_huge(const struct object *object, uint64_t index);
-
-/* Whether pages are the start of a huge page, but not all of it. */
-bool window_splits_huge(const struct object *object, uint64_t first, uint64_t end);
 
 /* Frees the memory of pages that are no longer in the index, and whatever else is mapped in their place. */
 void window_clear(struct object *object, uint64_t first, uint64_t end);

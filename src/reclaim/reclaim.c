@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "frame/ledger.h"
+#include "object/huge.h"
 #include "object/resident.h"
 #include "object/swap_map.h"
 #include "writeback/cleaner.h"

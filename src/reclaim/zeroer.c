@@ -1,5 +1,6 @@
 #include "reclaim/zeroer.h"
 
+#include "frame/restock.h"
 #include "frame/zeros.h"
 #include "os/memory.h"
 

@@ -1,0 +1,113 @@
+#include "frame/restock.h"
+
+/* The stock never holds more than a burst of a quarter of the budget needs: a little over that in frames. */
+#define STOCK_SHARE(count) ((count) / 4 + (count) / 32)
+
+/* Waking the idle thread for fewer frames would cost more than zeroing them on demand. */
+#define STOCK_STEP 16
+
+uint32_t frame_take_for_zeros(struct frames *frames, bool *zeroed)
+{
+    uint32_t id = stock_take(&frames->zeroed);
+
+    /* A fill from the stock also replaces its frame, or a burst that the thread kept up with would leave
+     * none. */
+    *zeroed = id != NO_FRAME;
+    if (frames->zero_credit < STOCK_SHARE(frames->count))
+        frames->zero_credit += *zeroed ? 2 : 1;
+    if (!*zeroed)
+        return frame_take(frames);
+    frames->infos[id].use = FRAME_POOL;
+    return id;
+}
+
+/* Free frames with memory behind them, or never used, that no stock has. */
+static uint32_t supply(const struct frames *frames)
+{
+    return frames->free.count + (frames->fresh_high - frames->fresh_low);
+}
+
+uint32_t frames_spare_vacancy(const struct frames *frames)
+{
+    return (frames->bare.count - frames_pledged(frames)) >> frames->extent_shift
+               ? spares_find(&frames->spares, SPARE_VACANT)
+               : NO_SPARE;
+}
+
+/* Rounded up to whole spares. */
+static uint32_t spares_share(const struct frames *frames)
+{
+    return (STOCK_SHARE(frames->count) >> frames->extent_shift) + 1;
+}
+
+uint32_t frames_take_spare(struct frames *frames, bool *is_zeroed)
+{
+    bool wants_zeros = *is_zeroed;
+    uint32_t slot = spares_take(&frames->spares, is_zeroed);
+
+    if (wants_zeros && frames->spares.slots && !frames->spares.lacks_huge &&
+        frames->spares.credit < spares_share(frames))
+        frames->spares.credit += *is_zeroed ? 2 : 1;
+    return slot;
+}
+
+/* Whether a spare can be queued: a used one, or a new one in place of free frames. */
+static bool wants_spare(const struct frames *frames)
+{
+    const struct spares *spares = &frames->spares;
+    uint32_t used = spares->credit ? spares_count(spares, SPARE_USED) : 0;
+
+    if (!spares->credit || spares->held - used >= spares_share(frames))
+        return false;
+    return used || ((frames->bare.count - frames_pledged(frames) + supply(frames)) >> frames->extent_shift &&
+                    spares_find(spares, SPARE_VACANT) != NO_SPARE);
+}
+
+static void queue_new_spare(struct frames *frames)
+{
+    uint32_t ids[SPARE_FRAMES_MOST];
+    uint32_t lent = frames_lend(frames, ids, UINT32_C(1) << frames->extent_shift);
+
+    for (uint32_t i = 0; i < lent; i++)
+        frame_give(frames, ids[i]);
+    spares_add(&frames->spares, frames_spare_vacancy(frames), SPARE_QUEUED_VACANT);
+}
+
+bool frames_stock_spares(struct frames *frames)
+{
+    if (!wants_spare(frames))
+        return false;
+    if (!spares_queue_used(&frames->spares))
+        queue_new_spare(frames);
+    frames->spares.credit--;
+    return true;
+}
+
+/* Each zero fill earns one frame of stock, so the stock follows demand and needs no clock to decay by. */
+static uint32_t stock_wanted(const struct frames *frames)
+{
+    uint32_t stocked = stock_count(&frames->to_zero) + stock_count(&frames->zeroed);
+    uint32_t share = STOCK_SHARE(frames->count);
+
+    return (uint32_t)min_u64(min_u64(frames->zero_credit, supply(frames)),
+                             stocked < share ? share - stocked : 0);
+}
+
+bool frames_stock_is_low(const struct frames *frames)
+{
+    return (frames->zero_credit >= STOCK_STEP && stock_wanted(frames) >= STOCK_STEP) || wants_spare(frames);
+}
+
+uint32_t frames_stock_up(struct frames *frames, uint32_t most)
+{
+    uint32_t count = (uint32_t)min_u64(stock_wanted(frames), most);
+
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t id = frame_take(frames);
+
+        frames->infos[id].use = FRAME_STOCKED;
+        stock_put(&frames->to_zero, id);
+    }
+    frames->zero_credit -= count;
+    return count;
+}
