@@ -14,10 +14,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-COPIED = [
-    "CMakeLists.txt", "cmake", "include", "src",
-    "tests/CMakeLists.txt", "tests/support", "tests/anonymous", "tests/mapping", "tests/soak",
-]  # fmt: skip
 TEST_SECONDS = 300
 
 
@@ -97,14 +93,13 @@ def mutate(mutant: Mutant) -> str:
 
 
 def configure(copy: Path) -> None:
-    """Copies the library and its tests, and prepares their build."""
-    (copy / "tests").mkdir()
-    for name in COPIED:
-        if (ROOT / name).is_dir():
-            shutil.copytree(ROOT / name, copy / name)
-        else:
-            shutil.copy(ROOT / name, copy / name)
-    run("cmake", "-G", "Ninja", "-S", copy, "-B", copy / "build")
+    """Copies the sources, without any build tree, and prepares their build."""
+    for entry in ROOT.iterdir():
+        if entry.is_file():
+            shutil.copy(entry, copy)
+        elif not entry.name.startswith(".") and not any(entry.rglob("CMakeCache.txt")):
+            shutil.copytree(entry, copy / entry.name)
+    run("cmake", "-G", "Ninja", "-S", copy, "-B", copy / "build", "-DBUILD_TESTING=ON")
 
 
 def run_tests(copy: Path, mutant: Mutant) -> list[str | None]:

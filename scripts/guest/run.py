@@ -18,8 +18,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-# These suites drive programs that the guest does not have.
+# These drive programs that the guest does not have.
 HOST_SUITES = {"abi", "cli", "examples", "fuzz", "install", "man", "md", "sqlite"}
+HOST_TESTS = {"policy_sim"}
 MODULES = ["nbd", "loop", "xfs", "btrfs"]
 DISK_BYTES = 8 << 30
 TEST_SECONDS = 1800
@@ -45,7 +46,7 @@ def library_tests(build: Path, user: str) -> list[Test]:
     tests = []
     for test in json.loads(listing)["tests"]:
         properties = {item["name"]: item["value"] for item in test["properties"]}
-        if Path(properties["WORKING_DIRECTORY"]).name in HOST_SUITES:
+        if Path(properties["WORKING_DIRECTORY"]).name in HOST_SUITES or test["name"] in HOST_TESTS:
             continue
         command = test.get("command", [f"/not-built/{test['name']}"])
         files = [Path(word) for word in command if word.startswith("/") and os.path.isfile(word)]
