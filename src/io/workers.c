@@ -17,6 +17,14 @@ static int add_thread(struct workers *workers)
     return error;
 }
 
+/* Queued tasks that need no thread of their own, since they will follow other paced ones. */
+static uint32_t held_back(const struct work_group *group)
+{
+    uint32_t paced = group->paced_queued + group->paced;
+
+    return paced > PACED_PER_GROUP ? paced - PACED_PER_GROUP : 0;
+}
+
 /* Finds a thread for a task that has just become runnable. If none can be started, the task waits its turn.
  */
 static void call_thread(struct workers *workers, const struct work_group *group)
@@ -27,8 +35,8 @@ static void call_thread(struct workers *workers, const struct work_group *group)
         return;
     if (idle)
         pthread_cond_signal(&workers->work);
-    if (idle < workers->queued && workers->count < WORKERS_MOST &&
-        group->running + group->queued <= WORKERS_PER_GROUP)
+    if (idle < workers->queued - held_back(group) && workers->count < WORKERS_MOST &&
+        group->running + group->queued - held_back(group) <= WORKERS_PER_GROUP)
         add_thread(workers);
 }
 
@@ -36,6 +44,7 @@ static void dequeue(struct workers *workers, struct task *task)
 {
     list_remove(&task->link);
     task->group->queued--;
+    task->group->paced_queued -= task->is_paced;
     workers->queued--;
 }
 
@@ -145,13 +154,14 @@ void workers_submit(struct workers *workers, struct task *task, enum task_kind k
     pthread_mutex_lock(&workers->lock);
     list_append(&workers->queues[kind], &task->link);
     task->group->queued++;
+    task->group->paced_queued += task->is_paced;
     workers->queued++;
     if (kind == TASK_CLEAN) {
         /* A store has one such task, which its reads must not hold up. */
         static const struct work_group alone = {.queued = 1};
 
         call_thread(workers, &alone);
-    } else if (!awaits_turn(task)) {
+    } else if (!task->is_paced || !held_back(task->group)) {
         call_thread(workers, task->group);
     }
     pthread_mutex_unlock(&workers->lock);

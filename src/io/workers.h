@@ -19,7 +19,7 @@ enum task_kind { TASK_CLEAN, TASK_READ, TASK_HELP, TASK_KINDS };
 /* The tasks of one backing store. Guarded by the workers' lock. */
 struct work_group {
     uint32_t queued, running;
-    uint32_t paced; /* of those running */
+    uint32_t paced_queued, paced; /* how many of each are paced */
 };
 
 /* A task never waits for another that is still queued. */
