@@ -144,13 +144,14 @@ static uint32_t install_detached(struct fill *fill, uint32_t count)
 {
     struct window_ops *ops = fill->object->vm->window_ops;
     unsigned shift = fill->object->vm->frames.shift;
+    size_t installed = 0;
     int error = count ? ops->adopt(ops, window_address(fill->object, fill->first), fill->detached,
-                                   (size_t)count << shift, fill->is_dirty)
+                                   (size_t)count << shift, fill->is_dirty, &installed)
                       : 0;
 
     release_detached(fill);
     fill->error = error ? error : fill->error;
-    return error ? 0 : count;
+    return (uint32_t)(installed >> shift);
 }
 
 /* Puts the first `count` pages of a mapped fill in place. Returns how many now are. No lock is held. */
@@ -169,10 +170,11 @@ static uint32_t install(struct fill *fill, uint32_t count)
         while (is_staged(fill) && done + run < count &&
                target(fill, done + run) == source + run * frames->page_size)
             run++;
-        int error = window_install(fill->object, fill->first + done, source, run, fill->is_dirty);
+        size_t installed = 0;
+        int error = window_install(fill->object, fill->first + done, source, run, fill->is_dirty, &installed);
         if (error) {
             fill->error = error;
-            return done;
+            return done + (uint32_t)(installed >> frames->shift); /* those may have been stored to */
         }
     }
     return count;
@@ -314,5 +316,6 @@ int fill_write(struct fill *fill, const char *data, size_t length, uint64_t offs
         vm_lock(vm);
     }
     end_fill(fill, good);
+    fill->count = good;
     return fill->error;
 }

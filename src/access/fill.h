@@ -44,7 +44,10 @@ uint32_t fill_vectors(const struct fill *fill);
 /* Reads and ends FILL_READs, all at once. No lock is held. */
 void fills_read(struct fill *const *fills, size_t count);
 
-/* Ends a fill of any other kind; `data` goes to `offset` in the object. Drops the lock if there is work. */
+/*
+ * Ends a fill of any other kind; `data` goes to `offset` in the object. Drops the lock if there is work. A
+ * failure lowers `count` to the pages that came in all the same.
+ */
 int fill_write(struct fill *fill, const char *data, size_t length, uint64_t offset);
 
 #endif

@@ -131,6 +131,8 @@ static ssize_t write_absent(struct writing *writing, uint64_t index)
 
     int error = fill_write(&fill, writing->data, length, writing->offset);
     admit_charge(object, index, index + fill.count);
+    if (error && fill.count)
+        return unlocked(vm, (ssize_t)fill.count << vm->frames.shift);
     return unlocked(vm, error ? error : (ssize_t)length);
 }
 

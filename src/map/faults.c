@@ -120,9 +120,10 @@ static int protect(struct window_ops *ops, void *address, size_t size, bool on)
     return os_userfault_protect(userfault_of(ops), address, size, on);
 }
 
-static int install(struct window_ops *ops, void *address, const void *source, size_t size, bool writable)
+static int install(struct window_ops *ops, void *address, const void *source, size_t size, bool writable,
+                   size_t *installed)
 {
-    return os_userfault_copy(userfault_of(ops), address, source, size, writable);
+    return os_userfault_copy(userfault_of(ops), address, source, size, writable, installed);
 }
 
 static void wake(struct window_ops *ops, void *address, size_t size)
@@ -131,7 +132,8 @@ static void wake(struct window_ops *ops, void *address, size_t size)
 }
 
 /* Small pages are copied, since moving them is ten times slower. */
-static int adopt(struct window_ops *ops, void *address, void *source, size_t size, bool writable)
+static int adopt(struct window_ops *ops, void *address, void *source, size_t size, bool writable,
+                 size_t *installed)
 {
     const struct os_userfault *userfault = userfault_of(ops);
     bool moves =
@@ -151,13 +153,14 @@ static int adopt(struct window_ops *ops, void *address, void *source, size_t siz
             return error;
         wake(ops, address, moved);
     }
+    *installed += moved;
     if (moved < size)
         os_split_huge(source);
     /* The budget has paid for one copy of these bytes, so the source is freed on the way. */
     for (size_t done = moved, part = 0; done < size; done += part) {
         part = min_u64(size - done, round_up(COPY_STEP, os_page_size()));
 
-        int error = install(ops, (char *)address + done, (char *)source + done, part, writable);
+        int error = install(ops, (char *)address + done, (char *)source + done, part, writable, installed);
         if (error)
             return error;
         os_drop_pages((char *)source + done, part);

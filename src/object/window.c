@@ -205,7 +205,8 @@ int window_protect(struct object *object, uint64_t first, uint64_t end, bool pro
     return error;
 }
 
-int window_install(struct object *object, uint64_t first, const char *source, uint64_t count, bool writable)
+int window_install(struct object *object, uint64_t first, const char *source, uint64_t count, bool writable,
+                   size_t *installed)
 {
     struct window_ops *ops = object->vm->window_ops;
     int error = 0;
@@ -214,7 +215,7 @@ int window_install(struct object *object, uint64_t first, const char *source, ui
         next = span_end(object->window, first, end);
 
         size_t size = (next - first) << object->vm->frames.shift;
-        error = ops->install(ops, window_address(object, first), source, size, writable);
+        error = ops->install(ops, window_address(object, first), source, size, writable, installed);
         source += size;
     }
     return error;

@@ -15,12 +15,15 @@
 struct window_ops {
     /* Starts reporting faults in a fresh reservation. */
     int (*attach)(struct window_ops *ops, void *address, size_t size);
-    /* These two are given no more than one page table's span. */
+    /* These two are given no more than one page table's span. `*installed` grows by the bytes that got there.
+     */
     int (*protect)(struct window_ops *ops, void *address, size_t size, bool protect);
-    int (*install)(struct window_ops *ops, void *address, const void *source, size_t size, bool writable);
+    int (*install)(struct window_ops *ops, void *address, const void *source, size_t size, bool writable,
+                   size_t *installed);
     void (*wake)(struct window_ops *ops, void *address, size_t size);
     /* As install(), but with the source's own huge page if it is one. NULL on old kernels. */
-    int (*adopt)(struct window_ops *ops, void *address, void *source, size_t size, bool writable);
+    int (*adopt)(struct window_ops *ops, void *address, void *source, size_t size, bool writable,
+                 size_t *installed);
     /* Moves a span to a spare's slot if it is one huge page. False if the slot stays vacant. */
     bool (*shelve)(struct window_ops *ops, void *slot, void *address);
 };
@@ -112,7 +115,8 @@ void window_clear_absent(struct object *object, uint64_t first, uint64_t end);
 
 /* For a mapped window. The caller keeps the pages from changing state; no lock is needed. */
 int window_protect(struct object *object, uint64_t first, uint64_t end, bool protect);
-int window_install(struct object *object, uint64_t first, const char *source, uint64_t count, bool writable);
+int window_install(struct object *object, uint64_t first, const char *source, uint64_t count, bool writable,
+                   size_t *installed);
 
 /* Frees the page tables that map no page, in every window. True if there were any. */
 bool windows_sweep(struct vm *vm);

@@ -19,6 +19,7 @@ enum os_call {
     OS_SEEK,      /* SEEK_DATA, SEEK_HOLE */
     OS_RING,      /* setting up an io_uring */
     OS_USERFAULT, /* opening a userfaultfd, or registering a range */
+    OS_INSTALL,   /* one copy into a mapping, which can be cut short like a transfer */
     OS_CALLS
 };
 

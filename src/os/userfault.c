@@ -167,26 +167,31 @@ size_t os_userfault_read(const struct os_userfault *userfault, struct os_page_fa
 }
 
 int os_userfault_copy(const struct os_userfault *userfault, void *address, const void *source, size_t size,
-                      bool writable)
+                      bool writable, size_t *installed)
 {
     unsigned turns = 0;
 
     for (size_t done = 0; done < size;) {
+        size_t length = size - done;
+        int error = os_fault_transfer(OS_INSTALL, &length);
+
+        if (error)
+            return error;
         struct uffdio_copy request = {.dst = (uintptr_t)address + done,
                                       .src = (uintptr_t)source + done,
-                                      .len = size - done,
+                                      .len = length,
                                       .mode = writable ? UFFDIO_COPY_MODE_DONTWAKE : UFFDIO_COPY_MODE_WP};
 
-        if (ioctl(userfault->fd, UFFDIO_COPY, &request) == 0)
-            break;
-        if (request.copy > 0)
+        if (ioctl(userfault->fd, UFFDIO_COPY, &request) == 0 || request.copy > 0) {
             done += (size_t)request.copy;
-        else if (errno == EEXIST)
+            *installed += (size_t)request.copy;
+        } else if (errno == EEXIST) {
             os_drop_pages((char *)address + done, size - done);
-        else if (errno == EAGAIN) /* a remap event is on its way */
+        } else if (errno == EAGAIN) { /* a remap event is on its way */
             os_back_off(&turns);
-        else
+        } else {
             return -errno;
+        }
     }
     return 0;
 }

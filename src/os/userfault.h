@@ -41,9 +41,10 @@ void os_userfault_ring(const struct os_userfault *userfault);
 #define OS_FAULT_BATCH 16
 size_t os_userfault_read(const struct os_userfault *userfault, struct os_page_fault *faults, bool *more);
 
-/* Installs a copy of `source`, over whatever is there. Only a protected copy wakes those who wait for it. */
+/* Installs a copy of `source`, over whatever is there. Only a protected copy wakes those who wait for it.
+ * Adds the bytes that got there to `*installed`, even if it fails. */
 int os_userfault_copy(const struct os_userfault *userfault, void *address, const void *source, size_t size,
-                      bool writable);
+                      bool writable, size_t *installed);
 
 /* Whether a span is mapped as one huge page. Needs `pagemap`. */
 bool os_userfault_is_huge(const struct os_userfault *userfault, void *address);

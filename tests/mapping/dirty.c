@@ -1,5 +1,6 @@
 /* Write protection finds exactly the pages that were stored to, and loses no store. */
 #include "mapping/mapped.h"
+#include "support/faults.h"
 
 /* Syncs a range, and gives the bytes that reached the store. */
 static uint64_t sync_bytes(const struct mapped *mapped, uint64_t offset, uint64_t length)
@@ -219,4 +220,36 @@ TEST(counters_add_up_while_others_sync_and_evict)
     }
     close(fd);
     free(counting.expected);
+}
+
+static struct mapped half_installed;
+
+/* Lets one page in, stores to it as another thread could, and fails the rest. */
+static int fail_after_one_page(enum os_call call, size_t *length)
+{
+    if (call != OS_INSTALL)
+        return 0;
+    if (*length == 4 * PAGE) {
+        *length = PAGE;
+        return 0;
+    }
+    fill_mapped(half_installed, 100, 10, NEWER);
+    return -ENOMEM;
+}
+
+TEST(a_store_to_a_run_that_fails_half_installed_is_kept)
+{
+    char *bytes = test_alloc(4 * PAGE);
+
+    half_installed = map_store(LEAST_BUDGET, 4 * PAGE);
+    pattern_fill(bytes, 4 * PAGE, 0, NEW);
+    os_fault_set(fail_after_one_page);
+    expect_equal(quire_write(half_installed.object, bytes, 4 * PAGE, 0), PAGE);
+    os_fault_set(NULL);
+
+    expect_ok(sync_all(half_installed.object, QUIRE_SYNC_WRITTEN));
+    expect_store(half_installed.store, 100, 10, NEWER);
+    expect_store(half_installed.store, PAGE, 3 * PAGE, OLD);
+    free(bytes);
+    end_mapped(&half_installed);
 }
