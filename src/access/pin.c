@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "object/swap_map.h"
 #include "reclaim/reclaim.h"
+#include "writeback/sync.h"
 
 #include <errno.h>
 
@@ -230,6 +231,8 @@ static int make_writable(const struct pinning *pinning)
     struct object *object = pinning->handle->object;
     int ready = 0;
 
+    if ((pinning->flags & QUIRE_HOLD) && !pinning->demand->no_wait)
+        sync_give_way(object);
     while (!ready)
         ready = await_writable(pinning);
     int error = ready < 0 ? ready : pages_make_writable(object, pinning->first, pinning->end);

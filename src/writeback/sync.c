@@ -7,6 +7,7 @@
 #include <inttypes.h>
 
 #define HOLD_PATIENCE SECOND
+#define LOOK_AGAIN (100 * MILLISECOND)
 
 int sync_resize(struct object *object, uint64_t size)
 {
@@ -67,12 +68,26 @@ int sync_pages(struct object *object, uint64_t first, uint64_t end)
         else if (now >= give_up)
             return error_cause(
                 -EBUSY, "a page has been pinned with QUIRE_HOLD for a second; unpin it, and sync again");
-        vm_wait(vm, min_u64(give_up, now + 100 * MILLISECOND));
+        object->writes.hold_waiters += sweep.met_hold;
+        vm_wait(vm, min_u64(give_up, now + LOOK_AGAIN));
+        object->writes.hold_waiters -= sweep.met_hold;
+        if (object->writes.hold_yielders)
+            vm_announce(vm);
     }
     if (error)
         return error_cause(error, "%s; the pages stay dirty, and the next sync tries them again",
                            error_text(error));
     return sync_size(object, size);
+}
+
+void sync_give_way(struct object *object)
+{
+    if (!object->writes.hold_waiters)
+        return;
+    vm_announce(object->vm);
+    object->writes.hold_yielders++;
+    vm_wait(object->vm, os_now() + LOOK_AGAIN);
+    object->writes.hold_yielders--;
 }
 
 int sync_flush(struct object *object)

@@ -13,4 +13,7 @@ int sync_flush(struct object *object);
 /* Sets the store's size. The caller has the barrier. Drops the lock. */
 int sync_resize(struct object *object, uint64_t size);
 
+/* Before a new hold: drops the lock so that a sync that waits for the last one can get in between. */
+void sync_give_way(struct object *object);
+
 #endif
