@@ -4,8 +4,8 @@
 
 #include <errno.h>
 
-/* The device sees nothing of a submission until all of it is prepared, so they start at one and double to
- * this. */
+/* The device sees nothing of a submission until all of it is prepared, so the first are small and the rest
+ * this long. */
 #define SUBMIT_STEP 4
 
 /* The requests that no ring takes, shared out between the caller and its helpers. */
@@ -113,7 +113,7 @@ static int run_on_ring(struct os_ring *ring, const struct io_batch *batch)
         }
         queued[count++] = request;
         /* If this fails they stay queued, and the last submission finds out why. */
-        if (i + 1 < batch->count && ((count & (count - 1)) == 0 || count % SUBMIT_STEP == 0))
+        if (i + 1 < batch->count && (count <= 2 || count % SUBMIT_STEP == 0))
             os_ring_submit(ring, 0);
     }
     for (unsigned left = count; left;) {

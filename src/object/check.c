@@ -37,8 +37,10 @@ static const char *check_page(struct object *object, uint64_t index, struct tall
     REQUIRE(info->object == object && page_index(vm, id) == index && page_of(vm, id)->owner == object->id);
     REQUIRE(info->use == (object_in_window(object, index) ? FRAME_LENT : FRAME_POOL));
     REQUIRE(is_filling == !(state & STATE_VALID));
-    REQUIRE(info->place == PLACE_QUEUED ||
-            is_filling == (info->place == PLACE_NONE || info->place == PLACE_AWAY));
+    if (is_filling && info->place != PLACE_NONE) /* a mapping's read-ahead */
+        REQUIRE(object_is_mapped(object, index) &&
+                (info->place == PLACE_QUEUED || info->place == PLACE_AWAY));
+    REQUIRE(is_filling || (info->place != PLACE_NONE && info->place != PLACE_AWAY));
     REQUIRE(is_filling || index < object_pages(object));
     REQUIRE(is_filling || (refs & REFS_OPEN) || object->has_barrier);
     REQUIRE(page_is_dirty(vm, id) == object_marked(object, index, MARK_DIRTY));
@@ -129,7 +131,7 @@ static const char *check_frames(const struct vm *vm, const struct tally *tally)
     }
     REQUIRE(uses[FRAME_FRESH] == 0 && uses[FRAME_FREE] == frames->free.count);
     REQUIRE(uses[FRAME_BARE] == frames->bare.count);
-    REQUIRE(frames->spares.held <= frames->bare.count >> frames->extent_shift);
+    REQUIRE(frames_pledged(frames) <= frames->bare.count);
     REQUIRE(uses[FRAME_POOL] == tally->pages - tally->in_window + tally->staging + vm->nodes.frame_count);
     REQUIRE(uses[FRAME_LENT] == tally->in_window + frames->collateral.count);
     REQUIRE(frames->charged <= LEDGER_ALLOWANCE + ((uint64_t)frames->collateral.count << frames->shift));

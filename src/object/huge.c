@@ -15,8 +15,10 @@ bool window_can_be_huge(const struct object *object, bool is_dirty)
     const struct window *window = object->window;
     const struct vm *vm = object->vm;
 
-    if (!windows_can_be_huge(vm) || !window->is_registered)
-        return windows_can_be_huge(vm);
+    if (!windows_can_be_huge(vm))
+        return false;
+    if (!window->is_registered)
+        return true;
     /* A huge page arrives in a mapping writable. A clean one may do so only if nobody is allowed to store. */
     return vm->window_ops->adopt && (is_dirty || (!window->writable_mappings && vm->frames.spares.slots));
 }

@@ -27,8 +27,8 @@ struct object_writes {
     uint32_t debt;      /* nanoseconds that writers owe the throttle */
     uint32_t staging;   /* frames that its copies hold */
     uint32_t in_flight;
-    uint32_t hold_waiters,
-        hold_yielders;      /* syncs that wait for a hold to end, and new holds that wait for them */
+    uint32_t hold_waiters;  /* syncs that wait for a hold to end */
+    uint32_t hold_yielders; /* new holds that wait for those */
     uint64_t failed_ticket; /* when the last fresh attempt that failed began */
     uint64_t last_progress;
     uint64_t cursor;      /* where the cleaner goes on */

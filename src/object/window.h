@@ -103,8 +103,8 @@ void window_remove_page(struct object *object, uint64_t index);
  */
 uint64_t window_run(const struct object *object, uint64_t index);
 
-/* Whether absent pages are a whole span that can be a huge page. If so, it frees a page table that is in the
- * way. */
+/* Whether absent pages are a whole span that can be a huge page. If so, and the window is not mapped, it
+ * frees a page table that is in the way. */
 bool window_prepare_huge(struct object *object, uint64_t first, uint64_t count, bool is_dirty);
 
 /* Frees the memory of pages that are no longer in the index, and whatever else is mapped in their place. */

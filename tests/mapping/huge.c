@@ -4,8 +4,6 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
 
 #define BUDGET (64 * MIB)
 #define BURST (BUDGET / 4)
@@ -14,16 +12,6 @@
 static uint64_t huge_bytes(void)
 {
     return proc_number("/proc/self/smaps_rollup", "AnonHugePages", 10) * KIB;
-}
-
-static struct mapped map_to_read(quire_cache *cache, uint64_t size)
-{
-    struct quire_object_options options = window_options(QUIRE_TO_END);
-    struct mapped mapped = {.cache = cache, .store = store_new_computed(size, OLD)};
-
-    mapped.object = store_open(mapped.store, cache, &options);
-    mapped.bytes = try_map(mapped.object, 0);
-    return mapped;
 }
 
 static struct mapped map_file_to_read(quire_cache *cache, const char *path)
@@ -112,7 +100,7 @@ TEST(a_scan_stays_on_huge_pages_and_within_the_budget)
     require_spares();
     uint64_t before = footprint_start();
     uint64_t huge_before = huge_bytes();
-    struct mapped mapped = map_to_read(make_cache(BUDGET, NULL), size);
+    struct mapped mapped = map_computed(make_cache(BUDGET, NULL), size);
 
     expect_mapped(mapped, 0, size, OLD);
     expect_at_least(huge_bytes() - huge_before, BUDGET * 3 / 4);
@@ -126,7 +114,7 @@ TEST(a_reused_page_shows_zeros_past_the_end_of_a_file)
     const uint64_t size = 2 * BUDGET - 100;
 
     require_mappings();
-    struct mapped mapped = map_to_read(make_cache(BUDGET, NULL), size);
+    struct mapped mapped = map_computed(make_cache(BUDGET, NULL), size);
 
     expect_mapped(mapped, 0, size, OLD);
     expect_mapped(mapped, size, 100, 0);
@@ -160,10 +148,10 @@ TEST(a_bad_page_in_a_span_fails_alone)
 
 static void store_to_a_clean_span(void *unused)
 {
-    struct mapped mapped = map_to_read(make_cache(BUDGET, NULL), BURST);
+    struct mapped mapped = map_computed(make_cache(BUDGET, NULL), BURST);
 
     (void)unused;
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    forbid_core_files();
     expect_mapped(mapped, 0, BURST, OLD);
     *(volatile uint8_t *)(mapped.bytes + BURST / 2) = 1;
 }
@@ -173,9 +161,7 @@ TEST(a_store_to_a_read_only_span_is_sigsegv)
     require_plain_process();
     require_mappings();
     scratch_dir();
-    int status = child_wait(child_start(store_to_a_clean_span, NULL));
-
-    expect(WIFSIGNALED(status) && WTERMSIG(status) == SIGSEGV);
+    expect_death_by(SIGSEGV, store_to_a_clean_span, NULL);
 }
 
 TEST(changes_to_a_span_that_came_in_clean_are_tracked_by_the_page)
@@ -224,7 +210,7 @@ TEST(first_stores_draw_on_spares_that_were_zeroed_while_idle)
 TEST(first_stores_find_zeros_in_spares_that_held_data)
 {
     require_mappings();
-    struct mapped file = map_to_read(make_cache(BUDGET, "idle_zero=off"), BURST);
+    struct mapped file = map_computed(make_cache(BUDGET, "idle_zero=off"), BURST);
     struct mapped heap = map_heap(file.cache, BURST);
 
     expect_mapped(file, 0, BURST, OLD);

@@ -1,5 +1,8 @@
 #include "mapping/mapped.h"
 
+#include <sys/resource.h>
+#include <sys/wait.h>
+
 static const char quiet_settings[] = "dirty_age=off";
 
 quire_object *open_anonymous_window(quire_cache *cache, uint64_t size)
@@ -65,6 +68,16 @@ struct mapped map_anonymous(uint64_t budget, uint64_t size)
     return finish(mapped);
 }
 
+struct mapped map_computed(quire_cache *cache, uint64_t size)
+{
+    struct quire_object_options options = window_options(QUIRE_TO_END);
+    struct mapped mapped = {.cache = cache, .store = store_new_computed(size, OLD)};
+
+    mapped.object = store_open(mapped.store, cache, &options);
+    mapped.bytes = try_map(mapped.object, 0);
+    return mapped;
+}
+
 void end_mapped(struct mapped *mapped)
 {
     check_cache(mapped->cache);
@@ -72,6 +85,19 @@ void end_mapped(struct mapped *mapped)
     end_both(mapped->cache, mapped->object);
     if (mapped->store)
         store_free(mapped->store);
+}
+
+void expect_death_by(int number, void (*body)(void *argument), void *argument)
+{
+    int status = child_wait(child_start(body, argument));
+
+    expect(WIFSIGNALED(status));
+    expect_equal(WTERMSIG(status), number);
+}
+
+void forbid_core_files(void)
+{
+    expect_ok(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}));
 }
 
 bool can_load(const void *address)

@@ -24,10 +24,17 @@ struct mapped map_file(uint64_t budget, uint64_t size, uint64_t map_size);
 struct mapped map_store(uint64_t budget, uint64_t size);
 struct mapped map_anonymous(uint64_t budget, uint64_t size);
 
+/* A read-only mapping of a computed store, in a given cache. */
+struct mapped map_computed(quire_cache *cache, uint64_t size);
+
 /* Unmaps, closes, checks the invariants, and frees everything but a file. */
 void end_mapped(struct mapped *mapped);
 
 quire_object *open_anonymous_window(quire_cache *cache, uint64_t size);
+
+/* Runs `body` in a child, which must be ended by that signal. It calls forbid_core_files() first. */
+void expect_death_by(int number, void (*body)(void *argument), void *argument);
+void forbid_core_files(void);
 
 /* Whether a load from the address completes, or raises SIGBUS. */
 bool can_load(const void *address);

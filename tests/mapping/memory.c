@@ -1,16 +1,6 @@
 /* What a mapping costs, and which of its pages stay. */
 #include "mapping/mapped.h"
 
-static struct mapped map_computed(uint64_t budget, uint64_t size)
-{
-    struct quire_object_options options = window_options(QUIRE_TO_END);
-    struct mapped mapped = {.cache = make_cache(budget, NULL), .store = store_new_computed(size, OLD)};
-
-    mapped.object = store_open(mapped.store, mapped.cache, &options);
-    mapped.bytes = try_map(mapped.object, 0);
-    return mapped;
-}
-
 TEST(loads_from_untouched_anonymous_memory_take_no_frame)
 {
     struct mapped mapped = map_anonymous(LEAST_BUDGET, 4 * LEAST_BUDGET);
@@ -55,11 +45,8 @@ TEST(a_mapped_hot_set_survives_a_mapped_scan)
     const uint64_t hot_size = budget / 2;
 
     require_mappings();
-    struct mapped scan = map_computed(budget, 5 * budget);
-    struct mapped hot = {.cache = scan.cache, .store = store_new_computed(hot_size, OLD)};
-    struct quire_object_options options = window_options(QUIRE_TO_END);
-    hot.object = store_open(hot.store, hot.cache, &options);
-    hot.bytes = try_map(hot.object, 0);
+    struct mapped scan = map_computed(make_cache(budget, NULL), 5 * budget);
+    struct mapped hot = map_computed(scan.cache, hot_size);
 
     for (int pass = 0; pass < 3; pass++)
         touch_pages(&hot, 0, hot_size);
@@ -81,7 +68,7 @@ TEST(read_ahead_that_the_policy_chooses_while_it_is_under_way_arrives_and_can_le
     const uint64_t held = 16 * PAGE;
 
     require_mappings();
-    struct mapped mapped = map_computed(LEAST_BUDGET, 4 * LEAST_BUDGET);
+    struct mapped mapped = map_computed(make_cache(LEAST_BUDGET, NULL), 4 * LEAST_BUDGET);
     struct store_tap *reads = &mapped.store->tap[STORE_READ];
 
     store_aim(mapped.store, STORE_READ, 0, held);
@@ -129,7 +116,7 @@ static uint64_t begin_scattered(void)
 TEST(scattered_loads_over_a_tebibyte_stay_within_the_budget)
 {
     uint64_t before = begin_scattered();
-    struct mapped mapped = map_computed(SCATTERED_BUDGET, TIB);
+    struct mapped mapped = map_computed(make_cache(SCATTERED_BUDGET, NULL), TIB);
 
     touch_scattered(&mapped, before, OLD, false);
     end_mapped(&mapped);

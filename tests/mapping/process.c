@@ -2,22 +2,7 @@
 #include "mapping/mapped.h"
 
 #include <signal.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
-
-static void expect_death_by(int number, void (*body)(void *argument), void *argument)
-{
-    int status = child_wait(child_start(body, argument));
-
-    expect(WIFSIGNALED(status));
-    expect_equal(WTERMSIG(status), number);
-}
-
-static void forbid_core_files(void)
-{
-    expect_ok(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}));
-}
 
 static void load_from_parents_mapping(void *argument)
 {
