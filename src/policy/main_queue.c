@@ -10,6 +10,8 @@
  * chance. So short of a stale run, a stream displaces only a page that has been idle this many times as long.
  */
 #define STREAM_HANDICAP 2U
+/* A stream is under way for this many epochs after the one in which it last brought a page in. */
+#define STREAM_PAUSE 2U
 
 /* While mapped pages are presumed in use, PROBE_RUN contests in each PROBE_PERIOD may displace one. */
 #define PROBE_RUN 16U
@@ -36,8 +38,14 @@ void main_note_shortage(struct policy *policy)
         policy->low_limits[0] = limit;
 }
 
+void main_note_stream(struct policy *policy)
+{
+    policy->stream_life = 1 + STREAM_PAUSE;
+}
+
 void main_note_epoch(struct policy *policy)
 {
+    policy->stream_life -= policy->stream_life > 0;
     if (policy->admissions.units % SPELL != 0)
         return;
     if (policy->low_limits[0] == NO_SHORTAGE && policy->low_limits[1] == NO_SHORTAGE)
@@ -92,28 +100,37 @@ bool main_owes_spare(const struct policy *policy)
                age(policy, nodes[policy->queues[MAIN].tail].stamp);
 }
 
-uint32_t main_victim(struct policy *policy, uint32_t doubt)
+/* Turns the hand to a page with no hits left, and past any that the handicap spares from a stream. */
+static uint32_t turn_hand(struct policy *policy, bool for_stream)
 {
+    uint32_t away = age(policy, policy->challenger);
+    uint32_t doubt = for_stream ? STREAM_HANDICAP * away : 0;
+
     for (uint32_t step = 0; step < STEPS; step++) {
         uint32_t id = hand(policy);
         uint32_t word = mark_get(policy, id);
         uint32_t hits = word & POLICY_HITS;
-        bool stale = age(policy, word) > age(policy, policy->challenger);
+        uint32_t idle = age(policy, word);
 
-        if (hits == 0 && !(stale && age(policy, word) <= doubt))
+        if (hits == 0 && !(idle > away && idle <= doubt))
             break;
-        if (!stale)
-            policy->stale_run = 0;
-        else if (policy->stale_run < STALE_RUN)
-            policy->stale_run++;
-        else
+        if (idle > away && policy->stale_run == STALE_RUN)
             break; /* nothing protects an abandoned working set */
+        /* Two uses in one epoch have no order, so a tie neither ends the run nor adds to it. */
+        if (idle != away)
+            policy->stale_run = idle > away ? policy->stale_run + 1 : 0;
         if (hits > 0)
             mark_set(policy, id, word - 1);
         dequeue(policy, id);
         main_append(policy, id, MAIN);
     }
     return hand(policy);
+}
+
+/* The room that a stream's read-ahead takes is taken for the stream, though no page of it has asked yet. */
+uint32_t main_victim(struct policy *policy)
+{
+    return turn_hand(policy, policy->stream_life > 0);
 }
 
 /*
@@ -165,8 +182,7 @@ bool main_contest(struct policy *policy, const struct page_node *challenger)
         return true;
     policy->challenger = challenger->stamp;
 
-    uint32_t doubt = challenger->hints & POLICY_STREAM ? STREAM_HANDICAP * age(policy, challenger->stamp) : 0;
-    uint32_t victim = main_victim(policy, doubt);
+    uint32_t victim = turn_hand(policy, challenger->hints & POLICY_STREAM);
 
     if (age(policy, mark_get(policy, victim)) <= age(policy, challenger->stamp))
         return false;
@@ -181,7 +197,7 @@ void main_promote(struct policy *policy, uint32_t id)
     policy->challenger = policy->nodes[id].stamp;
     mark_set(policy, id, epoch_of(mark_get(policy, id)));
     if (main_length(policy) > 0 && main_length(policy) >= main_limit(policy))
-        make_way(policy, main_victim(policy, 0));
+        make_way(policy, turn_hand(policy, false));
     dequeue(policy, id);
     main_append(policy, id, MAIN);
 }

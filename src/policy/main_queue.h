@@ -18,6 +18,9 @@ uint32_t main_limit(const struct policy *policy);
 /* The cache wants a victim: what is queued now is all that it can hold. */
 void main_note_shortage(struct policy *policy);
 
+/* A page of a sequential stream has come in. */
+void main_note_stream(struct policy *policy);
+
 /* An epoch has begun. */
 void main_note_epoch(struct policy *policy);
 
@@ -27,11 +30,8 @@ bool main_has_room(const struct policy *policy);
 /* Whether the page to give up, when MAIN is over its limit, is SPARE's newest. */
 bool main_owes_spare(const struct policy *policy);
 
-/*
- * Turns the hand to a page with no hits left. MAIN is not empty. The hand also passes a page that has been
- * idle for longer than the challenger was, but for no more than `doubt` epochs in all.
- */
-uint32_t main_victim(struct policy *policy, uint32_t doubt);
+/* Turns the hand to the page that MAIN gives up when it is over its limit. MAIN is not empty. */
+uint32_t main_victim(struct policy *policy);
 
 /* LIRS's test: a returning page displaces MAIN's victim if that has been idle for longer than it was. */
 bool main_contest(struct policy *policy, const struct page_node *challenger);

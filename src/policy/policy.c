@@ -170,6 +170,8 @@ void policy_admit(struct policy *policy, uint32_t id, uint64_t key, unsigned hin
         atomic_store_explicit(&policy->clock->now, now(policy), memory_order_relaxed);
         main_note_epoch(policy);
     }
+    if (hints & POLICY_STREAM)
+        main_note_stream(policy);
     review_waiting(policy);
 
     *node = (struct page_node){.hints = (uint8_t)hints, .flags = UNUSED};
@@ -240,7 +242,7 @@ static uint32_t review_main(struct policy *policy)
 {
     if (!main_owes_spare(policy)) {
         policy->hand_credit -= policy->hand_credit > 0;
-        return main_victim(policy, 0);
+        return main_victim(policy);
     }
     move(policy, policy->queues[SPARE].tail, SMALL);
     return POLICY_NONE;

@@ -71,6 +71,7 @@ struct policy {
     uint32_t last_return;       /* when a page last came back from the history */
     uint32_t challenger;        /* the previous use of the last page that asked for a place in MAIN */
     uint32_t stale_run;
+    uint32_t stream_life; /* the epochs for which a stream still counts as under way */
     uint32_t hand_credit; /* pages that the hand may give up to make good what has earned its way in */
     uint32_t blind_contests;
     bool probing; /* a mapped page was displaced at probe_start, and none has come back since */

@@ -88,6 +88,27 @@ TEST(a_hot_set_in_use_survives_a_loop)
     in_every_state(check_set_beside_loop, 0);
 }
 
+/* A stream shows itself only after its first misses, and its read-ahead then takes many victims at once. */
+TEST(a_loop_that_resumes_does_not_take_hot_pages_that_are_idle_by_chance)
+{
+    enum { SET = FRAMES / 2, LOOP = FRAMES * 3 / 2, UNRECOGNISED = 32 };
+    struct driver *driver = driver_new(FRAMES, 1);
+
+    driver_cycle(driver, HOT, SET, 3, 0);
+    for (uint32_t i = 0, misses = 0; misses < UNRECOGNISED; i++) {
+        misses += i >= LOOP && driver->frame_of[SCAN + i % LOOP] == POLICY_NONE;
+        driver_use(driver, SCAN + i % LOOP, i < LOOP ? POLICY_STREAM : 0);
+        driver_use(driver, HOT + (uint32_t)rng_below(&driver->rng, SET), 0);
+    }
+
+    double before = driver_absent(driver, HOT, SET);
+
+    for (uint32_t i = 0; i < FRAMES / 32; i++)
+        driver_release(driver, policy_victim(driver->policy), false);
+    expect_percent(driver_absent(driver, HOT, SET) - before, 0.5);
+    driver_free(driver);
+}
+
 static void check_new_sets(struct driver *driver, uint32_t pages, unsigned hints)
 {
     uint32_t size = pages * 8 / 10;
@@ -102,6 +123,30 @@ TEST(a_new_working_set_is_learnt_by_its_fourth_pass)
 {
     in_every_state(check_new_sets, 0);
     in_every_state(check_new_sets, POLICY_AHEAD);
+}
+
+/* Otherwise the hand races round, and leaves old and new pages mixed, so that no later run is long enough. */
+TEST(pages_last_used_beside_the_challenger_do_not_hide_an_abandoned_set)
+{
+    enum { SET = FRAMES * 8 / 10, TIED_ONE_IN = 16 };
+    struct driver *driver = driver_new(FRAMES, 1);
+    struct policy *policy = driver->policy;
+    uint32_t junk = JUNK;
+
+    for (unsigned round = 0; round < 4; round++, junk += FRAMES / 4) {
+        driver_cycle(driver, HOT, SET, 1, 0);
+        driver_cycle(driver, junk, FRAMES / 4, 1, 0);
+    }
+    driver_use(driver, OTHER, 0);
+    for (uint32_t page = HOT; page < HOT + SET; page += TIED_ONE_IN)
+        driver_use(driver, page, 0);
+    while (driver->frame_of[OTHER] != POLICY_NONE)
+        driver_use(driver, junk++, 0);
+    expect_equal(length(policy, MAIN), 0); /* the set is in SPARE, until the hand passes it */
+    driver_use(driver, OTHER, 0);
+    expect_equal(policy->nodes[driver->frame_of[OTHER]].place, MAIN);
+    expect_at_most(length(policy, MAIN), 128);
+    driver_free(driver);
 }
 
 static void check_mapped_set(struct driver *driver, uint32_t pages, unsigned hints)
