@@ -155,6 +155,7 @@ static int share_zeros(const struct serving *serving, uint32_t count)
         } else {
             page_publish(vm, id, POLICY_BLIND);
             page_set_dirty(vm, id);
+            vm->counters[COUNTER(zero_fills)]++;
         }
     }
     if (error)

@@ -23,8 +23,9 @@ TEST(first_stores_find_zeros_in_memory_that_held_data)
     struct mapped mapped = map_anonymous(LEAST_BUDGET, 2 * LEAST_BUDGET);
 
     fill_mapped(mapped, 0, LEAST_BUDGET, OLD);
-    expect_ok(quire_discard(mapped.object, 0, QUIRE_TO_END));
+    /* Counted from here, since a fault that is served late may fill a page as soon as it is discarded. */
     uint64_t fills = counter(mapped.cache, "zero_fills");
+    expect_ok(quire_discard(mapped.object, 0, QUIRE_TO_END));
     for (uint64_t offset = 0; offset < 2 * LEAST_BUDGET; offset += PAGE) {
         mapped.bytes[offset] = 1;
         expect_mapped(mapped, offset + 1, PAGE - 1, 0);

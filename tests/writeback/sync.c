@@ -80,7 +80,8 @@ static bool holds_the_first_pages(struct store *store, uint64_t stride)
 TEST(writes_start_in_order_and_many_at_once)
 {
     const uint64_t pages = 256 * 4 * KIB / PAGE;
-    struct rig rig = rig_start(QUIET, 2 * pages * PAGE, NULL);
+    /* At half the limit, cleaning would begin before the last pages were dirty. */
+    struct rig rig = rig_start(QUIET ",dirty_limit=80%", 2 * pages * PAGE, NULL);
     struct store_tap *writes = &rig.store->tap[STORE_WRITE];
 
     dirty_shuffled(rig.object, pages, 2 * PAGE);
