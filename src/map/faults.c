@@ -131,6 +131,28 @@ static void wake(struct window_ops *ops, void *address, size_t size)
     os_userfault_wake(userfault_of(ops), (uintptr_t)address, size);
 }
 
+/* Moves as much of a span into a mapping as the kernel will. The rest stays at the source. */
+static int move_in(struct window_ops *ops, void *address, void *source, bool writable, size_t *moved)
+{
+    const struct os_userfault *userfault = userfault_of(ops);
+    size_t size = os_table_span();
+
+    /* A fault leaves an empty page table, which would split the page. From Linux 6.14 this frees it. */
+    os_drop_pages(address, size);
+    *moved = os_userfault_move(userfault, address, source, size);
+
+    int error = os_userfault_recount(userfault, address, source, size, moved);
+    if (writable)
+        return error;
+    if (!error)
+        error = protect(ops, address, *moved, true);
+    if (error)
+        *moved = 0; /* unprotected, so they cannot stay */
+    else
+        wake(ops, address, *moved);
+    return error;
+}
+
 /* Small pages are copied, since moving them is ten times slower. */
 static int adopt(struct window_ops *ops, void *address, void *source, size_t size, bool writable,
                  size_t *installed)
@@ -141,26 +163,17 @@ static int adopt(struct window_ops *ops, void *address, void *source, size_t siz
     size_t moved = 0;
 
     container_of(ops, struct faults, ops)->vm->frames.spares.lacks_huge = !moves;
-    if (moves) {
-        /* A fault leaves an empty page table, which would split the page. From Linux 6.14 this frees it. */
-        os_drop_pages(address, size);
-        moved = os_userfault_move(userfault, address, source, size);
-    }
-    if (moved && !writable) {
-        int error = protect(ops, address, moved, true);
 
-        if (error)
-            return error;
-        wake(ops, address, moved);
-    }
+    int error = moves ? move_in(ops, address, source, writable, &moved) : 0;
     *installed += moved;
+    if (error)
+        return error;
     if (moved < size)
         os_split_huge(source);
     /* The budget has paid for one copy of these bytes, so the source is freed on the way. */
     for (size_t done = moved, part = 0; done < size; done += part) {
         part = min_u64(size - done, round_up(COPY_STEP, os_page_size()));
-
-        int error = install(ops, (char *)address + done, (char *)source + done, part, writable, installed);
+        error = install(ops, (char *)address + done, (char *)source + done, part, writable, installed);
         if (error)
             return error;
         os_drop_pages((char *)source + done, part);
@@ -174,13 +187,14 @@ static bool shelve(struct window_ops *ops, void *slot, void *address)
     size_t size = os_table_span();
     void *fresh = NULL;
 
-    if (!os_userfault_is_huge(userfault, address) || !os_userfault_move(userfault, slot, address, size))
+    if (!os_userfault_is_huge(userfault, address))
         return false;
-    if (os_userfault_is_huge(userfault, slot))
+    if (os_userfault_move(userfault, slot, address, size) && os_userfault_is_huge(userfault, slot))
         return true;
 
-    /* A page table in the slot has split the page, and before Linux 6.14 would stay to split the next. */
+    /* A vacant slot is taken for zeros, and even a move that failed may have left pages in it. */
     os_drop_pages(slot, size);
+    /* A page table in the slot splits a page, and before Linux 6.14 would stay to split the next. */
     if (os_reserve(size, size, true, &fresh) == 0) {
         if (os_move_over(fresh, slot, size))
             os_unreserve(fresh, size);

@@ -211,16 +211,35 @@ bool os_userfault_is_huge(const struct os_userfault *userfault, void *address)
 
 size_t os_userfault_move(const struct os_userfault *userfault, void *address, void *source, size_t size)
 {
+    bool is_hidden = os_fault_transfer(OS_MOVE, &size) != 0;
     struct uffdio_copy request = {
         .dst = (uintptr_t)address, .src = (uintptr_t)source, .len = size, .mode = UFFDIO_COPY_MODE_DONTWAKE};
 
-    for (unsigned turns = 0, tries = 0; ioctl(userfault->fd, IOCTL_MOVE, &request); os_back_off(&turns)) {
-        if (request.copy > 0)
-            return (size_t)request.copy;
-        if (errno != EAGAIN || ++tries == MOVE_TRIES)
-            return 0;
+    for (unsigned turns = 0, tries = 0; ioctl(userfault->fd, IOCTL_MOVE, &request); os_back_off(&turns))
+        if (request.copy > 0 || errno != EAGAIN || ++tries == MOVE_TRIES)
+            break;
+    return request.copy > 0 && !is_hidden ? (size_t)request.copy : 0;
+}
+
+/* Pages move in order. A copy finds the first gap even among pages that are in the kernel's swap. */
+int os_userfault_recount(const struct os_userfault *userfault, void *address, const void *source, size_t size,
+                         size_t *moved)
+{
+    for (unsigned turns = 0; *moved < size;) {
+        struct uffdio_copy request = {.dst = (uintptr_t)address + *moved,
+                                      .src = (uintptr_t)source + *moved,
+                                      .len = os_page_size(),
+                                      .mode = UFFDIO_COPY_MODE_DONTWAKE};
+        int error = ioctl(userfault->fd, UFFDIO_COPY, &request) ? -errno : 0;
+
+        if (!error || error == -EEXIST)
+            *moved += os_page_size();
+        if (error == -EAGAIN)
+            os_back_off(&turns);
+        else if (error != -EEXIST)
+            return error;
     }
-    return size;
+    return 0;
 }
 
 static int fill(const struct os_userfault *userfault, unsigned long what, uint64_t mode, void *address,

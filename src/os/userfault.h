@@ -49,9 +49,18 @@ int os_userfault_copy(const struct os_userfault *userfault, void *address, const
 /* Whether a span is mapped as one huge page. Needs `pagemap`. */
 bool os_userfault_is_huge(const struct os_userfault *userfault, void *address);
 
-/* Moves the pages at `source` to where nothing is mapped, unprotected, and wakes nobody. Gives the bytes
- * moved. */
+/*
+ * Moves the pages at `source` to where nothing is mapped, unprotected, and wakes nobody. Gives the bytes that
+ * have moved at least: from Linux 6.18, pages that the kernel had to split can move without being counted.
+ */
 size_t os_userfault_move(const struct os_userfault *userfault, void *address, void *source, size_t size);
+
+/*
+ * After a short move, advances `*moved` past every page that is in place, so that the rest are still at the
+ * source. It may copy one more, as a move would leave it. The source must not be part of a mapping.
+ */
+int os_userfault_recount(const struct os_userfault *userfault, void *address, const void *source, size_t size,
+                         size_t *moved);
 
 /* Installs the kernel's zero page, unprotected, and wakes nobody. */
 int os_userfault_zero(const struct os_userfault *userfault, void *address, size_t size);

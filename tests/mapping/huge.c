@@ -1,6 +1,7 @@
 /* Huge pages in mappings, and the spares that they become. Without huge pages, the same must hold of small
  * ones. */
 #include "mapping/mapped.h"
+#include "support/faults.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -218,6 +219,74 @@ TEST(first_stores_find_zeros_in_spares_that_held_data)
     expect_equal(burst(&heap), 0);
     expect_equal(burst(&heap), 0);
     expect_equal(counter(heap.cache, "idle_zeroed_pages"), 0);
+    end_mapped(&heap);
+}
+
+static _Atomic size_t move_length;
+static atomic_uint hidden_moves;
+
+/* The kernel does this by itself, but only now and then, when a fault races with a move. */
+static int hide_moves(enum os_call call, size_t *length)
+{
+    if (call != OS_MOVE)
+        return 0;
+    *length = move_length;
+    hidden_moves++;
+    return -EEXIST;
+}
+
+static void begin_hiding_moves(size_t length)
+{
+    move_length = length;
+    hidden_moves = 0;
+    os_fault_set(hide_moves);
+}
+
+static void end_hiding_moves(void)
+{
+    os_fault_set(NULL);
+    expect_at_least(hidden_moves, 1);
+}
+
+TEST(pages_that_move_into_a_mapping_uncounted_keep_their_bytes)
+{
+    const size_t lengths[] = {SPAN, SPAN - PAGE, 5 * PAGE, 0};
+
+    require_spares();
+    for (size_t i = 0; i < COUNT_OF(lengths); i++) {
+        begin_hiding_moves(lengths[i]);
+        struct mapped file = map_computed(make_cache(BUDGET, NULL), BURST);
+        struct mapped heap = map_heap(file.cache, BURST);
+
+        expect_mapped(file, 0, BURST, OLD);
+        fill_mapped(heap, 0, BURST, NEW);
+        expect_mapped(heap, 0, BURST, NEW);
+        expect_mapped(file, 0, BURST, OLD);
+        close_mapped(&heap);
+        end_mapped(&file);
+        end_hiding_moves();
+    }
+}
+
+TEST(pages_that_move_out_of_a_mapping_uncounted_are_not_taken_for_zeros)
+{
+    require_spares();
+    struct mapped file = map_computed(make_cache(BUDGET, NULL), BURST);
+    struct mapped heap = map_heap(file.cache, BURST);
+
+    expect_mapped(file, 0, BURST, OLD);
+    expect_ok(quire_advise(file.object, 0, QUIRE_TO_END, QUIRE_RANDOM));
+    begin_hiding_moves(SPAN);
+    expect_ok(quire_advise(file.object, 0, QUIRE_TO_END, QUIRE_DONTNEED));
+    end_hiding_moves();
+    close_mapped(&file);
+
+    /* These spans stay, so the idle thread has no used spare, and makes new ones in the vacant slots. */
+    fill_mapped(heap, 0, BURST, NEW);
+    await_counter(heap.cache, "zeroed_pages", (BURST - SPAN) / PAGE, UINT64_MAX);
+    struct mapped second = map_heap(heap.cache, BURST);
+    expect_at_least(burst(&second), SPAN);
+    close_mapped(&second);
     end_mapped(&heap);
 }
 
