@@ -64,12 +64,9 @@ static void require_spares(void)
     require_mappings();
 }
 
-/* Checks that each page is zeros before it soils it, and then frees them all. Gives the bytes that were
- * ready. */
-static uint64_t burst(const struct mapped *heap)
+/* Checks that each page is zeros before it soils it. */
+static void soil(const struct mapped *heap)
 {
-    uint64_t ready = counter(heap->cache, "zero_fills_prezeroed");
-
     mapped_stores_begin();
     for (uint64_t at = 0; at < BURST; at += PAGE) {
         heap->bytes[at] = 1;
@@ -77,6 +74,14 @@ static uint64_t burst(const struct mapped *heap)
         memset(heap->bytes + at, 0xff, PAGE);
     }
     mapped_stores_end();
+}
+
+/* Soils the pages and frees them. Gives the bytes that were ready. */
+static uint64_t burst(const struct mapped *heap)
+{
+    uint64_t ready = counter(heap->cache, "zero_fills_prezeroed");
+
+    soil(heap);
     expect_ok(quire_discard(heap->object, 0, QUIRE_TO_END));
     return (counter(heap->cache, "zero_fills_prezeroed") - ready) * PAGE;
 }
@@ -275,14 +280,12 @@ TEST(pages_that_move_out_of_a_mapping_uncounted_are_not_taken_for_zeros)
     struct mapped heap = map_heap(file.cache, BURST);
 
     expect_mapped(file, 0, BURST, OLD);
-    expect_ok(quire_advise(file.object, 0, QUIRE_TO_END, QUIRE_RANDOM));
     begin_hiding_moves(SPAN);
-    expect_ok(quire_advise(file.object, 0, QUIRE_TO_END, QUIRE_DONTNEED));
-    end_hiding_moves();
     close_mapped(&file);
+    end_hiding_moves();
 
     /* These spans stay, so the idle thread has no used spare, and makes new ones in the vacant slots. */
-    fill_mapped(heap, 0, BURST, NEW);
+    soil(&heap);
     await_counter(heap.cache, "zeroed_pages", (BURST - SPAN) / PAGE, UINT64_MAX);
     struct mapped second = map_heap(heap.cache, BURST);
     expect_at_least(burst(&second), SPAN);
