@@ -8,6 +8,7 @@ CTEST_FLAGS ?=
 GUEST_FLAGS ?=
 SOAK_SECONDS ?= 1800
 SEED ?= 1
+JITTER_ROUNDS ?= 5
 FUZZ_SECONDS ?= 120
 FUZZERS ?= $(notdir $(wildcard tests/fuzz/seeds/*))
 
@@ -43,7 +44,7 @@ SOURCES = $(shell find bench cli cmake examples include plugins src tests -name 
 SHELL_SCRIPTS = $(shell grep -rlE '^.!/.*\b(ba)?sh$$' .ci scripts tests) $(wildcard completion/*.bash)
 
 .PHONY: all run test install deb clean help format lint test-asan test-tsan test-clang test-install \
-	test-kernel test-arm64 test-tmpfs test-xfs test-btrfs soak fuzz mutants scale test-programs
+	test-kernel test-arm64 test-tmpfs test-xfs test-btrfs test-jitter soak fuzz mutants scale test-programs
 .NOTPARALLEL:
 
 all: ## Build the library, the command and the plugins
@@ -121,6 +122,12 @@ test-arm64: ## Cross-compile for arm64 and run the tests under qemu-user
 test-tmpfs test-xfs test-btrfs: test-%: test-programs ## Run the tests on a new file system of that type
 	@scripts/need-packages xfsprogs btrfs-progs
 	scripts/on-filesystem $* $(call ctest,$(BUILD))
+
+test-jitter: test-programs ## Run the tests JITTER_ROUNDS= times, with threads paused at random
+	cmake --build $(BUILD) --target jitter
+	for seed in $$(seq $(SEED) $$(($(SEED) + $(JITTER_ROUNDS) - 1))); do \
+		QUIRE_TEST_SEED=$$seed LD_PRELOAD="$(abspath $(BUILD))/tests/jitter.so" $(call ctest,$(BUILD)) || exit; \
+	done
 
 soak: ## Stress everything at once for SOAK_SECONDS=: half plain, a quarter under each sanitizer
 	@scripts/need-packages $(TEST_PACKAGES)
