@@ -46,6 +46,8 @@ TEST(a_sync_keeps_to_its_range_and_joins_neighbours)
     for (uint64_t page = 8; page-- > 0;)
         fill_mapped(mapped, page * PAGE, PAGE, NEW);
     fill_mapped(mapped, 40 * PAGE, 1, NEW);
+    /* A store can land before its page's fill has ended, and a sync would then write that page apart. */
+    await_counter(mapped.cache, "resident_pages", 9, 9);
     expect_equal(sync_bytes(&mapped, 0, 32 * PAGE), 8 * PAGE);
     expect_equal(mapped.store->tap[STORE_WRITE].calls, 1);
     expect_store(mapped.store, 0, 8 * PAGE, NEW);

@@ -81,8 +81,9 @@ TEST(read_ahead_that_the_policy_chooses_while_it_is_under_way_arrives_and_can_le
 
     reads->held = false;
     touch_pages(&mapped, 0, held);
-    expect_ok(quire_advise(mapped.object, 0, QUIRE_TO_END, QUIRE_DONTNEED));
-    await_counter(mapped.cache, "resident_pages", 0, 0);
+    /* Repeated, since a page can be loaded from before its fill has ended, or its fault has been served. */
+    await(quire_advise(mapped.object, 0, QUIRE_TO_END, QUIRE_DONTNEED) == 0 &&
+          counter(mapped.cache, "resident_pages") == 0);
     end_mapped(&mapped);
 }
 
