@@ -81,7 +81,10 @@ QUIRE_API int quire_parse_size(const char *text, uint64_t *out);
  */
 QUIRE_API int quire_create(uint64_t budget, const char *settings, quire_cache **out);
 
-/* Ends a cache and frees its memory. Gives -EBUSY while an object is open. */
+/*
+ * Ends a cache and frees its memory. Gives -EBUSY while an object is open. Soon after, the kernel's release
+ * of its io_urings can give EINTR to a call such as epoll_wait() in a thread that made or used the cache.
+ */
 QUIRE_API int quire_destroy(quire_cache *cache);
 
 /* Changes one setting. page_size and io are fixed at creation; direct applies to files opened later. */

@@ -60,7 +60,7 @@ MUTANTS = [
         path="src/writeback/batch.c",
         old="error = window_protect(object, from, min_u64(index, object->window->pages), true);",
         new="",
-        tests=(("test_mapping", "only_pages_*"), ("test_mapping", "counters_add_up_*")),
+        tests=(("test_mapping_dirty", "only_pages_*"), ("test_mapping_dirty", "counters_add_up_*")),
     ),
     Mutant(
         name="zeroing",

@@ -93,6 +93,8 @@ static int register_window(struct object *object)
     struct faults *faults = faults_of(object->vm);
     int error = os_userfault_register(&faults->userfault, window->base, window->reserved);
 
+    if (error) /* the kernel may have registered a part, whose faults nobody would serve */
+        os_userfault_unregister(&faults->userfault, window->base, window->reserved);
     if (error == -EINVAL)
         return error_cause(-ENOTSUP,
                            "this kernel's userfaultfd cannot write-protect memory; use quire_pin()");

@@ -3,7 +3,13 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-static const char quiet_settings[] = "dirty_age=off";
+#define QUIET "dirty_age=off"
+
+/*
+ * A ring that has been closed interrupts its thread a little later. A fault is then reported twice, and the
+ * second report can dirty a page that a test has just synced. So a cache that would not use a ring has none.
+ */
+#define NO_RING "io=threads"
 
 quire_object *open_anonymous_window(quire_cache *cache, uint64_t size)
 {
@@ -16,7 +22,7 @@ quire_object *open_anonymous_window(quire_cache *cache, uint64_t size)
 
 void require_mappings(void)
 {
-    quire_cache *cache = make_cache(LEAST_BUDGET, NULL);
+    quire_cache *cache = make_cache(LEAST_BUDGET, NO_RING);
     quire_object *object = open_anonymous_window(cache, PAGE);
     bool allowed = try_map(object, QUIRE_WRITE) != NULL;
 
@@ -28,10 +34,10 @@ void require_mappings(void)
     touch_catch_bus_errors();
 }
 
-static struct mapped begin(uint64_t budget)
+static struct mapped begin(uint64_t budget, const char *settings)
 {
     require_mappings();
-    return (struct mapped){.cache = make_cache(budget, quiet_settings)};
+    return (struct mapped){.cache = make_cache(budget, settings)};
 }
 
 static struct mapped finish(struct mapped mapped)
@@ -43,7 +49,7 @@ static struct mapped finish(struct mapped mapped)
 
 struct mapped map_file(uint64_t budget, uint64_t size, uint64_t map_size)
 {
-    struct mapped mapped = begin(budget);
+    struct mapped mapped = begin(budget, QUIET);
 
     mapped.path = scratch_file("mapped", size, OLD);
     mapped.object = open_file(mapped.cache, mapped.path, O_RDWR, map_size);
@@ -53,7 +59,7 @@ struct mapped map_file(uint64_t budget, uint64_t size, uint64_t map_size)
 struct mapped map_store(uint64_t budget, uint64_t size)
 {
     struct quire_object_options options = window_options(QUIRE_TO_END);
-    struct mapped mapped = begin(budget);
+    struct mapped mapped = begin(budget, QUIET "," NO_RING);
 
     mapped.store = store_new(size, OLD);
     mapped.object = store_open(mapped.store, mapped.cache, &options);
@@ -62,7 +68,7 @@ struct mapped map_store(uint64_t budget, uint64_t size)
 
 struct mapped map_anonymous(uint64_t budget, uint64_t size)
 {
-    struct mapped mapped = begin(budget);
+    struct mapped mapped = begin(budget, QUIET);
 
     mapped.object = open_anonymous_window(mapped.cache, size);
     return finish(mapped);
