@@ -110,6 +110,11 @@ static const struct os_userfault *userfault_of(struct window_ops *ops)
     return &container_of(ops, struct faults, ops)->userfault;
 }
 
+static void acquit(struct window_ops *ops, const void *address, size_t size)
+{
+    suspects_acquit(&container_of(ops, struct faults, ops)->suspects, address, size);
+}
+
 static int attach(struct window_ops *ops, void *address, size_t size)
 {
     return os_userfault_register(userfault_of(ops), address, size);
@@ -117,13 +122,20 @@ static int attach(struct window_ops *ops, void *address, size_t size)
 
 static int protect(struct window_ops *ops, void *address, size_t size, bool on)
 {
-    return os_userfault_protect(userfault_of(ops), address, size, on);
+    int error = os_userfault_protect(userfault_of(ops), address, size, on);
+
+    if (!on)
+        acquit(ops, address, size);
+    return error;
 }
 
 static int install(struct window_ops *ops, void *address, const void *source, size_t size, bool writable,
                    size_t *installed)
 {
-    return os_userfault_copy(userfault_of(ops), address, source, size, writable, installed);
+    int error = os_userfault_copy(userfault_of(ops), address, source, size, writable, installed);
+
+    acquit(ops, address, size);
+    return error;
 }
 
 static void wake(struct window_ops *ops, void *address, size_t size)
@@ -142,6 +154,7 @@ static int move_in(struct window_ops *ops, void *address, void *source, bool wri
     *moved = os_userfault_move(userfault, address, source, size);
 
     int error = os_userfault_recount(userfault, address, source, size, moved);
+    acquit(ops, address, size);
     if (writable)
         return error;
     if (!error)

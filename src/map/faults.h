@@ -2,20 +2,20 @@
 #ifndef QUIRE_MAP_FAULTS_H
 #define QUIRE_MAP_FAULTS_H
 
+#include "map/suspects.h"
 #include "object/window.h"
 #include "os/userfault.h"
 
 #define FAULT_THREADS_MOST 40
 #define FAULT_QUEUE 256
-#define FAULT_SUSPECTS 64
 
 struct faults {
     struct window_ops ops;
     struct vm *vm;
     struct os_userfault userfault;
     void (*serve)(struct faults *faults, const struct os_page_fault *fault);
-    struct link windows;                           /* (L) the mapped ones */
-    struct os_page_fault suspects[FAULT_SUSPECTS]; /* (L) bad accesses that were seen once */
+    struct link windows; /* (L) the mapped ones */
+    struct suspects suspects;
     uint32_t waiting; /* (L) threads that wait for a fill or a write that is not their own */
     atomic_bool has_spinner;
 

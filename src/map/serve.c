@@ -139,6 +139,8 @@ static int share_zeros(const struct serving *serving, uint32_t count)
     vm_unlock(vm);
     int error = os_userfault_zero(&serving->faults->userfault, window_address(object, first),
                                   (size_t)count << vm->frames.shift);
+    suspects_acquit(&serving->faults->suspects, window_address(object, first),
+                    (size_t)count << vm->frames.shift);
     if (!error)
         error = window_protect(object, first, first + count, true);
     racy_begin();
@@ -258,6 +260,7 @@ static bool poison(const struct serving *serving)
         return false;
     int error =
         os_userfault_poison(&serving->faults->userfault, window_address(object, index), vm->frames.page_size);
+    suspects_acquit(&serving->faults->suspects, window_address(object, index), vm->frames.page_size);
     if (!error) {
         object->window->poisoned++;
         vm_unlock(vm);
@@ -271,42 +274,27 @@ static bool poison(const struct serving *serving)
     return error == 0;
 }
 
-/* Whether the faulting thread may have got past its access by now. */
-static bool may_have_passed(const struct serving *serving, int step)
+/* Whether the faulting thread may get past its access, or has already. */
+static bool may_pass(const struct serving *serving, int step)
 {
     const struct vm *vm = serving->object->vm;
     uint32_t id = object_frame(&vm->frames, serving->object, serving->index);
 
-    return step < 0 && id != NO_FRAME && (!serving->fault->write || page_is_dirty(vm, id));
+    return id != NO_FRAME && ((info_of(vm, id)->flags & PAGE_FILLING) ||
+                              (step < 0 && (!serving->fault->write || page_is_dirty(vm, id))));
 }
 
-/*
- * A report can be stale: its thread may have been woken, and be anywhere by now. A signal must not hit it
- * there, so an access is first only woken, and counts as failed if a report made after that fails too.
- */
-static bool is_confirmed(struct faults *faults, const struct os_page_fault *fault)
-{
-    struct os_page_fault *suspect = &faults->suspects[(uint32_t)fault->thread % FAULT_SUSPECTS];
-    bool is_repeat = suspect->thread == fault->thread && suspect->address == fault->address;
-
-    if (is_repeat && fault->time > suspect->time) {
-        *suspect = (struct os_page_fault){0};
-        return true;
-    }
-    *suspect = *fault;
-    suspect->time = os_now();
-    return false;
-}
-
-/* Makes an access fail. False if its thread is only to be woken. */
+/* Makes an access fail, or be tried again. False if its thread has yet to be woken. */
 static bool refuse(const struct serving *serving, int step)
 {
     bool may_poison = step != FORBIDDEN && !is_readable(serving, step);
 
     if (may_poison && step < 0 && poison(serving))
         return true;
-    if (may_have_passed(serving, step) || !is_confirmed(serving->faults, serving->fault))
+    if (may_pass(serving, step))
         return false;
+    if (!suspects_confirm(&serving->faults->suspects, &serving->faults->userfault, serving->fault))
+        return true;
 
     /* The signal ends the thread's wait by itself. Under the lock, nothing else can end it first. */
     if (!may_poison || step < 0 || !poison(serving))

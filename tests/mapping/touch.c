@@ -4,18 +4,29 @@
 #include "support/support.h"
 
 #include <signal.h>
+#include <unistd.h>
 
 typedef uint64_t __attribute__((aligned(1), may_alias)) loose_word;
 
 static _Thread_local sigjmp_buf *volatile way_out;
 static _Thread_local void *volatile failed_at;
 
+static _Noreturn void die_of_stray(const siginfo_t *info)
+{
+    const char *text = info->si_code == SI_QUEUE ? "FAILED: a queued SIGBUS came outside touch_copy()\n"
+                                                 : "FAILED: an access outside touch_copy() raised SIGBUS\n";
+    ssize_t ignored = write(STDERR_FILENO, text, strlen(text));
+
+    (void)ignored;
+    abort();
+}
+
 static void on_bus_error(int number, siginfo_t *info, void *context)
 {
     (void)number;
     (void)context;
     if (!way_out)
-        abort();
+        die_of_stray(info);
     failed_at = info->si_addr;
     siglongjmp(*way_out, 1);
 }
