@@ -124,7 +124,7 @@ static int protect(struct window_ops *ops, void *address, size_t size, bool on)
 {
     int error = os_userfault_protect(userfault_of(ops), address, size, on);
 
-    if (!on)
+    if (!on && !error)
         acquit(ops, address, size);
     return error;
 }
@@ -132,9 +132,11 @@ static int protect(struct window_ops *ops, void *address, size_t size, bool on)
 static int install(struct window_ops *ops, void *address, const void *source, size_t size, bool writable,
                    size_t *installed)
 {
-    int error = os_userfault_copy(userfault_of(ops), address, source, size, writable, installed);
+    size_t arrived = 0;
+    int error = os_userfault_copy(userfault_of(ops), address, source, size, writable, &arrived);
 
-    acquit(ops, address, size);
+    acquit(ops, address, arrived);
+    *installed += arrived;
     return error;
 }
 
@@ -154,7 +156,7 @@ static int move_in(struct window_ops *ops, void *address, void *source, bool wri
     *moved = os_userfault_move(userfault, address, source, size);
 
     int error = os_userfault_recount(userfault, address, source, size, moved);
-    acquit(ops, address, size);
+    acquit(ops, address, *moved);
     if (writable)
         return error;
     if (!error)

@@ -81,6 +81,7 @@ static void unregister(struct object *object)
 
     protect_clean(object, false);
     os_userfault_unregister(&faults_of(object->vm)->userfault, window->base, window->reserved);
+    suspects_acquit(&faults_of(object->vm)->suspects, window->base, window->reserved);
     window_clear_absent(object, 0, window->pages);
     window->is_registered = false;
     list_remove(&window->mapped_link);

@@ -139,10 +139,11 @@ static int share_zeros(const struct serving *serving, uint32_t count)
     vm_unlock(vm);
     int error = os_userfault_zero(&serving->faults->userfault, window_address(object, first),
                                   (size_t)count << vm->frames.shift);
-    suspects_acquit(&serving->faults->suspects, window_address(object, first),
-                    (size_t)count << vm->frames.shift);
-    if (!error)
+    if (!error) {
+        suspects_acquit(&serving->faults->suspects, window_address(object, first),
+                        (size_t)count << vm->frames.shift);
         error = window_protect(object, first, first + count, true);
+    }
     racy_begin();
     for (uint32_t i = 0; i < count; i++)
         is_zeros[i] = error || zeros_test(window_address(object, first + i), vm->frames.page_size);
@@ -260,8 +261,8 @@ static bool poison(const struct serving *serving)
         return false;
     int error =
         os_userfault_poison(&serving->faults->userfault, window_address(object, index), vm->frames.page_size);
-    suspects_acquit(&serving->faults->suspects, window_address(object, index), vm->frames.page_size);
     if (!error) {
+        suspects_acquit(&serving->faults->suspects, window_address(object, index), vm->frames.page_size);
         object->window->poisoned++;
         vm_unlock(vm);
         os_sleep(POISON_TIME);
@@ -280,8 +281,11 @@ static bool may_pass(const struct serving *serving, int step)
     const struct vm *vm = serving->object->vm;
     uint32_t id = object_frame(&vm->frames, serving->object, serving->index);
 
-    return id != NO_FRAME && ((info_of(vm, id)->flags & PAGE_FILLING) ||
-                              (step < 0 && (!serving->fault->write || page_is_dirty(vm, id))));
+    if (id == NO_FRAME)
+        return false;
+    if (info_of(vm, id)->flags & PAGE_FILLING)
+        return true;
+    return step < 0 && (!serving->fault->write || (load_relaxed(&page_of(vm, id)->state) & STATE_WRITABLE));
 }
 
 /* Makes an access fail, or be tried again. False if its thread has yet to be woken. */

@@ -3,7 +3,8 @@
 #include "os/memory.h"
 #include "os/thread.h"
 
-/* The thread's own slot, a free one, or else another thread's, which then has to fail once more. */
+/* The thread's own slot, a free one, or else one by chance, so that no two threads displace each other for
+ * ever. */
 static struct suspect *slot_for(struct suspects *suspects, pid_t thread)
 {
     struct suspect *vacant = NULL;
@@ -20,7 +21,7 @@ static struct suspect *slot_for(struct suspects *suspects, pid_t thread)
         return vacant;
     if (suspects->used < SUSPECTS_MOST)
         return &suspects->slots[suspects->used++];
-    return &suspects->slots[(uint32_t)thread % SUSPECTS_MOST];
+    return &suspects->slots[os_now() / MICROSECOND % SUSPECTS_MOST];
 }
 
 bool suspects_confirm(struct suspects *suspects, const struct os_userfault *userfault,
@@ -33,13 +34,16 @@ bool suspects_confirm(struct suspects *suspects, const struct os_userfault *user
         slot->address = 0;
         return true;
     }
-    if (!is_repeat) {
+    /* Waking withdraws an unread report, so that a later one is of a new fault; but not once a signal has
+     * woken its thread. */
+    bool is_noted = !is_repeat && !os_userfault_is_signalled(fault);
+
+    if (is_noted) {
         slot->thread = fault->thread;
         slot->address = fault->address;
     }
-    /* Waking withdraws a report that nobody has read, so any that is read later comes from a new fault. */
     os_userfault_wake(userfault, fault->address - fault->address % os_page_size(), os_page_size());
-    if (!is_repeat)
+    if (is_noted)
         slot->since = os_now();
     return false;
 }

@@ -12,7 +12,7 @@
 
 #include <stdatomic.h>
 
-#define SUSPECTS_MOST 64
+#define SUSPECTS_MOST 128
 
 struct suspect {
     _Atomic uintptr_t address; /* 0 in a free slot */
@@ -30,8 +30,8 @@ bool suspects_confirm(struct suspects *suspects, const struct os_userfault *user
                       const struct os_page_fault *fault);
 
 /*
- * Follows whatever may have let accesses to a range end: a page, its write permission or poison. It needs no
- * lock, but without the lock the range's pages must be claimed for a fill until it has run.
+ * Follows whatever may have let accesses to a range end: a page, write permission, poison, unmapping. It
+ * needs no lock, but without the lock the range's pages must be claimed for a fill until it has run.
  */
 void suspects_acquit(struct suspects *suspects, const void *address, size_t size);
 

@@ -41,6 +41,8 @@ struct scan_request {
 #define SCAN_PRESENT (UINT64_C(1) << 3)
 #define SCAN_HUGE (UINT64_C(1) << 6)
 
+#define STATUS_SIZE 4096 /* of a thread's status in /proc */
+
 /* With remap events, a registered range stays registered when os_move_over() puts it in place. */
 #define FEATURES_NEEDED (UFFD_FEATURE_PAGEFAULT_FLAG_WP | UFFD_FEATURE_THREAD_ID | UFFD_FEATURE_EVENT_REMAP)
 
@@ -304,15 +306,35 @@ static bool in_mask(const char *status, const char *name, int number)
     return line && (strtoull(line + strlen(name), NULL, 16) >> (number - 1) & 1);
 }
 
-void os_userfault_signal(const struct os_page_fault *fault, int number)
+static bool read_status(pid_t thread, char status[STATUS_SIZE])
 {
     char path[64];
-    char status[4096];
+
+    (void)snprintf(path, sizeof path, "/proc/self/task/%d/status", (int)thread);
+    return os_read_text(path, status, STATUS_SIZE) == 0;
+}
+
+static bool is_on_its_way(const char *status, int number)
+{
+    return in_mask(status, "SigPnd:", number) && !in_mask(status, "SigBlk:", number);
+}
+
+bool os_userfault_is_signalled(const struct os_page_fault *fault)
+{
+    char status[STATUS_SIZE];
+
+    return read_status(fault->thread, status) &&
+           (is_on_its_way(status, SIGBUS) || is_on_its_way(status, SIGSEGV));
+}
+
+void os_userfault_signal(const struct os_page_fault *fault, int number)
+{
+    char status[STATUS_SIZE];
     siginfo_t information = {.si_signo = number, .si_code = SI_QUEUE};
 
-    (void)snprintf(path, sizeof path, "/proc/self/task/%d/status", (int)fault->thread);
-    if (os_read_text(path, status, sizeof status) == 0) {
+    if (read_status(fault->thread, status)) {
         /* A thread that has begun to handle this very fault blocks the signal too, but is not waiting. */
+        char path[64];
         char place[64] = "";
 
         (void)snprintf(path, sizeof path, "/proc/self/task/%d/wchan", (int)fault->thread);

@@ -76,4 +76,7 @@ void os_userfault_wake(const struct os_userfault *userfault, uintptr_t address, 
 /* Sends the faulting thread a signal with the fault's address. As for a real fault, it cannot be ignored. */
 void os_userfault_signal(const struct os_page_fault *fault, int number);
 
+/* Whether such a signal has been sent to the thread and has yet to reach it. False without /proc. */
+bool os_userfault_is_signalled(const struct os_page_fault *fault);
+
 #endif
