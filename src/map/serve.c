@@ -5,7 +5,6 @@
 #include "frame/zeros.h"
 #include "object/holes.h"
 #include "object/huge.h"
-#include "os/memory.h"
 #include "reclaim/reclaim.h"
 
 #include <signal.h>
@@ -330,5 +329,5 @@ void serve_fault(struct faults *faults, const struct os_page_fault *fault)
     }
     vm_unlock(vm);
     if (!is_answered)
-        os_userfault_wake(&faults->userfault, round_down(fault->address, os_page_size()), os_page_size());
+        os_userfault_retry(&faults->userfault, fault);
 }

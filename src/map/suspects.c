@@ -1,6 +1,5 @@
 #include "map/suspects.h"
 
-#include "os/memory.h"
 #include "os/thread.h"
 
 /* The thread's own slot, a free one, or else one by chance, so that no two threads displace each other for
@@ -42,7 +41,7 @@ bool suspects_confirm(struct suspects *suspects, const struct os_userfault *user
         slot->thread = fault->thread;
         slot->address = fault->address;
     }
-    os_userfault_wake(userfault, fault->address - fault->address % os_page_size(), os_page_size());
+    os_userfault_retry(userfault, fault);
     if (is_noted)
         slot->since = os_now();
     return false;

@@ -298,6 +298,11 @@ void os_userfault_wake(const struct os_userfault *userfault, uintptr_t address, 
     ioctl(userfault->fd, UFFDIO_WAKE, &range);
 }
 
+void os_userfault_retry(const struct os_userfault *userfault, const struct os_page_fault *fault)
+{
+    os_userfault_wake(userfault, round_down(fault->address, os_page_size()), os_page_size());
+}
+
 /* Whether a signal is in one of the masks that /proc shows for a thread. */
 static bool in_mask(const char *status, const char *name, int number)
 {

@@ -73,6 +73,9 @@ int os_userfault_poison(const struct os_userfault *userfault, void *address, siz
 
 void os_userfault_wake(const struct os_userfault *userfault, uintptr_t address, size_t size);
 
+/* Has the faulting thread, and any other that waits for its page, try again. */
+void os_userfault_retry(const struct os_userfault *userfault, const struct os_page_fault *fault);
+
 /* Sends the faulting thread a signal with the fault's address. As for a real fault, it cannot be ignored. */
 void os_userfault_signal(const struct os_page_fault *fault, int number);
 

@@ -106,6 +106,13 @@ void forbid_core_files(void)
     expect_ok(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}));
 }
 
+void evict_mapped(const struct mapped *mapped)
+{
+    /* Repeated, since a page can be loaded from before its fill has ended, or its fault has been served. */
+    await(quire_advise(mapped->object, 0, QUIRE_TO_END, QUIRE_DONTNEED) == 0 &&
+          counter(mapped->cache, "resident_pages") == 0);
+}
+
 bool can_load(const void *address)
 {
     char byte;

@@ -36,6 +36,9 @@ quire_object *open_anonymous_window(quire_cache *cache, uint64_t size);
 void expect_death_by(int number, void (*body)(void *argument), void *argument);
 void forbid_core_files(void);
 
+/* Waits until none of its pages is in memory. */
+void evict_mapped(const struct mapped *mapped);
+
 /* Whether a load from the address completes, or raises SIGBUS. */
 bool can_load(const void *address);
 

@@ -81,9 +81,7 @@ TEST(read_ahead_that_the_policy_chooses_while_it_is_under_way_arrives_and_can_le
 
     reads->held = false;
     touch_pages(&mapped, 0, held);
-    /* Repeated, since a page can be loaded from before its fill has ended, or its fault has been served. */
-    await(quire_advise(mapped.object, 0, QUIRE_TO_END, QUIRE_DONTNEED) == 0 &&
-          counter(mapped.cache, "resident_pages") == 0);
+    evict_mapped(&mapped);
     end_mapped(&mapped);
 }
 

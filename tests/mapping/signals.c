@@ -9,12 +9,6 @@
 
 enum { TOUCHERS = 8, ROUNDS = 100, TRIES_PER_READ = 8 };
 
-static void evict(const struct mapped *mapped)
-{
-    await(quire_advise(mapped->object, 0, PAGE, QUIRE_DONTNEED) == 0 &&
-          counter(mapped->cache, "resident_pages") == 0);
-}
-
 /* Slow enough for threads to gather on the page. */
 static int fail_most_reads(enum os_call call, size_t *length)
 {
@@ -68,7 +62,7 @@ TEST(loads_and_stores_that_fail_together_get_one_sigbus_each)
         task_start(&touchers[i].task, touch_in_rounds, &touchers[i]);
     }
     for (unsigned round = 0; round < ROUNDS; round++) {
-        evict(&mapped);
+        evict_mapped(&mapped);
         pthread_barrier_wait(&barrier);
         pthread_barrier_wait(&barrier);
     }
@@ -99,7 +93,7 @@ TEST(every_store_in_a_crowd_gets_its_sigbus)
 
     object_write(mapped.object, 0, PAGE, NEW);
     fault_inject(OS_READ, EIO, 0, FAULT_FOREVER);
-    evict(&mapped);
+    evict_mapped(&mapped);
     for (size_t i = 0; i < CROWD; i++)
         task_start(&crowd[i], try_store, mapped.bytes + i);
     for (size_t i = 0; i < CROWD; i++)
