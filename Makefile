@@ -16,7 +16,7 @@ BUILD_PACKAGES := gcc g++ libc6-dev cmake ninja-build pkg-config liburing-dev
 FRONT_END_PACKAGES := $(BUILD_PACKAGES) python3 libsqlite3-dev libnbd-dev nbdkit nbdkit-plugin-dev
 TEST_PACKAGES := $(FRONT_END_PACKAGES) libcmocka-dev libnbd-bin sqlite3 fio ministat mandoc \
 	e2fsprogs qemu-utils fuse3
-LINT_PACKAGES := $(TEST_PACKAGES) clang-format clang-tidy shellcheck librocksdb-dev
+LINT_PACKAGES := $(TEST_PACKAGES) clang-format clang-tidy shellcheck flake8 mypy librocksdb-dev
 CLANG_PACKAGES := $(TEST_PACKAGES) clang libclang-rt-dev
 
 # FILE reaches the recipe through the environment and unexpanded, so that no character in it is special.
@@ -81,11 +81,13 @@ format: ## Format the sources
 	@scripts/need-packages clang-format
 	@clang-format -i $(SOURCES)
 
-lint: ## Check layers and formatting; run shellcheck and clang-tidy
+lint: ## Check layers and formatting; run shellcheck, flake8, mypy and clang-tidy
 	@scripts/need-packages $(LINT_PACKAGES)
 	scripts/check-layers.py
 	@clang-format --dry-run --Werror $(SOURCES)
 	@shellcheck --external-sources --source-path=SCRIPTDIR $(SHELL_SCRIPTS)
+	flake8
+	mypy --strict --cache-dir $(BUILD)/mypy scripts
 	@$(call configure,$(BUILD),$(TESTING))
 	scripts/tidy $(BUILD)
 

@@ -67,7 +67,7 @@ def comment_text(comment: str) -> str:
 def unmarked(code: str) -> str:
     """Drops the export mark, and keeps continued lines aligned."""
     mark = EXPORT_MARK.match(code)
-    return code[mark.end() :].replace("\n" + " " * mark.end(), "\n") if mark else code
+    return code[mark.end():].replace("\n" + " " * mark.end(), "\n") if mark else code
 
 
 def read_header(path: Path) -> Header:
@@ -77,7 +77,7 @@ def read_header(path: Path) -> Header:
         raise ValueError(f"{path} does not start with a comment")
     # What is left once the guard, the includes and the export mark's definition are gone is the interface.
     plumbing = r"^#(ifndef.*|endif.*|include.*|define \w+_H|define \w+_API .*)$"
-    text = re.sub(plumbing, "", text[preamble.end() :], flags=re.MULTILINE)
+    text = re.sub(plumbing, "", text[preamble.end():], flags=re.MULTILINE)
 
     declarations = []
     section = comment = code = ""
