@@ -194,6 +194,16 @@ void os_sleep(uint64_t nanoseconds)
     clock_nanosleep(CLOCK_MONOTONIC, 0, &length, NULL);
 }
 
+bool os_spin(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+    return true;
+}
+
 void os_back_off(unsigned *turns)
 {
     unsigned turn = (*turns)++;
@@ -203,11 +213,7 @@ void os_back_off(unsigned *turns)
     } else if (turn >= 64) {
         sched_yield();
     } else {
-#if defined(__x86_64__)
-        __builtin_ia32_pause();
-#elif defined(__aarch64__)
-        __asm__ volatile("yield");
-#endif
+        os_spin();
     }
 }
 

@@ -26,6 +26,7 @@ struct os_callback {
 struct os_local {
     uint32_t fast_lane; /* `lane`, or 0 inside a callback, which sends every call down the checked path */
     uint32_t lane;
+    uint32_t locks; /* how many of base/lock.h's it holds; it makes no system call until that is 0 */
     bool registered;
     struct os_callback *callback;
     void *scratch; /* heap memory that is freed when the thread exits */
@@ -68,6 +69,9 @@ void os_semaphore_wait(sem_t *semaphore, uint64_t deadline);
 /* Monotonic nanoseconds. */
 uint64_t os_now(void);
 void os_sleep(uint64_t nanoseconds);
+
+/* Tells the processor that this is a busy loop. False where spinning cannot help. */
+bool os_spin(void);
 
 /* One turn of a wait for another thread's short copy: spins at first, then gives up the core. */
 void os_back_off(unsigned *turns);
