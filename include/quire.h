@@ -233,8 +233,8 @@ struct quire_span {
  * nothing. Past pin_limit pages, a pin fails at once with -ENOBUFS; reads and writes go on.
  *
  * A write-pinned page stays dirty until a write begun after its last unpin succeeds. Without QUIRE_HOLD, a
- * sync writes a copy and does not wait. Others may read the zeros of QUIRE_OVERWRITE while the pin is being
- * taken; if it then fails, the old bytes are back.
+ * sync writes a copy and does not wait. The zeros of QUIRE_OVERWRITE appear when the pin succeeds; one that
+ * fails changes nothing.
  */
 QUIRE_API int quire_pin(quire_object *object, uint64_t offset, size_t length, unsigned flags,
                         struct quire_span *span);

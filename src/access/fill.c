@@ -291,6 +291,18 @@ static void write_pages(const struct fill *fill, const char *data, size_t length
     }
 }
 
+int fill_zero_claimed(struct object *object, uint64_t first, uint32_t count, bool is_mapped)
+{
+    struct fill fill = {
+        .object = object, .first = first, .count = count, .kind = FILL_ZEROS, .is_mapped = is_mapped};
+
+    if (is_mapped)
+        install(&fill, count);
+    else
+        write_pages(&fill, NULL, 0, 0);
+    return fill.error;
+}
+
 int fill_write(struct fill *fill, const char *data, size_t length, uint64_t offset)
 {
     struct vm *vm = fill->object->vm;

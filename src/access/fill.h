@@ -50,4 +50,7 @@ void fills_read(struct fill *const *fills, size_t count);
  */
 int fill_write(struct fill *fill, const char *data, size_t length, uint64_t offset);
 
+/* Gives zeros to pages that the caller has claimed and will publish. No lock is held. */
+int fill_zero_claimed(struct object *object, uint64_t first, uint32_t count, bool is_mapped);
+
 #endif

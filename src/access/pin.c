@@ -1,6 +1,7 @@
 #include "access/pin.h"
 
 #include "access/admit.h"
+#include "access/blank.h"
 #include "access/demand.h"
 #include "base/error.h"
 #include "object/swap_map.h"
@@ -15,7 +16,6 @@ struct pinning {
     unsigned flags;
     uint64_t first, next, end; /* the pages before `next` are pinned */
     uint64_t byte_end;
-    struct range covered;  /* with QUIRE_OVERWRITE, the pages that need no read */
     struct demand *demand; /* apart, since compilers clear a larger struct with a slow string instruction */
 };
 
@@ -112,28 +112,6 @@ static enum pin_result pin_resident(struct pinning *pinning)
     return PIN_TAKEN;
 }
 
-/* The pages stay clean until the whole pin has succeeded, so that a failure loses nothing. */
-static int fill_blank(struct pinning *pinning)
-{
-    struct object *object = pinning->handle->object;
-    struct vm *vm = object->vm;
-    uint64_t end = min_u64(pinning->covered.end, pinning->next + vm->limits.run);
-    struct fill fill = {.object = object,
-                        .first = pinning->next,
-                        .count =
-                            (uint32_t)(object_next(object, pinning->next, end, MARK_PRESENT) - pinning->next),
-                        .kind = FILL_ZEROS,
-                        .hints = reader_hints(&pinning->demand->reader)};
-
-    if (!fill_begin(&fill))
-        return demand_wait_for_frames(object);
-    for (uint32_t i = 0; i < fill.count; i++)
-        info_of(vm, object_frame(&vm->frames, object, fill.first + i))->flags |= PAGE_BLANK;
-    vm->counters[COUNTER(misses)] += fill.count;
-    pinning->demand->served = fill.first + fill.count;
-    return fill_write(&fill, NULL, 0, 0);
-}
-
 static int bring_in(struct pinning *pinning)
 {
     struct object *object = pinning->handle->object;
@@ -147,18 +125,20 @@ static int bring_in(struct pinning *pinning)
                            "the budget is full of pins and of anonymous memory that has no swap to go to");
     }
 
-    /* A last page that is covered in part may have gained bytes since the pin began. */
-    if (pinning->byte_end < object_size(object))
-        pinning->covered.end = min_u64(pinning->covered.end, pinning->byte_end >> object->vm->frames.shift);
-    if (index >= pinning->covered.first && index < pinning->covered.end && !object->has_barrier &&
-        !object_marked(object, index, MARK_PRESENT))
-        return fill_blank(pinning);
-    pinning->demand->end = index < pinning->covered.end ? index + 1 : pinning->end;
+    pinning->demand->end = pinning->end;
 
     int error = demand_page(pinning->demand, index);
     if (error == -EAGAIN && pinning->demand->no_wait && index + 1 < pinning->demand->end)
         demand_start_rest(pinning->demand, index + 1);
     return error;
+}
+
+/* Takes one step against what kept the page at `next` from being pinned. May drop the lock. */
+static int clear_obstacle(struct pinning *pinning, enum pin_result result)
+{
+    if (result == PIN_OVERFLOW)
+        return error_cause(-ENOBUFS, "one page has too many pins");
+    return result == PIN_ABSENT ? bring_in(pinning) : allow_pins(pinning->handle->vm, pinning->lane, 1);
 }
 
 static int pin_all(struct pinning *pinning)
@@ -173,15 +153,12 @@ static int pin_all(struct pinning *pinning)
             return -ERANGE;
         if (result == PIN_TAKEN)
             break;
-        if (result == PIN_OVERFLOW)
-            error = error_cause(-ENOBUFS, "one page has too many pins");
-        else
-            error = result == PIN_ABSENT ? bring_in(pinning) : allow_pins(object->vm, pinning->lane, 1);
+        error = clear_obstacle(pinning, result);
     }
     return error;
 }
 
-/* 1 if the pinned pages can all be made writable now; 0 after waiting for something; or an error. */
+/* 1 if the pages can all be made writable now; 0 after waiting for something; or an error. */
 static int await_writable(const struct pinning *pinning)
 {
     struct object *object = pinning->handle->object;
@@ -192,11 +169,12 @@ static int await_writable(const struct pinning *pinning)
     for (uint64_t index = pinning->first; index < pinning->end; index++) {
         uint32_t id = object_frame(&vm->frames, object, index);
 
-        if (info_of(vm, id)->write_pins == UINT16_MAX)
+        if (id != NO_FRAME && info_of(vm, id)->write_pins == UINT16_MAX)
             return error_cause(-ENOBUFS, "one page has too many write pins");
-        if (info_of(vm, id)->flags & PAGE_STABLE)
+        if (id != NO_FRAME && (info_of(vm, id)->flags & PAGE_STABLE))
             unstable = id;
-        new_dirty += !page_is_dirty(vm, id) && !(object->is_anonymous && admit_is_assured(object, index));
+        new_dirty += (id == NO_FRAME || !page_is_dirty(vm, id)) &&
+                     !(object->is_anonymous && admit_is_assured(object, index));
     }
     bool has_room = !new_dirty || (object->is_anonymous ? reclaim_anonymous_room(vm, new_dirty) >= new_dirty
                                                         : admit_room(object, pinning->first) != 0);
@@ -226,21 +204,33 @@ static void count_write_pins(struct object *object, uint64_t first, uint64_t end
     }
 }
 
-static int make_writable(const struct pinning *pinning)
+static void give_way_to_sync(const struct pinning *pinning)
+{
+    if ((pinning->flags & QUIRE_HOLD) && !pinning->demand->no_wait)
+        sync_give_way(pinning->handle->object);
+}
+
+static int take_write_pins(const struct pinning *pinning)
 {
     struct object *object = pinning->handle->object;
-    int ready = 0;
+    int error = pages_make_writable(object, pinning->first, pinning->end);
 
-    if ((pinning->flags & QUIRE_HOLD) && !pinning->demand->no_wait)
-        sync_give_way(object);
-    while (!ready)
-        ready = await_writable(pinning);
-    int error = ready < 0 ? ready : pages_make_writable(object, pinning->first, pinning->end);
     if (!error)
         count_write_pins(object, pinning->first, pinning->end, pinning->flags, 1);
     return error;
 }
 
+static int make_writable(const struct pinning *pinning)
+{
+    int ready = 0;
+
+    give_way_to_sync(pinning);
+    while (!ready)
+        ready = await_writable(pinning);
+    return ready < 0 ? ready : take_write_pins(pinning);
+}
+
+/* Passes over absent pages. */
 static void unpin_locked(const struct object *object, uint32_t lane, uint64_t first, uint64_t end)
 {
     struct vm *vm = object->vm;
@@ -248,46 +238,156 @@ static void unpin_locked(const struct object *object, uint32_t lane, uint64_t fi
     for (uint64_t index = first; index < end; index++) {
         uint32_t id = object_frame(&vm->frames, object, index);
 
-        while (!unpin_page(vm, lane, id))
+        while (id != NO_FRAME && !unpin_page(vm, lane, id))
             page_set_place(vm, id, PLACE_QUEUED);
     }
 }
 
-/* After a failure, the blank pages must not pass for the store's bytes. */
-static void drop_blank_pages(const struct pinning *pinning)
+static struct pinning part_of(const struct pinning *whole, uint64_t first, uint64_t end)
 {
-    struct object *object = pinning->handle->object;
-    struct vm *vm = object->vm;
-    struct removal removal = {0};
-    uint64_t end = pinning->covered.end;
+    struct pinning part = *whole;
 
-    for (uint64_t index = pinning->covered.first;
-         (index = object_next(object, index, end, MARK_PRESENT)) < end; index++) {
-        uint32_t id = object_frame(&vm->frames, object, index);
-
-        if (info_of(vm, id)->flags != PAGE_BLANK)
-            continue;
-        if (page_freeze(vm, id, true))
-            page_remove(vm, id, false, &removal);
-        else /* another pin has seen the zeros, so they have to become true */
-            pages_make_writable(object, index, index + 1);
-    }
-    removal_end(&removal);
+    part.first = part.next = first;
+    part.end = end;
+    return part;
 }
 
-static int pin_locked(struct pinning *pinning)
+/* Pins the resident pages of a range and counts the absent ones, or says what stopped it at `next`. */
+static enum pin_result pin_around_absent(struct pinning *pinning, uint32_t *absent)
 {
     const struct object *object = pinning->handle->object;
 
-    vm_lock(object->vm);
+    for (; pinning->next < pinning->end; pinning->next++) {
+        uint32_t id = object_frame(&object->vm->frames, object, pinning->next);
+        enum pin_result result =
+            id == NO_FRAME ? PIN_TAKEN : pin_page(object, pinning->lane, pinning->next, id);
+
+        if (result != PIN_TAKEN)
+            return result;
+        *absent += id == NO_FRAME;
+    }
+    return PIN_TAKEN;
+}
+
+/* The frames count against pin_limit while they are gathered, so that they leave others enough. */
+static int await_frames(const struct pinning *pinning, uint32_t absent, uint32_t missing)
+{
+    struct vm *vm = pinning->handle->vm;
+
+    lane_add(pinning->lane, &vm->lanes[pinning->lane].pinned, absent);
+    int error = blanks_await_frames(pinning->handle->object, frames_available(&vm->frames) + missing);
+    lane_add(pinning->lane, &vm->lanes[pinning->lane].pinned, -(int64_t)absent);
+    return error;
+}
+
+/* The whole range is pinned, blanks included. A failure gives up the covered part. */
+static int finish_overwrite(const struct pinning *whole, struct range covered, uint32_t blanks)
+{
+    struct object *object = whole->handle->object;
+    int error = take_write_pins(whole);
+
+    for (uint64_t index = covered.first; index < covered.end; index++) {
+        uint32_t id = object_frame(&object->vm->frames, object, index);
+
+        if (!(info_of(object->vm, id)->flags & PAGE_FILLING))
+            handle_hit(whole->handle, whole->lane, id);
+    }
+    if (!error && blanks) {
+        error = blanks_fill(object, covered, reader_hints(&whole->demand->reader));
+        if (error)
+            count_write_pins(object, whole->first, whole->end, whole->flags, -1);
+    }
+    if (error) {
+        unpin_locked(object, whole->lane, covered.first, covered.end);
+        blanks_drop(object, covered);
+    }
+    return error;
+}
+
+/* Pins all the covered pages and gives 1; or pins none, and gives an error, or 0 after clearing an obstacle.
+ */
+static int try_overwrite(const struct pinning *whole, struct range covered)
+{
+    struct object *object = whole->handle->object;
+    struct pinning part = part_of(whole, covered.first, covered.end);
+    uint32_t absent = 0;
+    int ready = await_writable(whole);
+
+    if (ready <= 0)
+        return ready;
+    enum pin_result result = pin_around_absent(&part, &absent);
+    int error = result == PIN_TAKEN ? allow_pins(object->vm, part.lane, absent) : 0;
+    bool may_claim = result == PIN_TAKEN && !error;
+    uint32_t missing = may_claim ? blanks_claim(object, covered, part.lane, absent) : 0;
+
+    if (may_claim && !missing) {
+        error = finish_overwrite(whole, covered, absent);
+        return error ? error : 1;
+    }
+    unpin_locked(object, part.lane, part.first, part.next);
+    if (missing)
+        return await_frames(whole, absent, missing);
+    return error ? error : clear_obstacle(&part, result);
+}
+
+/* The end of the pages that need no read. A last page that is covered in part may gain bytes at any wait. */
+static uint64_t covered_end(const struct pinning *pinning)
+{
+    const struct object *object = pinning->handle->object;
+
+    return pinning->byte_end < object_size(object) ? pinning->byte_end >> object->vm->frames.shift
+                                                   : pinning->end;
+}
+
+/* The edges, which have to be read, come first: nothing is blank while anything is left to wait for. */
+static int pin_overwrite(const struct pinning *whole, uint64_t covered_first)
+{
+    const struct object *object = whole->handle->object;
+    struct pinning head = part_of(whole, whole->first, covered_first);
+    struct pinning tail = part_of(whole, whole->end, whole->end);
+    int result = allow_range(whole);
+
+    if (!result)
+        result = pin_all(&head);
+    if (!result)
+        give_way_to_sync(whole);
+    while (!result) {
+        if (whole->byte_end > object_size(object)) {
+            result = -ERANGE;
+        } else if (covered_end(whole) < tail.first) {
+            tail = part_of(whole, covered_end(whole), whole->end);
+            result = pin_all(&tail);
+        } else {
+            result = try_overwrite(whole, (struct range){covered_first, tail.first});
+        }
+    }
+    if (result > 0)
+        return 0;
+    unpin_locked(object, whole->lane, head.first, head.next);
+    unpin_locked(object, whole->lane, tail.first, tail.next);
+    return result;
+}
+
+static int pin_plain(struct pinning *pinning)
+{
     int error = pin_all(pinning);
+
     if (!error && (pinning->flags & QUIRE_WRITE))
         error = make_writable(pinning);
-    if (error) {
-        unpin_locked(object, pinning->lane, pinning->first, pinning->next);
-        drop_blank_pages(pinning);
-    }
-    vm_unlock(object->vm);
+    if (error)
+        unpin_locked(pinning->handle->object, pinning->lane, pinning->first, pinning->next);
+    return error;
+}
+
+static int pin_locked(struct pinning *pinning, uint64_t offset)
+{
+    struct vm *vm = pinning->handle->vm;
+
+    vm_lock(vm);
+    int error = (pinning->flags & QUIRE_OVERWRITE) && pages_in(vm, offset) < covered_end(pinning)
+                    ? pin_overwrite(pinning, pages_in(vm, offset))
+                    : pin_plain(pinning);
+    vm_unlock(vm);
     return error;
 }
 
@@ -307,15 +407,9 @@ int pin_range(quire_object *handle, uint64_t offset, size_t length, unsigned fla
         .demand = &demand,
     };
 
-    if (flags & QUIRE_OVERWRITE) {
-        bool reaches_end = pinning.byte_end == object_size(handle->object);
-
-        pinning.covered = (struct range){pages_in(vm, offset),
-                                         reaches_end ? pinning.end : pinning.byte_end >> vm->frames.shift};
-    }
     if (flags & QUIRE_WRITE || pin_resident(&pinning) != PIN_TAKEN ||
         pinning.byte_end > object_size(handle->object)) {
-        int error = pin_locked(&pinning);
+        int error = pin_locked(&pinning, offset);
 
         if (error)
             return error;

@@ -55,10 +55,6 @@ static ssize_t write_resident(struct writing *writing, uint64_t index, uint32_t 
         vm_wait_page(vm, id);
         return unlocked(vm, 0);
     }
-    if (info_of(vm, id)->flags & PAGE_BLANK) { /* writing here would make the zeros of a failing pin stay */
-        vm_wait(vm, os_now() + MILLISECOND);
-        return unlocked(vm, 0);
-    }
     if (load_relaxed(&page->state) & STATE_MARKER)
         return unlocked(vm, demand_page(&writing->demand, index));
     if (!was_dirty && !admit_room(object, index))

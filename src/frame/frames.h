@@ -42,6 +42,7 @@ struct frames {
     struct frame_list bare;
     uint32_t fresh_low, fresh_high; /* the pool grows from below and lending from above */
     uint32_t reserve;               /* free frames that only write-back may take */
+    uint32_t promised;              /* free frames that are kept for those who gather many */
     uint32_t zero_credit;           /* zero fills that the stock has not yet been refilled for */
     struct frame_list collateral;   /* frames lent for `charged` */
     uint64_t charged;               /* bytes of heap and page tables */
@@ -67,12 +68,13 @@ static inline uint32_t frames_free(const struct frames *frames)
            stock_count(&frames->to_zero) + stock_count(&frames->zeroed);
 }
 
-/* The free frames beyond the reserve. The idle thread may lower this by one at any time. */
+/* The free frames that anyone may take. The idle thread may lower this by one at any time. */
 static inline uint32_t frames_available(const struct frames *frames)
 {
     uint32_t free = frames_free(frames);
+    uint32_t kept = frames->reserve + frames->promised;
 
-    return free > frames->reserve ? free - frames->reserve : 0;
+    return free > kept ? free - kept : 0;
 }
 
 /* The bare frames that pay for spares. */

@@ -57,7 +57,6 @@ enum {
     PAGE_DIRTY = 2,     /* has changes that no write has picked up */
     PAGE_WRITEBACK = 4, /* a write is in flight */
     PAGE_STABLE = 8,    /* that write is using the bytes, so they must not change */
-    PAGE_BLANK = 16,    /* zeros in place of unread bytes, for a QUIRE_OVERWRITE pin that may yet fail */
     PAGE_UNWANTED = 32, /* leaves as soon as it is clean */
     PAGE_AWAITED = 64,  /* faulting threads wait for its fill or write, with no fault thread to wake them */
 };

@@ -349,7 +349,7 @@ int pages_make_writable(struct object *object, uint64_t first, uint64_t end)
         uint32_t id = object_frame(&vm->frames, object, index);
 
         page_set_dirty(vm, id);
-        info_of(vm, id)->flags &= (uint8_t) ~(PAGE_BLANK | PAGE_UNWANTED);
+        info_of(vm, id)->flags &= (uint8_t)~PAGE_UNWANTED;
         is_protected |= !(load_relaxed(&page_of(vm, id)->state) & STATE_WRITABLE);
     }
     if (!is_protected)
