@@ -16,7 +16,14 @@ LAYERS = [
 ]  # fmt: skip
 FRONT_ENDS = ["bench", "cli", "examples", "plugins"]
 # Front ends that replay traces through the replacement policy itself.
-POLICY_USERS = ["cli/sim", "cli/bench/scan.c"]
+POLICY_USERS = ["cli/sim"]
+# The only includes that cross between the command and the benchmarks.
+BENCH_CROSSINGS = {
+    "cli/bench.c": ["bench/experiments.h"],
+    "bench/harness.h": ["cli/output.h"],
+    "bench/experiments/md.c": ["cli/md/daemon.h", "cli/md/server.h"],
+    "bench/experiments/scan.c": ["cli/sim/model.h", "cli/sim/optimum.h"],
+}
 SUFFIXES = {".c", ".cc", ".h"}
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
 
@@ -39,6 +46,9 @@ def objection(source: Path, target: Path) -> str | None:
     """Says why `source` may not include `target`, or None if it may."""
     if target.parts[0] == "include":
         return None
+    if {source.parts[0], target.parts[0]} == {"bench", "cli"}:
+        listed = str(target) in BENCH_CROSSINGS.get(str(source), [])
+        return None if listed else "the command and the benchmarks meet only at BENCH_CROSSINGS"
     if source.parts[0] in FRONT_ENDS:
         uses_policy = any(source.is_relative_to(user) for user in POLICY_USERS)
         if target.parts[0] in FRONT_ENDS or (uses_policy and target.is_relative_to("src/policy")):

@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "bench/device.h"
 #include "bench/experiments.h"
-#include "bench/readers.h"
+#include "bench/experiments/device.h"
+#include "bench/experiments/readers.h"
 
 /* The targets hold at these sizes. The small one fits in a CPU's cache. */
 #define LARGE_SPAN (512 * MIB)

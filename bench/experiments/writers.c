@@ -1,4 +1,4 @@
-#include "bench/writers.h"
+#include "bench/experiments/writers.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "bench/experiments.h"
-#include "bench/fixtures.h"
+#include "bench/experiments/fixtures.h"
 #include "sim/model.h"
 #include "sim/optimum.h"
 

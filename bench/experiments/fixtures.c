@@ -1,4 +1,4 @@
-#include "bench/fixtures.h"
+#include "bench/experiments/fixtures.h"
 
 #include <errno.h>
 #include <linux/magic.h>

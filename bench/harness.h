@@ -19,8 +19,8 @@
  * A benchmark cannot go on after an error, so the calls here print it and exit with status 1. Scratch files
  * vanish however the process ends. Experiments print nothing themselves, since stdout may be JSON.
  */
-#ifndef QUIRE_CLI_BENCH_HARNESS_H
-#define QUIRE_CLI_BENCH_HARNESS_H
+#ifndef QUIRE_BENCH_HARNESS_H
+#define QUIRE_BENCH_HARNESS_H
 
 #include <stdbool.h>
 #include <stddef.h>

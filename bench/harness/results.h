@@ -1,6 +1,6 @@
 /* Inside the harness: a run's options, and the results that it has gathered. */
-#ifndef QUIRE_CLI_BENCH_RESULTS_H
-#define QUIRE_CLI_BENCH_RESULTS_H
+#ifndef QUIRE_BENCH_RESULTS_H
+#define QUIRE_BENCH_RESULTS_H
 
 #include "bench/harness.h"
 #include "bench/harness/statistics.h"

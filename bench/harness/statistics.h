@@ -1,6 +1,6 @@
 /* The arithmetic of the harness. Counts are from 1 to BENCH_MAX_ROUNDS. */
-#ifndef QUIRE_CLI_BENCH_STATISTICS_H
-#define QUIRE_CLI_BENCH_STATISTICS_H
+#ifndef QUIRE_BENCH_STATISTICS_H
+#define QUIRE_BENCH_STATISTICS_H
 
 #include <stddef.h>
 

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "bench/experiments.h"
-#include "bench/fixtures.h"
+#include "bench/experiments/fixtures.h"
 
 #define BUDGET (64 * MIB)
 #define OBJECT_SIZE (64 * GIB)

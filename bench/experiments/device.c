@@ -1,4 +1,4 @@
-#include "bench/device.h"
+#include "bench/experiments/device.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "bench/device.h"
 #include "bench/experiments.h"
-#include "bench/writers.h"
+#include "bench/experiments/device.h"
+#include "bench/experiments/writers.h"
 
 #define FILE_SIZE (512 * MIB)
 #define WHOLE_FILE_SIZE (64 * MIB)

@@ -1,6 +1,6 @@
 /* The experiments of `quire bench`. */
-#ifndef QUIRE_CLI_BENCH_EXPERIMENTS_H
-#define QUIRE_CLI_BENCH_EXPERIMENTS_H
+#ifndef QUIRE_BENCH_EXPERIMENTS_H
+#define QUIRE_BENCH_EXPERIMENTS_H
 
 #include "bench/harness.h"
 

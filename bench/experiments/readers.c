@@ -1,4 +1,4 @@
-#include "bench/readers.h"
+#include "bench/experiments/readers.h"
 
 #include <inttypes.h>
 #include <math.h>

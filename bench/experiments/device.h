@@ -1,6 +1,6 @@
 /* The device's own speed, as fio measures it with io_uring and O_DIRECT. */
-#ifndef QUIRE_CLI_BENCH_DEVICE_H
-#define QUIRE_CLI_BENCH_DEVICE_H
+#ifndef QUIRE_BENCH_DEVICE_H
+#define QUIRE_BENCH_DEVICE_H
 
 #include "bench/harness.h"
 

@@ -1,8 +1,8 @@
 /* The timed loops of `quire bench read`: one file, read in each of six ways. */
-#ifndef QUIRE_CLI_BENCH_READERS_H
-#define QUIRE_CLI_BENCH_READERS_H
+#ifndef QUIRE_BENCH_READERS_H
+#define QUIRE_BENCH_READERS_H
 
-#include "bench/fixtures.h"
+#include "bench/experiments/fixtures.h"
 
 #define LONGEST_READ (64 * KIB)
 enum { READ_BATCH = 32 };

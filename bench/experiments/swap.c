@@ -3,9 +3,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "bench/device.h"
 #include "bench/experiments.h"
-#include "bench/fixtures.h"
+#include "bench/experiments/device.h"
+#include "bench/experiments/fixtures.h"
 
 #define BUDGET (64 * MIB)
 #define CHUNK (256 * KIB)

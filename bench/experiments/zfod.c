@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 #include "bench/experiments.h"
-#include "bench/fixtures.h"
+#include "bench/experiments/fixtures.h"
 
 #define BUDGET (128 * MIB)
 #define BURST (32 * MIB)

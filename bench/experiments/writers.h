@@ -1,8 +1,8 @@
 /* The contenders of `quire bench sync`: cached files, and the ways to dirty and to sync them. */
-#ifndef QUIRE_CLI_BENCH_WRITERS_H
-#define QUIRE_CLI_BENCH_WRITERS_H
+#ifndef QUIRE_BENCH_WRITERS_H
+#define QUIRE_BENCH_WRITERS_H
 
-#include "bench/fixtures.h"
+#include "bench/experiments/fixtures.h"
 
 /* One way to change a file: through Quire or the kernel, by calls or by stores to a mapping. */
 struct writer {

@@ -3,9 +3,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "bench/device.h"
 #include "bench/experiments.h"
-#include "bench/fixtures.h"
+#include "bench/experiments/device.h"
+#include "bench/experiments/fixtures.h"
 
 #define RESIDENT_SIZE (256 * MIB)
 #define COLD_SIZE (512 * MIB)

@@ -1,7 +1,7 @@
 /* What the experiments set up alike: an object in its own cache, a file in the kernel's, an order of pages.
  */
-#ifndef QUIRE_CLI_BENCH_FIXTURES_H
-#define QUIRE_CLI_BENCH_FIXTURES_H
+#ifndef QUIRE_BENCH_FIXTURES_H
+#define QUIRE_BENCH_FIXTURES_H
 
 #include <quire.h>
 
