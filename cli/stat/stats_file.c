@@ -27,12 +27,9 @@ static const char *const metric_names[STATS_COUNTERS] = {
     [STATS_IO_ERRORS] = "quire_io_errors_total",
 };
 
-enum encoding { UTF_8, UTF_16_LITTLE, UTF_16_BIG };
-
 struct parser {
-    const unsigned char *at;
-    const unsigned char *end;
-    enum encoding encoding;
+    const char *at;
+    const char *end;
     unsigned line_number;
     unsigned found_on[STATS_COUNTERS]; /* each counter's line, or 0 */
     struct stats *stats;
@@ -48,56 +45,21 @@ __attribute__((format(printf, 2, 3))) static bool refuse(const struct parser *pa
     return false;
 }
 
-static bool skip_mark(struct parser *parser, const char *mark)
-{
-    size_t length = strlen(mark);
-    if ((size_t)(parser->end - parser->at) < length || memcmp(parser->at, mark, length) != 0)
-        return false;
-    parser->at += length;
-    return true;
-}
-
-static void detect_encoding(struct parser *parser)
-{
-    if (skip_mark(parser, "\xff\xfe"))
-        parser->encoding = UTF_16_LITTLE;
-    else if (skip_mark(parser, "\xfe\xff"))
-        parser->encoding = UTF_16_BIG;
-    else
-        (void)skip_mark(parser, "\xef\xbb\xbf");
-}
-
-/* The next character, or EOF. Only ASCII has a meaning here, so UTF-16's others all become '?'. */
-static int next_character(struct parser *parser)
-{
-    if (parser->encoding == UTF_8)
-        return parser->at < parser->end ? *parser->at++ : EOF;
-    if (parser->end - parser->at < 2)
-        return EOF;
-    bool big = parser->encoding == UTF_16_BIG;
-    int unit = parser->at[big ? 0 : 1] << 8 | parser->at[big ? 1 : 0];
-    parser->at += 2;
-    return unit < 0x80 ? unit : '?';
-}
-
 /* Copies one line, without its end, to `line`. */
-static bool read_line(struct parser *parser, char line[STATS_MAX_LINE + 1], bool *last)
+static bool read_line(struct parser *parser, char line[STATS_MAX_LINE + 1])
 {
     size_t length = 0;
-    int character;
     parser->line_number++;
-    while ((character = next_character(parser)) != EOF && character != '\n' && character != '\r') {
-        if (character == '\0')
-            return refuse(parser, "line %u has a NUL byte: this is not a text file", parser->line_number);
+    for (; parser->at < parser->end && *parser->at != '\n' && *parser->at != '\r'; parser->at++) {
+        if (*parser->at == '\0')
+            return refuse(parser, "line %u has a NUL byte: a stats file is UTF-8 text", parser->line_number);
         if (length == STATS_MAX_LINE)
             return refuse(parser, "line %u is longer than %d bytes", parser->line_number, STATS_MAX_LINE);
-        line[length++] = (char)character;
+        line[length++] = *parser->at;
     }
     line[length] = '\0';
-    *last = character == EOF;
-    const unsigned char *after = parser->at;
-    if (character == '\r' && next_character(parser) != '\n')
-        parser->at = after;
+    parser->at += parser->at < parser->end && *parser->at == '\r';
+    parser->at += parser->at < parser->end && *parser->at == '\n';
     return true;
 }
 
@@ -183,11 +145,10 @@ bool stats_parse(const void *data, size_t length, struct stats *stats, struct st
     if (length > STATS_MAX_BYTES)
         return refuse(&parser, "a stats file has at most %d bytes", STATS_MAX_BYTES);
     parser.end = parser.at + length;
-    detect_encoding(&parser);
 
     char line[STATS_MAX_LINE + 1];
-    for (bool last = false; !last;) {
-        if (!read_line(&parser, line, &last) || !parse_line(&parser, line))
+    while (parser.at < parser.end) {
+        if (!read_line(&parser, line) || !parse_line(&parser, line))
             return false;
     }
     for (enum stats_counter counter = 0; counter < STATS_COUNTERS; counter++) {

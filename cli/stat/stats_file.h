@@ -37,7 +37,7 @@ struct stats_error {
 };
 
 /*
- * Parses `length` bytes, which need no NUL: UTF-8 or UTF-16, with any line ends. Every counter above must
+ * Parses `length` bytes, which need no NUL and may have any line ends. Every counter above must
  * appear once, and other metrics are passed over. Returns false, and the reason, for anything else.
  */
 bool stats_parse(const void *data, size_t length, struct stats *stats, struct stats_error *error);

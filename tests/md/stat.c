@@ -57,25 +57,14 @@ TEST(every_form_of_a_sample_is_read)
     expect_line("quire_hits_total{job=\"a} \\\"b\",x=\"1\"} 3000\n", 3000);
 }
 
-TEST(every_encoding_and_line_end_is_read)
+TEST(every_line_end_is_read)
 {
-    static const struct form {
-        const char *mark;
-        const char *line_end;
-        size_t before; /* NULs around each character */
-        size_t after;
-    } forms[] = {
-        {"", "\r\n", 0, 0},         {"", "\r", 0, 0},         {"\xef\xbb\xbf", "\n", 0, 0},
-        {"\xff\xfe", "\r\n", 0, 1}, {"\xfe\xff", "\n", 1, 0},
-    };
-    for (const struct form *form = forms; form < forms + COUNT_OF(forms); form++) {
-        char file[4 * sizeof SAMPLE] = "";
-        char *end = stpcpy(file, form->mark);
-        for (const char *at = "quire_hits_total 3000\n" ALL_BUT_HITS; *at; at++) {
-            const char *spelling = *at == '\n' ? form->line_end : (const char[]){*at, '\0'};
-            for (; *spelling; spelling++, end += form->before + 1 + form->after)
-                end[form->before] = *spelling;
-        }
+    static const char *const line_ends[] = {"\r\n", "\r"};
+    for (size_t i = 0; i < COUNT_OF(line_ends); i++) {
+        char file[2 * sizeof SAMPLE];
+        char *end = stpcpy(file, "\xef\xbb\xbf"); /* an editor's mark becomes part of the first comment */
+        for (const char *at = SAMPLE; *at; at++)
+            end = stpcpy(end, *at == '\n' ? line_ends[i] : (const char[]){*at, '\0'});
         expect_hits(file, (size_t)(end - file), 3000);
     }
 }
