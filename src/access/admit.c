@@ -16,16 +16,20 @@ bool admit_is_assured(const struct object *object, uint64_t index)
 
 uint32_t admit_room(struct object *object, uint64_t index)
 {
-    if (!object->is_anonymous)
-        return throttle_is_due(object) ? 0 : throttle_room(object);
+    if (!object->is_anonymous && throttle_is_due(object))
+        return 0;
 
-    uint32_t room = reclaim_anonymous_room(object->vm, object->vm->limits.run);
+    uint32_t room = reclaim_room(object, TIE_DIRTY, object->vm->limits.run);
+    if (!object->is_anonymous)
+        return (uint32_t)min_u64(room, throttle_room(object));
     return room ? room : admit_is_assured(object, index);
 }
 
 int admit_wait(struct object *object)
 {
-    return object->is_anonymous ? reclaim_wait_anonymous(object->vm, 1) : throttle_wait(object);
+    int error = object->is_anonymous ? 0 : throttle_wait(object);
+
+    return error ? error : reclaim_wait_room(object, TIE_DIRTY, 1);
 }
 
 void admit_charge(struct object *object, uint64_t first, uint64_t end)

@@ -1,4 +1,4 @@
-/* Whether a page may become dirty now: dirty_limit for files and pagers, room to swap for anonymous memory.
+/* Whether a page may become dirty now: it must leave frames for reads, and a file or pager has dirty_limit.
  */
 #ifndef QUIRE_ACCESS_ADMIT_H
 #define QUIRE_ACCESS_ADMIT_H

@@ -24,15 +24,6 @@ uint32_t pin_limit(const struct vm *vm)
     return (uint32_t)min_u64(vm->frames.count - vm->frames.count / 16 * 3, vm_capacity(vm));
 }
 
-uint64_t pinned_pages(const struct vm *vm)
-{
-    int64_t total = 0;
-
-    for (int lane = 0; lane < OS_LANES; lane++)
-        total += load_relaxed(&vm->lanes[lane].pinned);
-    return total > 0 ? (uint64_t)total : 0;
-}
-
 uint32_t handle_spans(const quire_object *handle)
 {
     uint32_t total = load_acquire(&handle->pins);
@@ -72,27 +63,51 @@ static int allow_pins(struct vm *vm, uint32_t lane, uint64_t pages)
             int64_t spare = (int64_t)min_u64(min_u64((uint64_t)(left - wanted), vm->frames.count / 512), 256);
 
             store_relaxed(&own->pin_allowance, wanted + spare);
+            vm->pins_allowed =
+                (uint32_t)clamp_u64((uint64_t)(pin_limit(vm) - left + wanted + spare), 1, vm->frames.count);
             return 0;
         }
     }
     return over_limit(vm);
 }
 
-/* Refuses a pin that cannot fit before it reads anything. */
+/* While swap has room, the wait would be for writes, which QUIRE_NOWAIT must be spared. */
+static bool may_wait_for_room(const struct pinning *pinning)
+{
+    return !pinning->demand->no_wait || !swap_room(pinning->handle->vm);
+}
+
+/* Waits until `pages` more may be pinned, and leave frames for reads. May drop the lock. */
+static int await_room(const struct pinning *pinning, uint32_t pages)
+{
+    struct object *object = pinning->handle->object;
+    int error = reclaim_wait_room(object, TIE_PIN, pages);
+
+    if (error == -ENOBUFS && object->is_anonymous && (pinning->flags & QUIRE_WRITE) && !swap_room(object->vm))
+        return swap_exhausted(object->vm);
+    return error;
+}
+
+/* Refuses a pin that cannot fit before it reads anything. May drop the lock. */
 static int allow_range(const struct pinning *pinning)
 {
     const struct object *object = pinning->handle->object;
     struct vm *vm = object->vm;
-    uint64_t pages = pinning->end - pinning->next;
+    uint32_t unpinned = 0;
+    uint32_t untied = 0;
 
     if (pinning->end - pinning->first > pin_limit(vm))
         return over_limit(vm);
     for (uint64_t index = pinning->next; index < pinning->end; index++) {
         uint32_t id = object_frame(&vm->frames, object, index);
 
-        pages -= id != NO_FRAME && page_is_pinned(vm, id);
+        if (id == NO_FRAME || !page_is_pinned(vm, id)) {
+            unpinned++;
+            untied += id == NO_FRAME || !page_is_dirty(vm, id);
+        }
     }
-    return allow_pins(vm, pinning->lane, pages);
+    int error = allow_pins(vm, pinning->lane, unpinned);
+    return error || !untied || !may_wait_for_room(pinning) ? error : await_room(pinning, untied);
 }
 
 /* Pins resident pages from `next` on, and says what stopped it. No lock is needed. */
@@ -117,14 +132,9 @@ static int bring_in(struct pinning *pinning)
     struct object *object = pinning->handle->object;
     uint64_t index = pinning->next;
 
-    if (!object_marked(object, index, MARK_PRESENT) && !reclaim_spare(object->vm, 1) &&
-        pinned_pages(object->vm) > object->vm->limits.claim) {
-        if (object->is_anonymous && (pinning->flags & QUIRE_WRITE))
-            return swap_exhausted(object->vm);
-        return error_cause(-ENOBUFS,
-                           "the budget is full of pins and of anonymous memory that has no swap to go to");
-    }
-
+    if (!object_marked(object, index, MARK_PRESENT) && may_wait_for_room(pinning) &&
+        !reclaim_room(object, TIE_PIN, 1))
+        return await_room(pinning, 1);
     pinning->demand->end = pinning->end;
 
     int error = demand_page(pinning->demand, index);
@@ -176,8 +186,9 @@ static int await_writable(const struct pinning *pinning)
         new_dirty += (id == NO_FRAME || !page_is_dirty(vm, id)) &&
                      !(object->is_anonymous && admit_is_assured(object, index));
     }
-    bool has_room = !new_dirty || (object->is_anonymous ? reclaim_anonymous_room(vm, new_dirty) >= new_dirty
-                                                        : admit_room(object, pinning->first) != 0);
+    bool has_room =
+        !new_dirty || (object->is_anonymous ? reclaim_room(object, TIE_DIRTY_PINNED, new_dirty) >= new_dirty
+                                            : admit_room(object, pinning->first) != 0);
     if (has_room && unstable == NO_FRAME && !object->has_barrier)
         return 1;
     if (unstable != NO_FRAME && pinning->demand->no_wait)
@@ -185,7 +196,8 @@ static int await_writable(const struct pinning *pinning)
     if (unstable != NO_FRAME)
         vm_wait_page(vm, unstable);
     else if (!object_await_barrier(object))
-        return object->is_anonymous ? reclaim_wait_anonymous(vm, new_dirty) : admit_wait(object);
+        return object->is_anonymous ? reclaim_wait_room(object, TIE_DIRTY_PINNED, new_dirty)
+                                    : admit_wait(object);
     return 0;
 }
 

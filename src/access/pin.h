@@ -1,4 +1,4 @@
-/* Pins. No lock is held for any of these, but for the last three. */
+/* Pins. No lock is held for any of these, but for the last two. */
 #ifndef QUIRE_ACCESS_PIN_H
 #define QUIRE_ACCESS_PIN_H
 
@@ -76,7 +76,6 @@ int pin_range(quire_object *handle, uint64_t offset, size_t length, unsigned fla
 void unpin_range(const quire_object *handle, uint64_t first, uint64_t pages, unsigned flags);
 
 uint32_t pin_limit(const struct vm *vm);
-uint64_t pinned_pages(const struct vm *vm);
 uint32_t handle_spans(const quire_object *handle);
 
 #endif

@@ -21,7 +21,7 @@ struct serving {
     const struct os_page_fault *fault;
     struct object *object;
     uint64_t index;
-    bool past_limit;  /* a store cannot be told of a failing file, so it goes on while there are frames */
+    bool past_limit;  /* a store cannot be told of a failing file, so it may pass dirty_limit */
     bool has_resumed; /* read-ahead has had its chance to bring the page in */
 };
 
@@ -46,12 +46,14 @@ static struct reader reader_of_window(const struct window *window)
 /* Pages that may become dirty, or 0 with `*step` set. */
 static uint32_t room_to_dirty(struct serving *serving, int *step)
 {
-    uint32_t room = serving->past_limit ? 1 : admit_room(serving->object, serving->index);
+    struct object *object = serving->object;
+    uint32_t room =
+        serving->past_limit ? reclaim_room(object, TIE_DIRTY, 1) : admit_room(object, serving->index);
 
     if (room)
         return room;
-    *step = admit_wait(serving->object);
-    if (*step < 0 && !serving->object->is_anonymous) {
+    *step = serving->past_limit ? reclaim_wait_room(object, TIE_DIRTY, 1) : admit_wait(object);
+    if (*step < 0 && !object->is_anonymous && !serving->past_limit) {
         serving->past_limit = true;
         *step = LOOK_AGAIN;
     }
@@ -245,7 +247,7 @@ static int serve_step(struct serving *serving)
 /* Whether only a store has failed, so that poison would hit other threads' harmless loads. */
 static bool is_readable(const struct serving *serving, int step)
 {
-    return step < 0 && serving->fault->write && serving->object->is_anonymous;
+    return step < 0 && serving->fault->write && (serving->object->is_anonymous || serving->past_limit);
 }
 
 /* A true fault, where the kernel can raise one. False if a signal has to be sent instead. */

@@ -138,6 +138,15 @@ void vm_frames_freed(struct vm *vm)
         vm_call_daemon(vm, 0);
 }
 
+uint64_t pinned_pages(const struct vm *vm)
+{
+    int64_t total = 0;
+
+    for (int lane = 0; lane < OS_LANES; lane++)
+        total += load_relaxed(&vm->lanes[lane].pinned);
+    return total > 0 ? (uint64_t)total : 0;
+}
+
 void *vm_allocate(struct vm *vm, size_t size)
 {
     void *memory = os_allocate(size);

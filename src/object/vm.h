@@ -39,7 +39,7 @@ struct lane {
 struct limits {
     uint32_t free_target;
     uint32_t laundry; /* victims that are cleaned ahead of need */
-    uint32_t floor;   /* frames that pins and anonymous memory must leave for reads */
+    uint32_t floor;   /* frames that pins and dirty pages must leave for reads */
     uint32_t claim;   /* frames that one new page can need, with its index nodes and page tables */
     uint32_t run;     /* the most pages in one read */
     uint32_t cluster; /* the most pages in one write */
@@ -74,8 +74,9 @@ struct vm {
     uint32_t resident, filling, writing;
     uint32_t dirty_files, dirty_anonymous, write_pinned_files;
     uint32_t laundry, laundry_anonymous;
-    uint32_t prefetching; /* pages on their way in that nobody waits for */
-    uint32_t idle_tables; /* page tables of windows that map no page */
+    uint32_t pins_allowed; /* the sum of the lanes' allowances, which bounds the pinned pages */
+    uint32_t prefetching;  /* pages on their way in that nobody waits for */
+    uint32_t idle_tables;  /* page tables of windows that map no page */
     struct frame_list cleaned, stuck;
     struct link objects;
     struct link aging;      /* dirty files and pagers, oldest first */
@@ -131,6 +132,9 @@ void vm_call_daemon(struct vm *vm, uint64_t deadline);
 
 /* Tells those who wait for frames, and the daemon if the zeroed stock can use them. */
 void vm_frames_freed(struct vm *vm);
+
+/* Adds up every lane. No lock is needed. */
+uint64_t pinned_pages(const struct vm *vm);
 
 /* Frames that hold index nodes or pay for heap and page tables. */
 static inline uint32_t vm_bookkeeping(const struct vm *vm)

@@ -227,6 +227,34 @@ static int bookkeeping_is_full(void)
                        "something, or give the cache more");
 }
 
+/* What one read needs. The rest of the floor is a margin, for speed and for the index nodes of admitted
+ * pages. */
+static uint32_t least_floor(const struct vm *vm)
+{
+    return vm->frames.reserve + vm->limits.claim + 1;
+}
+
+static uint32_t half_floor(const struct vm *vm)
+{
+    return (vm->limits.floor + vm->frames.reserve + vm->limits.claim) / 2;
+}
+
+/* The dirty pages that are known to have nowhere to go. */
+static uint64_t uncleanable(struct vm *vm)
+{
+    uint64_t count = vm->stuck.count;
+
+    /* Asking every object is left until it can matter. */
+    if (vm->dirty_files + vm->dirty_anonymous < vm_capacity(vm) / 2)
+        return count;
+    list_each (link, &vm->laundering) {
+        const struct object *object = container_of(link, struct object, laundering_link);
+
+        count += object->writes.error ? object->laundry : 0;
+    }
+    return count;
+}
+
 int reclaim_for_bookkeeping(struct vm *vm, uint64_t bytes)
 {
     uint64_t cost = ledger_cost(&vm->frames, bytes);
@@ -234,8 +262,7 @@ int reclaim_for_bookkeeping(struct vm *vm, uint64_t bytes)
     if (cost == 0)
         return 0;
     /* Half of the floor's margin, so that a cache that is full of anonymous memory can still open a file. */
-    uint64_t margin = (vm->limits.floor + vm->frames.reserve + vm->limits.claim) / 2;
-    if (vm_bookkeeping(vm) + cost + vm->stuck.count + margin > vm->frames.count ||
+    if (vm_bookkeeping(vm) + cost + uncleanable(vm) + half_floor(vm) > vm->frames.count ||
         vm->frames.collateral.count + cost > vm->frames.count - vm->frames.count / 4)
         return bookkeeping_is_full();
 
@@ -255,59 +282,135 @@ void *reclaim_allocate(struct vm *vm, size_t size, int *error)
     return memory;
 }
 
-uint32_t reclaim_spare(struct vm *vm, uint32_t wanted)
+/* What is left above `floor` beside bookkeeping and `tied` pages. */
+static uint32_t left_beside(const struct vm *vm, uint64_t tied, uint32_t floor)
 {
-    uint64_t needed = (uint64_t)vm->limits.floor + wanted;
-    uint64_t movable = 0;
+    uint64_t taken = vm_bookkeeping(vm) + tied + floor;
 
-    if (!vm->dirty_anonymous || swap_room(vm))
-        return wanted;
+    return vm->frames.count > taken ? (uint32_t)(vm->frames.count - taken) : 0;
+}
+
+/* Pinned pages may be dirty too, and only sorting the victims tells how far the two overlap. */
+static uint32_t count_untied(struct object *object, uint32_t wanted, uint32_t floor)
+{
+    struct vm *vm = object->vm;
+    uint64_t kept = (uint64_t)floor + vm->frames.promised;
+    uint32_t recount_at = vm->limits.laundry;
+    uint64_t untied = 0;
+
     do
-        movable = (uint64_t)frames_free(&vm->frames) + vm->cleaned.count + vm->laundry + vm->prefetching;
-    while (movable < needed && sort_victim(vm) != NO_FRAME);
-    return (uint32_t)(clamp_u64(movable, vm->limits.floor, needed) - vm->limits.floor);
+        untied = (uint64_t)frames_free(&vm->frames) + vm->cleaned.count + vm->prefetching;
+    while (untied < kept + wanted && !laundry_is_full(vm, object, &recount_at) &&
+           sort_victim(vm) != NO_FRAME);
+    return (uint32_t)(clamp_u64(untied, kept, kept + wanted) - kept);
 }
 
-static uint32_t anonymous_room(struct vm *vm, uint32_t wanted)
+/* Exact up to `wanted`, and may be more. The cheap bounds come first. */
+static uint32_t room_above(struct object *object, enum tie tie, uint32_t wanted, uint32_t floor)
 {
-    uint32_t capacity = vm_capacity(vm);
+    struct vm *vm = object->vm;
+    uint64_t dirty = (uint64_t)vm->dirty_files + vm->dirty_anonymous;
+    uint32_t most = left_beside(vm, dirty, floor);
 
-    return reclaim_spare(
-        vm, (uint32_t)min_u64(capacity > vm->dirty_anonymous ? capacity - vm->dirty_anonymous : 0, wanted));
+    if (tie == TIE_DIRTY_PINNED || !vm->pins_allowed)
+        return most;
+    uint32_t least = left_beside(vm, dirty + vm->pins_allowed, floor);
+    if (least < wanted)
+        least = left_beside(vm, dirty + pinned_pages(vm), floor);
+    if (least >= min_u64(wanted, most))
+        return least;
+    return (uint32_t)clamp_u64(count_untied(object, wanted, floor), least, most);
 }
 
-/* Dirty anonymous pages reach their bound while frames are still free, so they need a push of their own. */
-static void launder_anonymous(struct vm *vm, uint32_t wanted)
+/*
+ * Files may go half way into the floor's margin, or memory that has no swap would stop their writes. Each
+ * takes half of what is left there, so that one whose store then fails leaves some to the others.
+ */
+static uint32_t room_in_margin(struct object *object, enum tie tie)
 {
-    while (vm->laundry_anonymous < wanted && sort_victim(vm) != NO_FRAME)
+    struct vm *vm = object->vm;
+    uint32_t own = object->dirty - object->write_pinned;
+
+    if (object->writes.error)
+        return 0;
+    if (own && own < cleaner_least_dirty(object)) /* a store that has begun may need this page to end */
+        return room_above(object, tie, 1, least_floor(vm)) != 0;
+    uint32_t left = room_above(object, tie, own + 1, half_floor(vm));
+    return left > own ? (left - own + 1) / 2 : 0;
+}
+
+static uint32_t room_for(struct object *object, enum tie tie, uint32_t wanted)
+{
+    struct vm *vm = object->vm;
+
+    if (tie == TIE_PIN && !vm->dirty_files && !vm->dirty_anonymous)
+        return UINT32_MAX; /* pin_limit leaves the floor */
+    uint32_t room = room_above(object, tie, wanted, vm->limits.floor);
+    if (room >= wanted)
+        return room;
+    if (tie == TIE_PIN) /* a few pins are a way to read */
+        return pinned_pages(vm) > vm->limits.claim ? room : room_above(object, tie, wanted, least_floor(vm));
+    return room || object->is_anonymous ? room : room_in_margin(object, tie);
+}
+
+/* Dirty pages reach their bound while frames are still free, so they need a push of their own. */
+static void launder_ahead(const struct object *object, uint32_t wanted)
+{
+    struct vm *vm = object->vm;
+
+    while (vm->laundry_anonymous + (object->is_anonymous ? 0 : object->laundry) < wanted &&
+           sort_victim(vm) != NO_FRAME)
         continue;
 }
 
-uint32_t reclaim_anonymous_room(struct vm *vm, uint32_t wanted)
+uint32_t reclaim_room(struct object *object, enum tie tie, uint32_t wanted)
 {
-    uint32_t room = anonymous_room(vm, swap_room(vm) ? UINT32_MAX : wanted);
+    struct vm *vm = object->vm;
+    uint32_t room = room_for(object, tie, wanted);
+    uint32_t untied = left_beside(vm, (uint64_t)vm->dirty_files + vm->dirty_anonymous, vm->limits.floor);
 
-    if (room + vm->laundry_anonymous < vm->limits.laundry * 3 / 4 && swap_room(vm))
-        launder_anonymous(vm, vm->limits.laundry - room);
+    if (untied + vm->laundry_anonymous < vm->limits.laundry * 3 / 4 && vm->dirty_anonymous && swap_room(vm))
+        launder_ahead(object, vm->limits.laundry - untied);
     return room;
 }
 
-int reclaim_wait_anonymous(struct vm *vm, uint32_t pages)
+/* Why there is no room, when no write is failing. */
+static int no_room(const struct object *object, enum tie tie)
 {
+    const struct vm *vm = object->vm;
+
+    if (tie == TIE_PIN)
+        return error_cause(-ENOBUFS,
+                           "the budget is full of pins and of anonymous memory that has no swap to go to");
+    return swap_room(vm) || !(object->is_anonymous || vm->dirty_anonymous) ? bookkeeping_is_full()
+                                                                           : swap_exhausted(vm);
+}
+
+int reclaim_wait_room(struct object *object, enum tie tie, uint32_t pages)
+{
+    struct vm *vm = object->vm;
     uint64_t ticket = vm->ticket;
 
-    while (anonymous_room(vm, pages) < pages) {
+    while (room_for(object, tie, pages) < pages) {
+        /* Then cleaning files cannot help, and one that is written all the time must not keep this waiting.
+         */
+        bool needs_swap =
+            object->is_anonymous && tie != TIE_PIN && vm->dirty_anonymous + pages > vm_capacity(vm);
+        uint32_t recount_at = vm->limits.laundry;
+
         if (windows_sweep(vm))
             continue;
-        if (!swap_room(vm) && !vm->swap.held)
+        if (needs_swap && !swap_room(vm) && !vm->swap.held)
             return swap_exhausted(vm);
-        launder_anonymous(vm, vm->limits.laundry);
+        launder_ahead(object, vm->limits.laundry);
+        while (!needs_swap && !laundry_is_full(vm, object, &recount_at) && sort_victim(vm) != NO_FRAME)
+            continue;
 
-        int verdict = insist_on_laundry(vm, ticket, true);
+        int verdict = insist_on_laundry(vm, ticket, needs_swap);
         if (verdict < 0)
             return verdict;
-        if (verdict == 0 && !vm->filling)
-            return swap_room(vm) ? bookkeeping_is_full() : swap_exhausted(vm);
+        if (verdict == 0 && !vm->filling && (needs_swap || !vm->writing))
+            return room_for(object, tie, pages) < pages ? no_room(object, tie) : 0;
         vm_wait(vm, os_now() + LOOK_AGAIN);
     }
     return 0;

@@ -26,19 +26,22 @@ int reclaim_for_bookkeeping(struct vm *vm, uint64_t bytes);
 void *reclaim_allocate(struct vm *vm, size_t size, int *error);
 
 /*
- * How many of `wanted` more frames may be tied down. Pins and anonymous pages each have their bound, but once
- * swap is full they must leave the floor together, and only sorting the victims tells how far they overlap.
+ * Any store may stop taking writes, so dirty pages of every kind tie their frames down, as pins do. Together
+ * they leave a floor of frames, through which what was stored can always be read.
  */
-uint32_t reclaim_spare(struct vm *vm, uint32_t wanted);
+enum tie {
+    TIE_DIRTY,        /* pages become dirty */
+    TIE_PIN,          /* clean or absent pages are pinned */
+    TIE_DIRTY_PINNED, /* pages that were let in as pins become dirty */
+};
 
-/*
- * How many more anonymous pages may be made dirty now. They always leave the floor, so that what is in swap
- * can still be read when nothing more can be written there.
+/* How many more pages the object may tie down now; exact up to `wanted`. When few are left, it has some
+ * cleaned. */
+uint32_t reclaim_room(struct object *object, enum tie tie, uint32_t wanted);
+
+/* Waits until that is all of `pages`, or fails once nothing more can be cleaned. Drops the lock if it waits.
  */
-uint32_t reclaim_anonymous_room(struct vm *vm, uint32_t wanted);
-
-/* Waits until that is at least `pages`. Drops the lock. */
-int reclaim_wait_anonymous(struct vm *vm, uint32_t pages);
+int reclaim_wait_room(struct object *object, enum tie tie, uint32_t pages);
 
 /* Lets the unpinned pages of a range go: clean ones now, and dirty ones once they are written. */
 void reclaim_range(struct object *object, uint64_t first, uint64_t end);

@@ -1,0 +1,163 @@
+/* Pages that cannot be cleaned, of whatever kinds together, leave frames through which to read. */
+#include "anonymous/anonymous.h"
+#include "mapping/mapped.h"
+
+#define PLENTY (4 * LEAST_BUDGET)
+
+struct crowd {
+    quire_cache *cache;
+    quire_object *memory, *file, *sound;
+    struct store *full, *sound_store;
+    uint64_t in_memory, in_file; /* the bytes that were accepted */
+    struct quire_span span;
+};
+
+static uint64_t write_until_refused(quire_object *object, uint64_t offset)
+{
+    void *page = test_alloc(PAGE);
+    ssize_t result = 0;
+
+    for (;; offset += PAGE) {
+        expect_at_most(offset, PLENTY - PAGE);
+        pattern_fill(page, PAGE, offset, SECOND);
+        result = quire_write(object, page, PAGE, offset);
+        if (result != (ssize_t)PAGE)
+            break;
+    }
+    free(page);
+    expect_equal(result, -ENOSPC);
+    return offset;
+}
+
+/* Some memory is in swap already. From then on neither swap nor the file takes more. */
+static struct crowd crowd_start(bool disk_is_full)
+{
+    struct quire_object_options options = window_options(QUIRE_TO_END);
+    struct crowd crowd = {.cache = make_cache(LEAST_BUDGET, NULL),
+                          .full = store_new(PLENTY, FIRST),
+                          .sound_store = store_new(PLENTY, FIRST),
+                          .in_memory = LEAST_BUDGET};
+
+    crowd.memory = open_anonymous(crowd.cache, PLENTY);
+    crowd.file = store_open(crowd.full, crowd.cache, &options);
+    crowd.sound = store_open(crowd.sound_store, crowd.cache, &options);
+    object_write(crowd.memory, 0, crowd.in_memory, SECOND);
+    expect_ok(quire_advise(crowd.memory, 0, QUIRE_TO_END, QUIRE_DONTNEED));
+    await_counter(crowd.cache, "dirty_anonymous_pages", 0, 0);
+    if (disk_is_full)
+        fault_inject(OS_WRITE, ENOSPC, 0, FAULT_FOREVER);
+    else
+        expect_ok(quire_set(crowd.cache, "swap_limit", "1M"));
+    crowd.full->tap[STORE_WRITE].error = ENOSPC;
+    return crowd;
+}
+
+static void fill_memory(struct crowd *crowd)
+{
+    crowd->in_memory = write_until_refused(crowd->memory, crowd->in_memory);
+}
+
+static void fill_file(struct crowd *crowd)
+{
+    crowd->in_file = write_until_refused(crowd->file, crowd->in_file);
+}
+
+static void pin_half(struct crowd *crowd)
+{
+    crowd->span = pin_whole(crowd->sound, 0, LEAST_BUDGET / 2, 0);
+}
+
+static void pin_the_most(struct crowd *crowd)
+{
+    size_t length = LEAST_BUDGET;
+
+    while (length && quire_pin(crowd->sound, 0, length, 0, &crowd->span) != 0)
+        length -= PAGE;
+}
+
+static void read_all_and_end(struct crowd *crowd)
+{
+    expect_object(crowd->memory, 0, crowd->in_memory, SECOND);
+    expect_object(crowd->file, 0, crowd->in_file, SECOND);
+    expect_object(crowd->file, PLENTY - MIB, MIB, FIRST);
+    expect_object(crowd->sound, PLENTY - MIB, MIB, FIRST);
+    check_cache(crowd->cache);
+
+    fault_clear();
+    crowd->full->tap[STORE_WRITE].error = 0;
+    quire_unpin(&crowd->span);
+    expect_ok(quire_close(crowd->file));
+    expect_store(crowd->full, 0, crowd->in_file, SECOND);
+    expect_ok(quire_close(crowd->sound));
+    end_both(crowd->cache, crowd->memory);
+    store_free(crowd->full);
+    store_free(crowd->sound_store);
+}
+
+static void crowd_in_order(void (*first)(struct crowd *), void (*second)(struct crowd *),
+                           void (*third)(struct crowd *))
+{
+    for (int disk_is_full = 0; disk_is_full < 2; disk_is_full++) {
+        struct crowd crowd = crowd_start(disk_is_full);
+
+        first(&crowd);
+        second(&crowd);
+        third(&crowd);
+        read_all_and_end(&crowd);
+    }
+}
+
+TEST(a_full_file_and_then_full_swap)
+{
+    crowd_in_order(fill_file, fill_memory, fill_file);
+}
+
+TEST(full_swap_and_then_a_full_file)
+{
+    crowd_in_order(fill_memory, fill_file, fill_memory);
+}
+
+TEST(pins_and_then_both)
+{
+    crowd_in_order(pin_half, fill_file, fill_memory);
+    crowd_in_order(pin_half, fill_memory, fill_file);
+}
+
+TEST(a_full_file_and_then_pins)
+{
+    crowd_in_order(fill_file, pin_the_most, fill_memory);
+}
+
+TEST(a_sound_file_is_written_beside_both)
+{
+    struct crowd crowd = crowd_start(false);
+
+    fill_file(&crowd);
+    fill_memory(&crowd);
+    object_write(crowd.sound, 0, MIB, THIRD);
+    expect_ok(sync_all(crowd.sound, QUIRE_SYNC_WRITTEN));
+    expect_store(crowd.sound_store, 0, MIB, THIRD);
+    read_all_and_end(&crowd);
+}
+
+TEST(stores_to_the_mapping_of_a_full_file)
+{
+    require_mappings();
+    struct crowd crowd = crowd_start(false);
+    char *bytes = try_map(crowd.file, QUIRE_WRITE);
+    void *page = test_alloc(PAGE);
+
+    mapped_stores_begin();
+    for (;; crowd.in_file += PAGE) {
+        expect_at_most(crowd.in_file, LEAST_BUDGET);
+        pattern_fill(page, PAGE, crowd.in_file, SECOND);
+        if (!touch_copy(bytes + crowd.in_file, page, PAGE))
+            break;
+    }
+    mapped_stores_end();
+    free(page);
+    expect_at_least(crowd.in_file, LEAST_BUDGET / 2);
+    expect_pattern(bytes + PLENTY - MIB, MIB, PLENTY - MIB, FIRST);
+    expect_ok(quire_unmap(crowd.file));
+    read_all_and_end(&crowd);
+}
