@@ -15,7 +15,7 @@ FUZZERS ?= $(notdir $(wildcard tests/fuzz/seeds/*))
 BUILD_PACKAGES := gcc g++ libc6-dev cmake ninja-build pkg-config liburing-dev
 FRONT_END_PACKAGES := $(BUILD_PACKAGES) python3 libsqlite3-dev libnbd-dev nbdkit nbdkit-plugin-dev
 TEST_PACKAGES := $(FRONT_END_PACKAGES) libcmocka-dev libnbd-bin sqlite3 fio ministat mandoc \
-	e2fsprogs qemu-utils fuse3
+	e2fsprogs xfsprogs mount qemu-utils fuse3
 LINT_PACKAGES := $(TEST_PACKAGES) clang-format clang-tidy shellcheck flake8 mypy librocksdb-dev
 CLANG_PACKAGES := $(TEST_PACKAGES) clang libclang-rt-dev
 

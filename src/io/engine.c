@@ -159,12 +159,14 @@ void io_run(struct io_engine *engine, const struct io_batch *batch)
         with_descriptor += batch->requests[i]->fd >= 0;
     if (with_descriptor)
         ring = borrow_ring(engine);
+    for (size_t i = 0; !ring && i < batch->count; i++)
+        batch->requests[i]->fd = -1;
 
     work.batch = batch;
     work.count = 0;
     atomic_init(&work.next, 0);
     for (size_t i = 0; i < batch->count; i++)
-        if ((!ring || batch->requests[i]->fd < 0) && prepare(batch, batch->requests[i]))
+        if (batch->requests[i]->fd < 0 && prepare(batch, batch->requests[i]))
             work.requests[work.count++] = batch->requests[i];
     if (work.count) {
         work.task = (struct task){.run = help, .group = work.requests[0]->group};

@@ -29,7 +29,8 @@ struct io_request {
 struct io_batch {
     struct io_request *const *requests;
     size_t count;
-    /* Optional. Comes first, on the caller's thread, and as late as it can. If false, that was all. */
+    /* Optional. Comes first, on the caller's thread, and as late as it can. If false, that was all.
+     * A request that still has its descriptor then goes to a ring, and gets complete() on the same thread. */
     bool (*prepare)(const struct io_batch *batch, struct io_request *request);
     void (*perform)(const struct io_batch *batch, struct io_request *request);
     void (*complete)(const struct io_batch *batch, struct io_request *request, ssize_t ring_result);

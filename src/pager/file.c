@@ -11,38 +11,40 @@ static struct file_pager *file_of(struct pager *pager)
     return container_of(pager, struct file_pager, pager);
 }
 
+static void note_refusal(struct file_pager *file, int why)
+{
+    file->refusal = why;
+    file->direct = false;
+}
+
 /* Gives up O_DIRECT for good. */
 static int fall_back(struct file_pager *file, int why)
 {
-    pthread_mutex_lock(&file->lock);
-    int error = os_set_direct(file->fd, false);
-    if (!error) {
-        file->refusal = why;
-        file->direct = false;
-    }
-    pthread_mutex_unlock(&file->lock);
+    os_gate_close(&file->gate);
+    int error = file->direct ? os_set_direct(file->fd, false) : 0;
+    if (!error)
+        note_refusal(file, why);
+    os_gate_open(&file->gate);
     return error;
 }
 
 /*
  * O_DIRECT refuses part of a block, and padding would leave the file too long after a crash, so the flag is
- * lifted for the moment. Another thread's transfer may then go through the kernel's cache too, which the
- * kernel keeps coherent with direct ones.
+ * lifted for the moment, with no other transfer in flight. A direct write that ends to find its folio dirtied
+ * by this one makes the kernel fail the file's next flush, and a folio can span many pages.
  */
 static ssize_t transfer_unaligned(struct file_pager *file, bool write, struct iovec piece, uint64_t offset)
 {
-    pthread_mutex_lock(&file->lock);
+    os_gate_close(&file->gate);
     ssize_t result = os_set_direct(file->fd, false);
     if (result == 0) {
         result = os_transfer(file->fd, write, &piece, 1, offset);
 
         int refusal = file->direct ? os_set_direct(file->fd, true) : 0;
-        if (refusal) {
-            file->refusal = refusal;
-            file->direct = false;
-        }
+        if (refusal)
+            note_refusal(file, refusal);
     }
-    pthread_mutex_unlock(&file->lock);
+    os_gate_open(&file->gate);
     return result;
 }
 
@@ -61,7 +63,9 @@ static ssize_t transfer_some(struct file_pager *file, bool write, struct iovec *
         return transfer_unaligned(file, write, piece, offset);
     }
     iov[count - 1].iov_len -= odd;
+    os_gate_enter(&file->gate, write);
     ssize_t result = os_transfer(file->fd, write, iov, iov[count - 1].iov_len ? count : count - 1, offset);
+    os_gate_leave(&file->gate, write);
     iov[count - 1].iov_len += odd;
     if (result != -EINVAL || file->must_be_direct)
         return result;
@@ -126,6 +130,23 @@ static int file_descriptor(struct pager *pager, struct transfer *transfer)
     return file->fd;
 }
 
+static void file_end(struct pager *pager, const struct transfer *transfer)
+{
+    os_gate_leave(&file_of(pager)->gate, transfer->io.write);
+}
+
+static bool file_begin(struct pager *pager, const struct transfer *transfer)
+{
+    struct file_pager *file = file_of(pager);
+
+    if (!os_gate_try_enter(&file->gate, transfer->io.write))
+        return false;
+    if (file->direct)
+        return true;
+    file_end(pager, transfer);
+    return false;
+}
+
 static int file_flush(struct pager *pager, bool *lost)
 {
     struct file_pager *file = file_of(pager);
@@ -180,13 +201,15 @@ static void file_close(struct pager *pager)
         os_close(file->retired[--file->retired_count]);
     os_free(file->retired);
     os_close(file->fd);
-    pthread_mutex_destroy(&file->lock);
+    os_gate_destroy(&file->gate);
 }
 
 static const struct pager_ops file_ops = {
     .transfer = file_transfer,
     .close = file_close,
     .descriptor = file_descriptor,
+    .begin = file_begin,
+    .end = file_end,
     .flush = file_flush,
     .resize = file_resize,
     .discard = file_discard,
@@ -204,10 +227,8 @@ static int prepare(struct file_pager *file, int fd)
     if (refusal && file->must_be_direct)
         return error_cause(refusal, "its file system refuses O_DIRECT (%s); set direct=auto",
                            error_text(refusal));
-    if (refusal) {
-        file->refusal = refusal;
-        file->direct = false;
-    }
+    if (refusal)
+        note_refusal(file, refusal);
     return file->direct ? 0 : os_set_direct(fd, false);
 }
 
@@ -220,7 +241,7 @@ int file_pager_init(struct file_pager *file, int fd, bool writable, enum os_file
     file->writable = writable;
     file->direct = direct != CHOICE_OFF;
     file->must_be_direct = direct == CHOICE_ON;
-    os_mutex_init(&file->lock);
+    os_gate_init(&file->gate);
     return prepare(file, fd);
 }
 
@@ -238,14 +259,14 @@ int file_pager_adopt(struct file_pager *file, int fd, bool writable)
     os_free(file->retired);
     file->retired = retired;
 
-    pthread_mutex_lock(&file->lock);
+    os_gate_enter(&file->gate, false);
     if (writable && !file->writable) {
         error = prepare(file, fd);
         file->writable = error == 0;
         if (!error)
             fd = atomic_exchange(&file->fd, fd);
     }
-    pthread_mutex_unlock(&file->lock);
+    os_gate_leave(&file->gate, false);
     retired[file->retired_count++] = fd;
     return error;
 }

@@ -3,11 +3,12 @@
 #define QUIRE_PAGER_FILE_H
 
 #include "os/file.h"
+#include "os/gate.h"
 #include "pager/pager.h"
 
 struct file_pager {
     struct pager pager;
-    pthread_mutex_t lock;   /* held while a descriptor's O_DIRECT flag is changed */
+    struct os_gate gate;    /* direct transfers pass it; it is closed while O_DIRECT is lifted */
     _Atomic int fd;         /* one descriptor a file, so that many files fit in the process's limit */
     _Atomic int lost_write; /* the error of a write that the kernel had accepted */
     _Atomic int refusal;    /* why O_DIRECT was given up */
@@ -23,7 +24,8 @@ struct file_pager {
 int file_pager_init(struct file_pager *file, int fd, bool writable, enum os_file_kind kind,
                     enum choice direct);
 
-/* Takes over another descriptor of the same file, and uses it from now on if it adds the right to write. */
+/* Takes over another descriptor of the same file, and uses it from now on if it adds the right to write.
+ * One thread at a time may call this. */
 int file_pager_adopt(struct file_pager *file, int fd, bool writable);
 
 #endif

@@ -1,11 +1,20 @@
 #include "pager/pager.h"
 
 #include "frame/zeros.h"
+#include "os/memory.h"
 
 #include <errno.h>
 
+/* Transfers that wait for the rest of their batch, since transfer() may wait for those that are on the ring.
+ */
+struct postponed {
+    struct io_request *requests[IO_BATCH_MOST];
+    size_t count;
+};
+
 struct pager_batch {
     struct io_batch io;
+    struct postponed *postponed;
     int (*ready)(struct transfer *transfer);
     void (*done)(struct transfer *transfer, int error);
 };
@@ -31,14 +40,34 @@ void transfer_add(struct transfer *transfer, void *data, size_t length)
     transfer->length += length;
 }
 
+static void postpone(const struct io_batch *batch, struct io_request *request)
+{
+    struct postponed *postponed = ((const struct pager_batch *)batch)->postponed;
+
+    request->fd = -1;
+    postponed->requests[postponed->count++] = request;
+}
+
+/* A file's partial last block is written alone, and would push the rest of its batch off the ring. */
+static bool goes_last(const struct transfer *transfer)
+{
+    return transfer->pager->ops->descriptor && transfer->io.write && transfer->length % os_page_size();
+}
+
 static bool prepare(const struct io_batch *batch, struct io_request *request)
 {
+    const struct pager_batch *own = (const struct pager_batch *)batch;
     struct transfer *transfer = container_of(request, struct transfer, io);
-    int error = ((const struct pager_batch *)batch)->ready(transfer);
+    int error = own->ready ? own->ready(transfer) : 0;
 
-    if (error)
-        ((const struct pager_batch *)batch)->done(transfer, error);
-    return !error;
+    if (error) {
+        own->done(transfer, error);
+        return false;
+    }
+    if (request->fd < 0 ? !goes_last(transfer) : transfer->pager->ops->begin(transfer->pager, transfer))
+        return true;
+    postpone(batch, request);
+    return false;
 }
 
 static void perform(const struct io_batch *batch, struct io_request *request)
@@ -54,10 +83,11 @@ static void complete(const struct io_batch *batch, struct io_request *request, s
     struct transfer *transfer = container_of(request, struct transfer, io);
     bool is_short = result >= 0 && (size_t)result < transfer->length;
 
+    transfer->pager->ops->end(transfer->pager, transfer);
     /* These say nothing final about the store. The plain path knows how to go on, or to fall back. */
     if (is_short || result == -EINVAL || result == -EINTR || result == -EAGAIN || result == -ECANCELED ||
         result == -EOPNOTSUPP)
-        perform(batch, request);
+        postpone(batch, request);
     else
         ((const struct pager_batch *)batch)->done(transfer, result < 0 ? (int)result : 0);
 }
@@ -66,8 +96,10 @@ void pager_run(struct io_engine *engine, struct transfer *const *transfers, size
                int (*ready)(struct transfer *transfer), void (*done)(struct transfer *transfer, int error))
 {
     struct io_request *requests[IO_BATCH_MOST];
-    struct pager_batch batch = {{requests, count, ready ? prepare : NULL, perform, complete}, ready, done};
+    struct postponed postponed;
+    struct pager_batch batch = {{requests, count, prepare, perform, complete}, &postponed, ready, done};
 
+    postponed.count = 0;
     for (size_t i = 0; i < count; i++) {
         struct pager *pager = transfers[i]->pager;
 
@@ -76,6 +108,9 @@ void pager_run(struct io_engine *engine, struct transfer *const *transfers, size
         requests[i] = &transfers[i]->io;
     }
     if (count)
+        io_run(engine, &batch.io);
+    batch.io = (struct io_batch){postponed.requests, postponed.count, NULL, perform, NULL};
+    if (postponed.count)
         io_run(engine, &batch.io);
 }
 

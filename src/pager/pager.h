@@ -17,7 +17,7 @@ struct transfer {
 };
 
 struct pager_ops {
-    /* Does all of a transfer, or fails. */
+    /* Does all of a transfer, or fails. It may wait for the end() of any that has begun. */
     int (*transfer)(struct pager *pager, struct transfer *transfer);
     void (*close)(struct pager *pager);
 
@@ -25,6 +25,12 @@ struct pager_ops {
 
     /* A descriptor on which a ring can do the transfer as it then stands, or -1. */
     int (*descriptor)(struct pager *pager, struct transfer *transfer);
+    /*
+     * Needed with descriptor(). They bracket a transfer's time on a ring, from any threads, and never wait.
+     * If begin() gives false, transfer() has to do the work.
+     */
+    bool (*begin)(struct pager *pager, const struct transfer *transfer);
+    void (*end)(struct pager *pager, const struct transfer *transfer);
     /* Makes sure that writes below `end` are allowed. It never shrinks the store. */
     int (*extend)(struct pager *pager, uint64_t end);
     /* Sets `*lost` if a failure may have lost bytes that were written. */

@@ -65,6 +65,20 @@ static int swap_descriptor(struct pager *pager, struct transfer *transfer)
     return file->ops->descriptor(file, transfer);
 }
 
+static bool swap_begin(struct pager *pager, const struct transfer *transfer)
+{
+    struct pager *file = &swap_of(pager)->file.pager;
+
+    return file->ops->begin(file, transfer);
+}
+
+static void swap_end(struct pager *pager, const struct transfer *transfer)
+{
+    struct pager *file = &swap_of(pager)->file.pager;
+
+    file->ops->end(file, transfer);
+}
+
 static int swap_discard(struct pager *pager, uint64_t offset, uint64_t length)
 {
     struct swap_pager *swap = swap_of(pager);
@@ -91,6 +105,8 @@ static const struct pager_ops swap_ops = {
     .transfer = swap_transfer,
     .close = swap_close,
     .descriptor = swap_descriptor,
+    .begin = swap_begin,
+    .end = swap_end,
     .extend = swap_extend,
     .discard = swap_discard,
     .allocate = swap_allocate,
