@@ -6,7 +6,7 @@
  * - A cache takes itself for a file's only writer. Others see its changes after QUIRE_SYNC_WRITTEN, and it
  *   sees theirs after quire_refresh().
  * - After fork() the parent is unaffected. The child gets -ECHILD from inherited caches, and may create
- *   its own.
+ *   its own. Inherited pointers into pins and mappings raise SIGSEGV there.
  *
  * Everywhere:
  * - A call returns 0 (or a count) or a negative errno, and quire_last_error() explains a failure. A NULL
@@ -316,7 +316,10 @@ QUIRE_API const void *quire_zeros(size_t *length);
  */
 QUIRE_API int quire_map(quire_object *object, unsigned flags, void **address);
 
-/* Ends the handle's mapping, or gives -EINVAL if it has none. Dirty pages stay dirty, and pins stay valid. */
+/*
+ * Ends the handle's mapping, or gives -EINVAL if it has none. Dirty pages stay dirty, and pins stay valid.
+ * The addresses stay the object's until its last close: a stray access reaches its bytes or raises a signal.
+ */
 QUIRE_API int quire_unmap(quire_object *object);
 
 #ifdef __cplusplus

@@ -96,6 +96,7 @@ static void stop(quire_cache *cache)
     stats_stop(&cache->stats);
     daemon_stop(&cache->daemon);
     mapping_shut_down(&cache->vm);
+    os_fence_remove(&cache->fence);
     vm_destroy(&cache->vm);
 }
 
@@ -114,6 +115,7 @@ static int start(quire_cache *cache, uint64_t budget)
         vm_destroy(&cache->vm);
         return error;
     }
+    os_fence_raise(&cache->fence, cache->vm.frames.mapping, cache->vm.frames.mapping_size);
     error = stats_set_file(&cache->stats, cache->vm.settings.stats_file);
     if (error)
         stop(cache);

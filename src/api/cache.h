@@ -5,12 +5,14 @@
 #include "access/handle.h"
 #include "access/streams.h"
 #include "api/stats.h"
+#include "os/fence.h"
 #include "reclaim/daemon.h"
 
 struct quire_cache {
     struct vm vm;
-    uint32_t generation; /* (C) os_generation at its creation */
-    void *allocation;    /* (C) */
+    uint32_t generation;   /* (C) os_generation at its creation */
+    void *allocation;      /* (C) */
+    struct os_fence fence; /* round the arena, which pins point into */
     struct daemon daemon;
     struct streams streams; /* (L) */
     uint32_t handles;       /* (L) open, or on their way in or out */

@@ -3,6 +3,7 @@
 #include "access/pin.h"
 #include "base/error.h"
 #include "frame/ledger.h"
+#include "map/mapping.h"
 #include "object/swap_map.h"
 #include "reclaim/reclaim.h"
 #include "writeback/sync.h"
@@ -161,6 +162,7 @@ static void destroy_object(struct holder *holder)
     struct object *object = &holder->object;
     struct vm *vm = object->vm;
 
+    mapping_forget(object);
     object_raise_barrier(object);
     pages_freeze(object, 0, NO_PAGE, false);
     pages_remove_frozen(object, 0, NO_PAGE);

@@ -75,17 +75,24 @@ static int protect_clean(struct object *object, bool protect)
     return error;
 }
 
+static void stop_serving(struct object *object)
+{
+    struct window *window = object->window;
+
+    suspects_acquit(&faults_of(object->vm)->suspects, window->base, window->reserved);
+    list_remove(&window->mapped_link);
+    streams_forget(object->vm->streams, window);
+}
+
 static void unregister(struct object *object)
 {
     struct window *window = object->window;
 
     protect_clean(object, false);
     os_userfault_unregister(&faults_of(object->vm)->userfault, window->base, window->reserved);
-    suspects_acquit(&faults_of(object->vm)->suspects, window->base, window->reserved);
     window_clear_absent(object, 0, window->pages);
     window->is_registered = false;
-    list_remove(&window->mapped_link);
-    streams_forget(object->vm->streams, window);
+    stop_serving(object);
 }
 
 static int register_window(struct object *object)
@@ -131,7 +138,6 @@ int mapping_begin(quire_object *handle, bool writable)
         error = protect_clean(object, true); /* which splits them: see window_protect() */
     if (!error) {
         handle->mapping = writable ? MAPPING_WRITE : MAPPING_READ;
-        window->mappings++;
         window->writable_mappings += writable;
         window->was_writable |= writable;
         mapping_advise(handle);
@@ -140,6 +146,7 @@ int mapping_begin(quire_object *handle, bool writable)
     return error;
 }
 
+/* The window stays registered. Otherwise a late load would find zeros, and a late store would be lost. */
 int mapping_end(quire_object *handle)
 {
     struct object *object = handle->object;
@@ -151,11 +158,15 @@ int mapping_end(quire_object *handle)
     } else {
         object->window->writable_mappings -= handle->mapping == MAPPING_WRITE;
         handle->mapping = MAPPING_NONE;
-        if (--object->window->mappings == 0)
-            unregister(object);
     }
     object_lower_barrier(object);
     return error;
+}
+
+void mapping_forget(struct object *object)
+{
+    if (object->window && object->window->is_registered)
+        stop_serving(object);
 }
 
 void mapping_advise(const quire_object *handle)

@@ -8,6 +8,9 @@
 int mapping_begin(quire_object *handle, bool writable);
 int mapping_end(quire_object *handle);
 
+/* For an object that is quiet and about to go. A later fault waits until its window is gone, and so fails. */
+void mapping_forget(struct object *object);
+
 /* Passes a mapping handle's advice on to its window. */
 void mapping_advise(const quire_object *handle);
 

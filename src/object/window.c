@@ -71,6 +71,7 @@ int window_create(struct object *object, uint64_t map_size)
     window->map_size = map_size;
     window->reserved = reserved - os_page_size();
     window->span_shift = vm->frames.extent_shift;
+    os_fence_raise(&window->fence, base, reserved);
     object->window = window;
     return 0;
 }
@@ -124,6 +125,7 @@ void window_destroy(struct object *object)
     struct window *window = object->window;
 
     forget_idle_spans(object, 0, NO_PAGE);
+    os_fence_remove(&window->fence);
     os_unreserve(window->base, window->reserved + os_page_size());
     ledger_refund(&object->vm->frames, window_cost(window->map_size));
     os_free(window);

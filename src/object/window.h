@@ -2,7 +2,7 @@
  * A window: reserved address space in which page i lives at base + i * page_size. Each of its pages is paid
  * for by a lent frame, and each of its page tables through the ledger.
  *
- * While a window is mapped, a resident page is write-protected unless it is dirty.
+ * Once a window has been mapped, a resident page is write-protected unless it is dirty.
  *
  * A span is what one page table maps.
  */
@@ -10,6 +10,7 @@
 #define QUIRE_OBJECT_WINDOW_H
 
 #include "object/object.h"
+#include "os/fence.h"
 
 /* What the map layer does for a mapped window. None needs the lock. */
 struct window_ops {
@@ -44,14 +45,16 @@ struct window {
     size_t reserved;
     unsigned span_shift; /* log2 of the pages that one page table maps */
 
+    struct os_fence fence;
+
     /* (L) */
     struct index spans; /* for each page table, 1 + its pages; SPAN_IDLE or SPAN_HUGE */
     struct link idle_link;
     uint32_t idle_tables;
-    uint32_t mappings, writable_mappings; /* change only under the barrier */
-    bool was_writable;                    /* a store may have landed past the object's end */
-    atomic_bool had_huge;                 /* (R) */
-    bool is_registered;                   /* its faults are reported */
+    uint32_t writable_mappings; /* changes only under the barrier */
+    bool was_writable;          /* a store may have landed past the object's end */
+    atomic_bool had_huge;       /* (R) */
+    bool is_registered;         /* its faults are reported: from its first mapping to its end */
 
     /* (L) The map layer's. */
     struct link mapped_link;

@@ -1,6 +1,7 @@
 #include "os/thread.h"
 
 #include "os/fault.h"
+#include "os/fence.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -40,6 +41,8 @@ static void set_up(void)
     setup_error = -pthread_key_create(&exit_key, thread_exited);
     if (!setup_error)
         setup_error = -pthread_atfork(NULL, NULL, forked);
+    if (!setup_error)
+        setup_error = os_fences_set_up();
 }
 
 int os_setup(void)

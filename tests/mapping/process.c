@@ -2,6 +2,7 @@
 #include "mapping/mapped.h"
 
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 
 static void load_from_parents_mapping(void *argument)
@@ -40,6 +41,56 @@ TEST(a_child_gets_no_wrong_bytes_and_the_parent_is_unaffected)
     end_mapped(&mapped);
     expect_file(mapped.path, 0, PAGE, NEW);
     expect_file(mapped.path, 10 * PAGE, PAGE, NEW);
+}
+
+static void ask_for_address_then_load(void *address)
+{
+    forbid_core_files();
+    expect(mmap(address, PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != address);
+    can_load(address);
+}
+
+static void pass_address_to_a_grandchild(void *address)
+{
+    expect_death_by(SIGSEGV, ask_for_address_then_load, address);
+}
+
+TEST(a_child_is_not_given_the_addresses_of_a_mapping_or_a_pin)
+{
+    struct mapped mapped = map_file(LEAST_BUDGET, 64 * PAGE, QUIRE_TO_END);
+    quire_object *plain = open_file(mapped.cache, scratch_file("plain", PAGE, OLD), O_RDONLY, 0);
+    struct quire_span span = pin_whole(plain, 0, PAGE, 0);
+
+    expect_death_by(SIGSEGV, ask_for_address_then_load, mapped.bytes + 8 * PAGE);
+    expect_death_by(SIGSEGV, ask_for_address_then_load, span.data);
+    run_in_child(pass_address_to_a_grandchild, mapped.bytes);
+    quire_unpin(&span);
+    expect_ok(quire_close(plain));
+    end_mapped(&mapped);
+}
+
+static void store_after_unmap(void *unused)
+{
+    (void)unused;
+    struct mapped mapped = map_file(LEAST_BUDGET, PAGE, QUIRE_TO_END);
+
+    forbid_core_files();
+    expect(signal(SIGSEGV, SIG_DFL) != SIG_ERR);
+    expect_mapped(mapped, 0, PAGE, OLD);
+    expect_ok(quire_unmap(mapped.object));
+    touch_copy(mapped.bytes, "x", 1);
+}
+
+TEST(an_access_after_unmap_gets_the_right_bytes_or_a_signal)
+{
+    struct mapped mapped = map_file(LEAST_BUDGET, 2 * LEAST_BUDGET, QUIRE_TO_END);
+
+    fill_mapped(mapped, 0, PAGE, NEW);
+    expect_ok(quire_unmap(mapped.object));
+    expect_mapped(mapped, PAGE, 2 * LEAST_BUDGET - PAGE, OLD);
+    expect_mapped(mapped, 0, PAGE, NEW);
+    end_both(mapped.cache, mapped.object);
+    expect_death_by(SIGSEGV, store_after_unmap, NULL);
 }
 
 static void store_to_a_read_only_mapping(void *unused)

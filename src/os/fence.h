@@ -1,0 +1,24 @@
+/*
+ * A forked child inherits no reservation, and the kernel would hand it the same addresses again: an old
+ * pointer would then reach other data. A fenced range is inaccessible in the child instead.
+ */
+#ifndef QUIRE_OS_FENCE_H
+#define QUIRE_OS_FENCE_H
+
+#include <stddef.h>
+
+struct os_fence {
+    struct os_fence *next, **link;
+    void *address;
+    size_t size;
+};
+
+/* Installs the handlers for fork(), once for the process. */
+int os_fences_set_up(void);
+
+void os_fence_raise(struct os_fence *fence, void *address, size_t size);
+
+/* Comes before the range is unreserved. */
+void os_fence_remove(struct os_fence *fence);
+
+#endif
