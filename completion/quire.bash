@@ -25,6 +25,10 @@ _quire_value() {
     --file) _quire_paths default ;;
     --type) _quire_words malloc swap vnode null ;;
     --policy) _quire_words quire lru opt ;;
+    --layout) _quire_words msr spc alibaba cloudphysics arc lirs blkparse ;;
+    --event) _quire_words Q D C ;;
+    --device-column) _quire_words none ;;
+    --offset-unit | --size-unit) _quire_words 1 512 4096 ;;
     --columns | --memory | --only | --page-size | --pages | --rounds | --settings | --size | --timeout) ;;
     *) return 1 ;;
     esac
@@ -38,7 +42,10 @@ _quire_options() {
     doctor* | 'md list'*) _quire_words --json ;;
     'md create'*) _quire_words --type --size --memory --file --read-only --reserve --settings --timeout ;;
     'md destroy'*) _quire_words --force ;;
-    sim*) _quire_words --pages --policy --page-size --columns --json ;;
+    sim*)
+        _quire_words --pages --policy --page-size --json
+        _quire_words --layout --columns --offset-unit --size-unit --device-column --event
+        ;;
     esac
     _quire_words --help
 }

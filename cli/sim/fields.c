@@ -61,19 +61,22 @@ bool slice_is(struct slice text, const char *words)
     return false;
 }
 
-static bool starts_with(struct slice text, const char *prefix)
+bool starts_with(struct slice text, const char *prefix)
 {
     return text.length >= strlen(prefix) && memcmp(text.start, prefix, strlen(prefix)) == 0;
 }
 
-bool is_filler(struct slice text)
+bool is_void(struct slice text)
 {
-    if (starts_with(text, "---") || starts_with(text, "===") || starts_with(text, "```"))
-        return true;
     for (size_t at = 0; at < text.length; at++)
-        if (strchr(",;|\t \"\x1a", text.start[at]) == NULL) /* the last is DOS's end of file */
+        if (strchr(",;|\t\r\n \"\x1a", text.start[at]) == NULL) /* the last is DOS's end of file */
             return false;
     return true;
+}
+
+bool is_filler(struct slice text)
+{
+    return starts_with(text, "---") || starts_with(text, "===") || starts_with(text, "```") || is_void(text);
 }
 
 bool is_comment(struct slice text)
@@ -226,4 +229,24 @@ const char *parse_count(struct slice text, uint64_t *out)
         problem = parse_digits(&at, end, 10, out);
     }
     return problem != NULL || at == end ? problem : check_tail(at, end);
+}
+
+bool looks_numeric(struct slice text)
+{
+    size_t first = text.length > 1 && (text.start[0] == '-' || text.start[0] == '+');
+
+    if (text.length == 0 || !isdigit((unsigned char)text.start[first]))
+        return false;
+    for (size_t at = first; at < text.length; at++)
+        if (strchr(" /:-", text.start[at]) != NULL)
+            return false;
+    return true;
+}
+
+bool is_digits(struct slice text)
+{
+    for (size_t at = 0; at < text.length; at++)
+        if (!is_digit(text.start[at]))
+            return false;
+    return text.length > 0;
 }

@@ -19,6 +19,11 @@ struct slice slice_trim(struct slice text);
 /* Whether the text's letters and digits, in any case, spell one of the lower-case words in "one|two". */
 bool slice_is(struct slice text, const char *words);
 
+bool starts_with(struct slice text, const char *prefix);
+
+/* Whether the text has only blanks, separators, quotes and line ends. */
+bool is_void(struct slice text);
+
 /* Whether a trimmed line says nothing: it is empty, a spreadsheet's empty row, or a rule. */
 bool is_filler(struct slice text);
 
@@ -33,5 +38,11 @@ void split_fields(struct slice line, char separator, struct fields *fields);
 
 /* Reads "4096", "0x1000", "4,096" or "4096.0". Gives NULL, or what is wrong: "is negative". */
 const char *parse_count(struct slice text, uint64_t *out);
+
+/* Meant as a number, well formed or not. A date or a time is not. */
+bool looks_numeric(struct slice text);
+
+/* One decimal digit or more, and nothing else. */
+bool is_digits(struct slice text);
 
 #endif

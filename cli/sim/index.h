@@ -3,6 +3,7 @@
 #define QUIRE_CLI_SIM_INDEX_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #define NO_SLOT UINT32_MAX
@@ -25,6 +26,14 @@ static inline uint64_t mix_key(uint64_t value)
     value = (value ^ value >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
     value = (value ^ value >> 27) * UINT64_C(0x94d049bb133111eb);
     return value ^ value >> 31;
+}
+
+/* Folds text into a key (FNV-1a). */
+static inline uint64_t mix_text(uint64_t key, const char *text, size_t length)
+{
+    for (size_t at = 0; at < length; at++)
+        key = (key ^ (unsigned char)text[at]) * UINT64_C(0x100000001b3);
+    return mix_key(key);
 }
 
 static inline uint32_t *key_index_bucket(const struct key_index *index, uint64_t key)

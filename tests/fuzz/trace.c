@@ -45,12 +45,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const uint8_t mark[] = {0xef, 0xbb, 0xbf};
     const struct trace_options guessed = {.page_size = PAGE_BYTES};
-    const struct trace_options told = {.page_size = PAGE_BYTES, .offset_column = 3, .size_column = 1};
+    const struct trace_options told = {.page_size = PAGE_BYTES,
+                                       .offset_column = 3,
+                                       .size_column = 1,
+                                       .offset_unit = 512,
+                                       .device_columns = {2}};
+    const struct trace_options named = {.page_size = PAGE_BYTES, .family = size % TRACE_FAMILIES};
     uint8_t *copy = malloc(sizeof mark + 2 * size);
 
     REQUIRE(copy);
     memcpy(copy, data, size);
     digest_of(copy, size, told);
+    digest_of(copy, size, named);
     uint64_t digest = digest_of(copy, size, guessed);
 
     if (digest && is_plain(data, size)) {

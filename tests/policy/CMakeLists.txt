@@ -1,11 +1,12 @@
 quire_test(policy SOURCES policy.c driver.c LIBRARIES test_support)
 quire_test(policy_workloads SOURCES workloads.c driver.c LIBRARIES test_support)
 
-set(sim ${PROJECT_SOURCE_DIR}/cli/sim)
-add_library(sim_parts STATIC ${sim}/fields.c ${sim}/index.c ${sim}/lines.c ${sim}/model.c ${sim}/optimum.c
-            ${sim}/trace.c)
+file(GLOB sim_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/cli/sim/*.c)
+list(FILTER sim_sources EXCLUDE REGEX "/(sim|options|study)\\.c$")
+add_library(sim_parts STATIC ${sim_sources})
 target_include_directories(sim_parts PUBLIC ${PROJECT_SOURCE_DIR}/cli ${PROJECT_SOURCE_DIR}/src)
-quire_test(policy_trace SOURCES trace.c LIBRARIES test_support sim_parts)
+quire_test(policy_trace SOURCES trace.c outcome.c LIBRARIES test_support sim_parts)
+quire_test(policy_layouts SOURCES layouts.c outcome.c LIBRARIES test_support sim_parts)
 quire_test(policy_models SOURCES models.c LIBRARIES test_support sim_parts)
 quire_test(policy_cache SOURCES cache.c LIBRARIES test_support sim_parts)
 

@@ -62,6 +62,23 @@ class SimTest(unittest.TestCase):
         rows = self.rows("--page-size", "64k", "--columns", "3,1", "--pages", "1MiB", trace="65537,7,0\n")
         self.assertEqual((rows[0]["pages"], rows[0]["requests"]), (16, 2))
 
+    def test_sectors_are_read_by_layout_or_by_unit(self) -> None:
+        trace = "0,0,4096,r,0.0\n0,8,4096,r,0.1\n0,16,4096,r,0.2\n"
+        for options in "--layout SPC", "--columns 2,3 --offset-unit 512 --size-unit 1 --device-column 1":
+            result = self.sim(*options.split(), "-", trace=trace)
+            self.assertIn("3 requests for 3 distinct pages", result.stdout)
+            self.assertEqual(result.stderr, "")
+        result = self.sim("--columns", "2,3", "--json", "-", trace=trace)
+        self.assertRegex(result.stderr, "warning: the offsets look like sectors.*\n.*--layout spc")
+        self.assertEqual(json.loads(result.stdout)[0]["requests"], 5)
+
+    def test_devices_and_events_can_be_chosen(self) -> None:
+        for devices, pages in ("3,4", 3), ("3", 2), ("none", 1):
+            result = self.sim("--columns", "1,2", "--size-unit", "4K", "--device-column", devices, "-",
+                              trace="0 1 8 0\n0 1 8 16\n0 1 9 0\n")
+            self.assertIn(f"3 requests for {pages} distinct", result.stdout)
+        self.assertEqual(self.rows("--event", "d", trace="8,0 0 1 0.1 7 D W 8 + 16 [dd]\n")[0]["requests"], 2)
+
     def test_a_skipped_title_is_mentioned(self) -> None:
         self.assertIn("skipped 1 line of title, from line 2", self.sim("-", trace="\nMy trace\n1\n").stderr)
 
@@ -95,6 +112,14 @@ class SimTest(unittest.TestCase):
             ("--policy", "arc", "quire, lru or opt"),
             ("--page-size", "1000", "power of two"),
             ("--columns", "2,2", "two different columns"),
+            ("--columns", "2", "two different columns"),
+            ("--layout", "csv", "spc, alibaba"),
+            ("--offset-unit", "0", "512 for sectors"),
+            ("--size-unit", "sectors", "512 for sectors"),
+            ("--device-column", "0", "or none"),
+            ("--event", "G", "Q, D or C"),
+            ("--layout=spc", "--columns=1,2", "not both"),
+            ("--layout=spc", "--device-column=2", "is the offset"),
         ]:
             with self.subTest(option=option, value=value):
                 self.assertIn(cause, self.sim(option, value, "-", trace="", status=2).stderr)

@@ -1,65 +1,7 @@
 /* The trace parsers: files as people save them read like clean ones, and bad ones are named. */
-#include "sim/trace.h"
+#include "outcome.h"
+
 #include "sim/lines.h"
-#include "support/support.h"
-
-/* Pages are noted as "a0 a1 b0": a letter for each file, in order of appearance, and the page within it. */
-struct outcome {
-    bool ok;
-    struct trace_result result;
-    uint64_t bases[26], requests;
-    size_t files;
-    char pages[256];
-};
-
-/* The pages in these tests are below this, and files' ranges begin further apart. */
-#define NEARBY 100000
-
-static bool note_pages(void *context, uint64_t first, uint64_t count)
-{
-    struct outcome *outcome = context;
-    size_t length = strlen(outcome->pages);
-    size_t file = 0;
-
-    outcome->requests += count;
-    while (file < outcome->files && first - outcome->bases[file] + NEARBY > 2 * NEARBY)
-        file++;
-    if (file == COUNT_OF(outcome->bases))
-        return true;
-    if (file == outcome->files)
-        outcome->bases[outcome->files++] = first < NEARBY ? 0 : first;
-    for (uint64_t i = 0; i < count && length < sizeof outcome->pages - 32; i++)
-        length += (size_t)snprintf(outcome->pages + length, 32, "%s%c%d", length > 0 ? " " : "",
-                                   (int)('a' + file), (int)(first + i - outcome->bases[file]));
-    return true;
-}
-
-static struct outcome parse_with(const char *bytes, size_t length, struct trace_options options)
-{
-    struct outcome outcome = {.ok = false};
-    FILE *file = fmemopen(NULL, length + 1, "w+");
-
-    expect(file != NULL);
-    expect_equal(fwrite(bytes, 1, length, file), length);
-    rewind(file);
-    outcome.ok = trace_read(file, &options, note_pages, &outcome, &outcome.result);
-    expect_ok(fclose(file));
-    expect_equal(outcome.ok, outcome.result.error[0] == '\0');
-    return outcome;
-}
-
-static struct outcome parse(const char *bytes, size_t length)
-{
-    return parse_with(bytes, length, (struct trace_options){.page_size = 4096});
-}
-
-static void expect_pages(const char *text, const char *pages)
-{
-    struct outcome outcome = parse(text, strlen(text));
-
-    if (!outcome.ok || strcmp(outcome.pages, pages) != 0)
-        fail_because("\"%s\" gave \"%s\" %s", text, outcome.pages, outcome.result.error);
-}
 
 TEST(page_lists_read_alike_however_they_were_saved)
 {
@@ -130,6 +72,15 @@ TEST(columns_and_the_page_size_can_be_given)
     assert_string_equal(parse_with(text, strlen(text), options).pages, "a0 a1 a4");
 }
 
+static void need_utf16(void)
+{
+    iconv_t decoder = iconv_open("UTF-8", "UTF-16");
+
+    if (decoder == (iconv_t)-1)
+        skip_because("this C library was installed without iconv's modules");
+    iconv_close(decoder);
+}
+
 TEST(utf16_reads_in_either_byte_order)
 {
     static const char little[] = "\xff\xfe\xe9\0\n\0"
@@ -139,9 +90,34 @@ TEST(utf16_reads_in_either_byte_order)
                               "7\0\n\0"
                               "8";
 
+    need_utf16();
     assert_string_equal(parse(little, sizeof little - 1).pages, "a7 a8");
     assert_string_equal(parse(big, sizeof big - 1).pages, "a7 a8");
-    expect(!parse(big, sizeof big - 2).ok);
+    expect_text(parse(big, sizeof big - 2).result.error, "cut short");
+}
+
+/* Rows of 14 bytes bring each part of a row, and the middle of its surrogate pair, to the end of some read.
+ */
+TEST(utf16_names_stay_whole_and_distinct_across_refills)
+{
+    static const uint16_t header[] = u"\ufeff"
+                                     "file,page\n";
+    static const uint16_t rows[2][7] = {u"\U0001f4be,700\n", u"\U0001f4bf,700\n"};
+    enum { ROWS = 40000, HEAD = sizeof header - 2, SIZE = HEAD + ROWS * sizeof rows[0] };
+
+    need_utf16();
+
+    char *text = test_alloc(SIZE);
+
+    memcpy(text, header, HEAD);
+    for (size_t row = 0; row < ROWS; row++)
+        memcpy(text + HEAD + row * sizeof rows[0], rows[row % 2], sizeof rows[0]);
+
+    struct outcome outcome = parse(text, SIZE);
+
+    expect_equal(outcome.requests, ROWS);
+    expect_equal(outcome.files, 2);
+    free(text);
 }
 
 TEST(a_bad_line_gets_its_number_and_the_cause)

@@ -1,0 +1,11 @@
+/* fio's iolog: "[TIME] FILE ACTION [OFFSET LENGTH]". */
+#ifndef QUIRE_CLI_SIM_IOLOG_H
+#define QUIRE_CLI_SIM_IOLOG_H
+
+#include "sim/parser.h"
+
+bool is_iolog_header(struct slice line);
+bool start_iolog(struct parser *parser, struct slice line);
+bool take_iolog_line(struct parser *parser, struct slice line);
+
+#endif
