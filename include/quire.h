@@ -12,6 +12,7 @@
  * - A call returns 0 (or a count) or a negative errno, and quire_last_error() explains a failure. A NULL
  *   argument, an unknown flag or a range that overflows is -EINVAL.
  * - Every call is thread-safe, except that a handle may not be used during or after its close.
+ * - Any argument may lie in a pin or a mapping, even of the same cache.
  * - Ranges are bytes, with any alignment. A length of 0 is an empty range.
  * - The library never prints, exits, or installs a signal handler. Its threads block all signals, and its
  *   descriptors are close-on-exec.

@@ -198,8 +198,14 @@ int quire_set(quire_cache *cache, const char *name, const char *value)
     if (!error && (!name || !value))
         return (int)call_leave(&call, null_argument(name ? "the value" : "the name"));
     if (!error) {
+        /* One byte past the limit, so that a longer text is still refused. */
+        char own_name[QUIRE_MAX_SETTINGS + 2];
+        char own_value[QUIRE_MAX_SETTINGS + 2];
+
+        copy_text(own_name, sizeof own_name, name);
+        copy_text(own_value, sizeof own_value, value);
         pthread_mutex_lock(&cache->open_lock);
-        error = change_setting(cache, name, value);
+        error = change_setting(cache, own_name, own_value);
         pthread_mutex_unlock(&cache->open_lock);
     }
     return (int)call_leave(&call, error);
@@ -215,8 +221,9 @@ int quire_counter(quire_cache *cache, const char *name, uint64_t *out)
     int counter = counter_find(name);
     if (counter >= 0) {
         vm_lock(&cache->vm);
-        *out = report_counter(cache, (enum counter)counter);
+        uint64_t value = report_counter(cache, (enum counter)counter);
         vm_unlock(&cache->vm);
+        *out = value;
     }
     return (int)call_leave(&call, counter < 0 ? counter : 0);
 }

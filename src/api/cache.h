@@ -52,6 +52,12 @@ int call_report(const struct call *call, int error);
 /* Ends the call, reports a negative result, and returns the result. */
 int64_t call_leave(const struct call *call, int64_t result);
 
+/*
+ * Any argument may lie in a mapping. Touching it under a lock could deadlock, and a system call might refuse
+ * it, so a call works on copies. This one stores what fits of a string, and says whether that was all.
+ */
+bool copy_text(char *copy, size_t size, const char *given);
+
 /* -EINVAL, for an argument that is NULL. */
 int null_argument(const char *name);
 

@@ -4,10 +4,21 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <string.h>
 
 int null_argument(const char *name)
 {
     return error_cause(-EINVAL, "%s is NULL", name);
+}
+
+bool copy_text(char *copy, size_t size, const char *given)
+{
+    size_t length = strnlen(given, size);
+    size_t kept = min_u64(length, size - 1);
+
+    memcpy(copy, given, kept);
+    copy[kept] = '\0';
+    return kept == length;
 }
 
 int call_enter(struct call *call, const quire_cache *cache)

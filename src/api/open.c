@@ -174,7 +174,7 @@ static int empty_file(quire_object **out)
     return error;
 }
 
-static int open_file(const struct opening *opening, quire_object **out)
+static int open_shared_or_new(const struct opening *opening, quire_object **out)
 {
     quire_cache *cache = opening->cache;
     bool exists = false;
@@ -199,11 +199,23 @@ static int open_file(const struct opening *opening, quire_object **out)
     return *out && (opening->flags & O_TRUNC) ? empty_file(out) : error;
 }
 
+/* The caller's `out` is stored to only once no lock is held. */
+static int open_file(const struct opening *opening, quire_object **out)
+{
+    quire_object *handle = NULL;
+    int error = open_shared_or_new(opening, &handle);
+
+    *out = handle;
+    return error;
+}
+
 int quire_open(quire_cache *cache, const char *path, int open_flags,
                const struct quire_object_options *options, quire_object **out)
 {
-    struct call call = {.what = "open", .name = path};
-    struct opening opening = {cache, path, path, -1, open_flags, options != NULL, {0}};
+    char own_path[PATH_MAX];
+    bool fits = path && copy_text(own_path, sizeof own_path, path);
+    struct call call = {.what = "open", .name = path ? own_path : NULL};
+    struct opening opening = {cache, own_path, own_path, -1, open_flags, options != NULL, {0}};
     int error = begin(&call, cache, options, &opening.options, out);
 
     if (!error && !path)
@@ -214,6 +226,8 @@ int quire_open(quire_cache *cache, const char *path, int open_flags,
                             "O_TRUNC, O_NOFOLLOW and O_CLOEXEC");
     if (!error && (open_flags & O_TRUNC) && !wants_write(&opening))
         error = error_cause(-EINVAL, "O_TRUNC needs O_WRONLY or O_RDWR");
+    if (!error && !fits)
+        error = -ENAMETOOLONG;
     return (int)call_leave(&call, error ? error : open_file(&opening, out));
 }
 
@@ -242,6 +256,7 @@ int quire_open_fd(quire_cache *cache, int fd, const struct quire_object_options 
 static int open_unnamed(quire_cache *cache, const struct quire_pager *table, void *context, uint64_t size,
                         const struct quire_object_options *options, quire_object **out)
 {
+    quire_object *handle = NULL;
     char name[64];
     int error = 0;
 
@@ -256,9 +271,10 @@ static int open_unnamed(quire_cache *cache, const struct quire_pager *table, voi
         return error;
     if (table)
         user_pager_init(&holder->user, table, context, size, &cache->vm);
-    error = holder_start(cache, holder, size, options, table && !table->write ? O_RDONLY : O_RDWR, out);
+    error = holder_start(cache, holder, size, options, table && !table->write ? O_RDONLY : O_RDWR, &handle);
     if (error)
         holder_free(cache, holder);
+    *out = handle;
     return error;
 }
 

@@ -156,6 +156,20 @@ static int report_first_failure(const struct quire_request *requests, size_t cou
     return 0;
 }
 
+/* The misses are gathered under the cache's lock, where a fault on the caller's array would never be served.
+ */
+static NOINLINE void serve_misses(struct quire_request *group, size_t size, bool no_wait)
+{
+    struct quire_request copies[BATCH_GROUP];
+    int cancel_state = os_cancel_defer();
+
+    memcpy(copies, group, size * sizeof *group);
+    batch_serve_misses(copies, size, no_wait);
+    for (size_t i = 0; i < size; i++)
+        group[i].result = copies[i].result;
+    os_cancel_restore(cancel_state);
+}
+
 int quire_read_batch(struct quire_request *requests, size_t count, unsigned flags)
 {
     struct call call = {.what = "read a batch"};
@@ -184,10 +198,7 @@ int quire_read_batch(struct quire_request *requests, size_t count, unsigned flag
             }
         }
         if (!batch_serve_hits(group, size, lane)) {
-            int cancel_state = os_cancel_defer();
-
-            batch_serve_misses(group, size, flags != 0);
-            os_cancel_restore(cancel_state);
+            serve_misses(group, size, flags != 0);
             is_plain = false;
         }
         if (!is_plain && !first_error)

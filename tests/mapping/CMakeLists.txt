@@ -13,3 +13,5 @@ quire_test(mapping_process SOURCES process.c LIBRARIES test_mapped)
 quire_test(mapping_huge SOURCES huge.c LIBRARIES test_mapped LABELS threads)
 quire_test(mapping_signals SOURCES signals.c LIBRARIES test_mapped LABELS threads)
 quire_test(overwrite SOURCES overwrite.c LIBRARIES test_mapped LABELS threads)
+# It forks, and the library's own stores to the mapping race with write-back as far as ThreadSanitizer can see.
+quire_test(mapping_arguments SOURCES arguments.c LIBRARIES test_mapped)
