@@ -72,7 +72,6 @@ int frames_create(struct frames *frames, uint64_t budget, size_t page_size,
     frames->free.bits = (void *)(base + layout.free);
     frames->to_zero.bits = (void *)(base + layout.to_zero);
     frames->zeroed.bits = (void *)(base + layout.zeroed);
-    frames->to_zero.words = frames->zeroed.words = (count + 63) / 64;
     frames->page_size = page_size;
     frames->shift = (unsigned)__builtin_ctzll(page_size);
     frames->extent_shift = (unsigned)__builtin_ctzll(os_table_span()) - frames->shift;
@@ -152,8 +151,10 @@ static uint32_t take_free(struct frames *frames)
 
     if (!set->count)
         return NO_FRAME;
+    /* Until no frame is fresh, the pool is what lies below them. */
+    uint32_t last = (frames->fresh_low < frames->fresh_high ? frames->fresh_low : frames->count - 1) / 64;
     while (!set->bits[set->cursor])
-        set->cursor = set->cursor < (frames->count - 1) / 64 ? set->cursor + 1 : 0;
+        set->cursor = set->cursor < last ? set->cursor + 1 : 0;
     uint32_t id = set->cursor * 64 + (uint32_t)__builtin_ctzll(set->bits[set->cursor]);
 
     set->bits[set->cursor] &= set->bits[set->cursor] - 1;

@@ -2,6 +2,10 @@
 
 void stock_put(struct stock *stock, uint32_t id)
 {
+    uint32_t words = load_relaxed(&stock->words);
+
+    while (words <= id / 64 && !atomic_compare_exchange_weak(&stock->words, &words, id / 64 + 1))
+        continue;
     atomic_fetch_or(&stock->bits[id / 64], UINT64_C(1) << id % 64);
     if (atomic_fetch_add(&stock->count, 1) == 0)
         store_relaxed(&stock->cursor, id / 64);
@@ -16,7 +20,8 @@ uint32_t stock_take(struct stock *stock)
             return NO_FRAME;
     } while (!atomic_compare_exchange_weak(&stock->count, &count, count - 1));
 
-    for (uint32_t word = load_relaxed(&stock->cursor);; word = word + 1 < stock->words ? word + 1 : 0) {
+    for (uint32_t word = load_relaxed(&stock->cursor);;
+         word = word + 1 < load_relaxed(&stock->words) ? word + 1 : 0) {
         uint64_t bits = load_relaxed(&stock->bits[word]);
 
         while (bits) {

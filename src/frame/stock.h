@@ -10,7 +10,8 @@
 /* A set of frames. A taker lowers the count first, which entitles it to one of the bits. */
 struct stock {
     _Atomic uint64_t *bits;
-    uint32_t words;
+    _Atomic uint32_t
+        words; /* those that have ever had a bit, so that a search costs nothing for unused budget */
     _Atomic uint32_t count;
     _Atomic uint32_t cursor; /* where the last search ended: frames come out in address order */
 };

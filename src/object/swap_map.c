@@ -101,9 +101,25 @@ static void punch(struct object *object, uint64_t offset, uint64_t pages)
     vm_lock(object->vm);
 }
 
+/* The bounds are whole leaves. */
 static uint64_t next_held_leaf(const struct object *object, uint64_t index, uint64_t end)
 {
     return round_down(object_next(object, index, end, MARK_HELD), NODE_SLOTS);
+}
+
+/* Counts the leaves that hold places, and stores the bounds of their chunks. */
+static uint64_t survey_leaves(const struct object *object, uint64_t first, uint64_t end, struct range *chunks)
+{
+    uint64_t leaves = 0;
+
+    *chunks = (struct range){UINT64_MAX, 0};
+    for (uint64_t index = first; (index = next_held_leaf(object, index, end)) < end; index += NODE_SLOTS) {
+        uint64_t chunk = index_leaf(&object->vm->nodes, &object->index, index)->swap_chunk;
+
+        *chunks = (struct range){min_u64(chunks->first, chunk), max_u64(chunks->end, chunk + 1)};
+        leaves++;
+    }
+    return leaves;
 }
 
 /*
@@ -113,19 +129,19 @@ static uint64_t next_held_leaf(const struct object *object, uint64_t index, uint
 static void release_leaves(struct object *object, uint64_t first, uint64_t end)
 {
     struct vm *vm = object->vm;
-    uint32_t count = vm->swap.chunk_count;
+    struct range chunks;
     uint64_t index = first;
 
-    for (int leaves = 0; leaves < MANY_LEAVES && index < end; leaves++)
-        index = next_held_leaf(object, index, end) + NODE_SLOTS;
-    if (index >= end || object_next(object, first, end, MARK_PRESENT) < end ||
+    if (first >= end || survey_leaves(object, first, end, &chunks) < MANY_LEAVES ||
+        object_next(object, first, end, MARK_PRESENT) < end ||
         object_next(object, first, end, MARK_STORED) < end)
         return;
+    uint64_t count = round_up(chunks.end - chunks.first, 8);
     uint8_t *owned = vm_allocate(vm, count / 8);
     if (!owned)
         return;
     for (index = first; (index = next_held_leaf(object, index, end)) < end; index += NODE_SLOTS) {
-        uint32_t chunk = index_leaf(&vm->nodes, &object->index, index)->swap_chunk;
+        uint64_t chunk = index_leaf(&vm->nodes, &object->index, index)->swap_chunk - chunks.first;
 
         owned[chunk / 8] |= (uint8_t)(1U << chunk % 8);
     }
@@ -133,7 +149,8 @@ static void release_leaves(struct object *object, uint64_t first, uint64_t end)
         if (chunk < count && (owned[chunk / 8] >> chunk % 8 & 1))
             continue;
         if (from < chunk)
-            punch(object, from * NODE_SLOTS << vm->frames.shift, (chunk - from) * NODE_SLOTS);
+            punch(object, (chunks.first + from) * NODE_SLOTS << vm->frames.shift,
+                  (chunk - from) * NODE_SLOTS);
         if (chunk < count && !owned[chunk / 8])
             chunk |= 7;
         from = chunk + 1;

@@ -51,7 +51,6 @@ int vm_create(struct vm *vm, uint64_t budget)
     vm->policy =
         policy_init(frames->extra, frames->count, &vm->clock, &frames->pages[0].mark, sizeof(struct page));
     vm->swap.chunks = (void *)((char *)frames->extra + round_up(policy_size(frames->count), CACHE_LINE));
-    vm->swap.chunk_count = swap_chunk_count(frames->count, frames->page_size);
     swap_pager_init(&vm->swap.pager, &vm->settings, &vm->lock);
     vm->has_huge_pages = os_huge_pages_enabled();
     vm->counters[COUNTER(budget)] = budget;

@@ -52,7 +52,7 @@ struct limits {
 struct swap_space {
     struct swap_pager pager;
     uint64_t *chunks; /* a bit for each leaf's worth of the file */
-    uint32_t chunk_count, first_free_chunk;
+    uint32_t first_free_chunk;
     uint64_t held, stored;
 };
 

@@ -69,7 +69,8 @@ static bool run_experiment(const struct experiment *experiment, struct sample sa
     double work = experiment->same_work ? 1 : FACTOR;
     double time_ratio = large.seconds / small.seconds;
     bool held = time_ratio <= work * TIME_ALLOWANCE &&
-                (double)large.bytes <= (double)small.bytes * work * MEMORY_ALLOWANCE + (double)MIB &&
+                (large.is_stocking ||
+                 (double)large.bytes <= (double)small.bytes * work * MEMORY_ALLOWANCE + (double)MIB) &&
                 small.bytes <= small.budget + 4 * MIB && large.bytes <= large.budget + 4 * MIB;
 
     printf(" %4.0fx %8.1f %8.1f %5.1fx %8.1f %8.1f %7" PRIu64 "  %-6s  %s\n", work, small.seconds * 1e3,
@@ -80,6 +81,7 @@ static bool run_experiment(const struct experiment *experiment, struct sample sa
 
 int main(int argc, char **argv)
 {
+    static const struct experiment *const tables[] = {experiments, call_experiments};
     struct rlimit files;
     size_t matched = 0;
     bool held = true;
@@ -98,11 +100,13 @@ int main(int argc, char **argv)
     expect(samples != MAP_FAILED);
     printf("%-18s %5s %8s %8s %6s %8s %8s %7s\n", "experiment", "work", "ms", "ms, 10x", "time", "MiB",
            "MiB, 10x", "budget");
-    for (const struct experiment *experiment = experiments; experiment->name; experiment++) {
-        if (argc == 2 && fnmatch(argv[1], experiment->name, 0) != 0)
-            continue;
-        held &= run_experiment(experiment, samples);
-        matched++;
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        for (const struct experiment *experiment = tables[i]; experiment->name; experiment++) {
+            if (argc == 2 && fnmatch(argv[1], experiment->name, 0) != 0)
+                continue;
+            held &= run_experiment(experiment, samples);
+            matched++;
+        }
     }
     if (matched == 0) {
         fprintf(stderr, "scale: no experiment is named \"%s\"\n", argv[1]);

@@ -2,38 +2,28 @@
 #include "scale/work.h"
 
 #include <inttypes.h>
-#include <time.h>
 
 #define USUAL_BUDGET (64 * MIB)
 #define PIECE (64 * KIB)
 
-struct meter {
-    quire_cache *cache;
-    uint64_t budget;
-    uint64_t footprint;
-    struct timespec start;
-    struct rng rng;
-};
-
 static uint8_t buffer[PIECE];
 
-static void start_clock(struct meter *meter)
+void meter_restart(struct meter *meter)
 {
     clock_gettime(CLOCK_MONOTONIC, &meter->start);
 }
 
-static struct meter begin(uint64_t budget)
+struct meter meter_begin(uint64_t budget)
 {
     struct meter meter = {.budget = budget, .footprint = footprint_start(), .rng = {budget}};
 
     memset(buffer, 1, sizeof buffer);
     meter.cache = make_cache(budget, "dirty_age=off");
-    start_clock(&meter);
+    meter_restart(&meter);
     return meter;
 }
 
-/* The process ends after this, so nothing is closed. */
-static struct cost finish(const struct meter *meter)
+struct cost meter_finish(const struct meter *meter)
 {
     struct timespec now;
 
@@ -64,7 +54,7 @@ static int write_nowhere(void *context, const struct iovec *iov, int count, uint
     return 0;
 }
 
-static quire_object *open_sink(const struct meter *meter, uint64_t size, uint64_t map_size)
+quire_object *open_sink(const struct meter *meter, uint64_t size, uint64_t map_size)
 {
     struct quire_pager pager = {.struct_size = sizeof pager, .read = read_ones, .write = write_nowhere};
     struct quire_object_options options = window_options(map_size);
@@ -100,13 +90,13 @@ static void access_at_random(struct meter *meter, quire_object *object, uint64_t
 
 static struct cost churn(uint64_t scale, uint64_t map_size)
 {
-    struct meter meter = begin(scale * USUAL_BUDGET);
+    struct meter meter = meter_begin(scale * USUAL_BUDGET);
     quire_object *object = open_sink(&meter, 2 * meter.budget, map_size);
 
     read_through(object, 2 * meter.budget);
     access_at_random(&meter, object, 2 * meter.budget, meter.budget / PAGE / 2);
     expect_ok(quire_close(object));
-    return finish(&meter);
+    return meter_finish(&meter);
 }
 
 static struct cost churn_pool(uint64_t scale)
@@ -121,7 +111,7 @@ static struct cost churn_window(uint64_t scale)
 
 static struct cost churn_beside_pins(uint64_t scale)
 {
-    struct meter meter = begin(scale * USUAL_BUDGET);
+    struct meter meter = meter_begin(scale * USUAL_BUDGET);
     quire_object *pinned = open_sink(&meter, meter.budget, 0);
     quire_object *object = open_sink(&meter, 2 * meter.budget, 0);
     struct quire_span span;
@@ -129,7 +119,7 @@ static struct cost churn_beside_pins(uint64_t scale)
     for (uint64_t offset = 0; offset < meter.budget / 10 * 7; offset += PAGE)
         expect_ok(quire_pin(pinned, offset, 1, 0, &span));
     read_through(object, 2 * meter.budget);
-    return finish(&meter);
+    return meter_finish(&meter);
 }
 
 static struct cost use_many_files(uint64_t scale)
@@ -145,7 +135,7 @@ static struct cost use_many_files(uint64_t scale)
         paths[i] = scratch_file(name, PAGE, 0);
     }
 
-    struct meter meter = begin(USUAL_BUDGET);
+    struct meter meter = meter_begin(USUAL_BUDGET);
     for (uint64_t i = 0; i < count; i++) {
         objects[i] = open_file(meter.cache, paths[i], O_RDWR, 0);
         expect_equal(quire_write(objects[i], buffer, 64, 0), 64);
@@ -154,83 +144,83 @@ static struct cost use_many_files(uint64_t scale)
         expect_ok(quire_close(objects[i]));
     free(objects);
     free(paths);
-    return finish(&meter);
+    return meter_finish(&meter);
 }
 
 static struct cost churn_many_objects(uint64_t scale)
 {
     uint64_t count = scale * 1000;
     quire_object **objects = test_alloc(count * sizeof(quire_object *));
-    struct meter meter = begin(USUAL_BUDGET);
+    struct meter meter = meter_begin(USUAL_BUDGET);
 
     for (uint64_t i = 0; i < count; i++)
         objects[i] = open_sink(&meter, MIB, 0);
-    start_clock(&meter);
+    meter_restart(&meter);
     for (uint64_t i = 0; i < 20000; i++)
         access_at_random(&meter, objects[rng_below(&meter.rng, count)], MIB, 2);
     free(objects);
-    return finish(&meter);
+    return meter_finish(&meter);
 }
 
 static struct cost stream(uint64_t scale)
 {
-    struct meter meter = begin(USUAL_BUDGET);
+    struct meter meter = meter_begin(USUAL_BUDGET);
     quire_object *object = open_sink(&meter, scale * 256 * MIB, 0);
 
     write_through(object, scale * 256 * MIB);
     read_through(object, scale * 256 * MIB);
     expect_ok(quire_close(object));
-    return finish(&meter);
+    return meter_finish(&meter);
 }
 
 static struct cost swap(uint64_t scale)
 {
-    struct meter meter = begin(8 * MIB);
+    struct meter meter = meter_begin(8 * MIB);
     quire_object *object = NULL;
 
     expect_ok(quire_open_anonymous(meter.cache, 0, NULL, &object));
     write_through(object, scale * 64 * MIB);
     read_through(object, scale * 64 * MIB);
     expect_ok(quire_close(object));
-    return finish(&meter);
+    return meter_finish(&meter);
 }
 
 static struct cost scatter(uint64_t scale)
 {
-    struct meter meter = begin(USUAL_BUDGET);
+    struct meter meter = meter_begin(USUAL_BUDGET);
     quire_object *object = open_sink(&meter, scale * TIB, 0);
 
     access_at_random(&meter, object, scale * TIB, 50000);
     expect_ok(quire_close(object));
-    return finish(&meter);
+    return meter_finish(&meter);
 }
 
 static struct cost scatter_mapped(uint64_t scale)
 {
-    struct meter meter = begin(USUAL_BUDGET);
+    struct meter meter = meter_begin(USUAL_BUDGET);
     const uint8_t *bytes = try_map(open_sink(&meter, scale * TIB, QUIRE_TO_END), 0);
 
     if (!bytes)
         skip_because("%s", quire_last_error());
     for (int i = 0; i < 15000; i++)
         expect_equal(bytes[rng_below(&meter.rng, scale * TIB)], 1);
-    return finish(&meter);
+    return meter_finish(&meter);
 }
 
 static struct cost sync_beside_dirty_pages(uint64_t scale)
 {
-    struct meter meter = begin(20 * USUAL_BUDGET);
+    struct meter meter = meter_begin(20 * USUAL_BUDGET);
     quire_object *object = open_sink(&meter, TIB, 0);
 
     read_through(object, 80000 * PAGE); /* the same pages are resident at both scales */
     for (uint64_t page = 0; page < scale * 4000; page++)
         expect_equal(quire_write(object, buffer, PAGE, 2 * page * PAGE), PAGE);
-    start_clock(&meter);
+    meter_restart(&meter);
     for (int i = 0; i < 5000; i++) {
         expect_equal(quire_write(object, buffer, PAGE, PAGE), PAGE);
         expect_ok(quire_sync(object, PAGE, PAGE, QUIRE_SYNC_WRITTEN));
     }
-    return finish(&meter);
+    return meter_finish(&meter);
 }
 
 const struct experiment experiments[] = {
