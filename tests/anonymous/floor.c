@@ -147,14 +147,12 @@ TEST(stores_to_the_mapping_of_a_full_file)
     char *bytes = try_map(crowd.file, QUIRE_WRITE);
     void *page = test_alloc(PAGE);
 
-    mapped_stores_begin();
     for (;; crowd.in_file += PAGE) {
         expect_at_most(crowd.in_file, LEAST_BUDGET);
         pattern_fill(page, PAGE, crowd.in_file, SECOND);
         if (!touch_copy(bytes + crowd.in_file, page, PAGE))
             break;
     }
-    mapped_stores_end();
     free(page);
     expect_at_least(crowd.in_file, LEAST_BUDGET / 2);
     expect_pattern(bytes + PLENTY - MIB, MIB, PLENTY - MIB, FIRST);
