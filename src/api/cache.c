@@ -15,7 +15,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#ifndef LEAST_BUDGET /* the simulator lowers it, so that a short run fills a cache many times */
 #define LEAST_BUDGET (UINT64_C(4) << 20)
+#endif
 #define LEAST_PAGES 64
 
 const char *quire_version(void)
