@@ -1,23 +1,20 @@
 #include "soak/backing.h"
 
 #include "soak/trouble.h"
+#include "soak/world.h"
 #include "support/support.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 enum { BLOCK = 4096 };
 
 struct backing {
     const struct subject *subject;
-    int fd;
-    int peek_fd;
-    const char *path;
-    pthread_mutex_t lock; /* guards the rest, which only pagers use */
+    struct world_file *file;
+    struct os_mutex lock; /* guards the rest, which only pagers use */
     uint64_t size;
     uint8_t *written;
     uint8_t *flushed;
@@ -63,13 +60,13 @@ static int transfer(struct backing *store, const struct iovec *iov, int count, u
 
         if (error)
             return error;
-        pthread_mutex_lock(&store->lock);
+        os_mutex_lock(&store->lock);
         require_inside(store, writing ? "write" : "read", offset, iov[i].iov_len);
         if (writing)
             put(store, iov[i].iov_base, iov[i].iov_len, offset);
         else
             memcpy(iov[i].iov_base, store->written + offset, iov[i].iov_len);
-        pthread_mutex_unlock(&store->lock);
+        os_mutex_unlock(&store->lock);
     }
     return trouble_visit(0);
 }
@@ -88,9 +85,9 @@ static int pager_flush(void *context)
 {
     struct backing *store = context;
 
-    pthread_mutex_lock(&store->lock);
+    os_mutex_lock(&store->lock);
     flush_blocks(store);
-    pthread_mutex_unlock(&store->lock);
+    os_mutex_unlock(&store->lock);
     return trouble_visit(0); /* writes that arrive during this pause are not covered */
 }
 
@@ -103,11 +100,11 @@ static int pager_resize(void *context, uint64_t size)
         return error;
     if (size > store->subject->capacity)
         soak_fail("%s was resized to %#" PRIx64 ", more than it ever held", store->subject->name, size);
-    pthread_mutex_lock(&store->lock);
+    os_mutex_lock(&store->lock);
     if (size < store->size)
         put(store, NULL, store->size - size, size);
     store->size = size;
-    pthread_mutex_unlock(&store->lock);
+    os_mutex_unlock(&store->lock);
     return 0;
 }
 
@@ -118,23 +115,11 @@ static int pager_discard(void *context, uint64_t offset, uint64_t length)
 
     if (error)
         return error;
-    pthread_mutex_lock(&store->lock);
+    os_mutex_lock(&store->lock);
     require_inside(store, "discard", offset, length);
     put(store, NULL, length, offset);
-    pthread_mutex_unlock(&store->lock);
+    os_mutex_unlock(&store->lock);
     return 0;
-}
-
-static void create_file(struct backing *store)
-{
-    store->path = scratch_file(store->subject->name, store->subject->origin, 0);
-    store->fd = open(store->path, O_RDWR | O_CLOEXEC);
-    if (store->fd < 0)
-        soak_fail("cannot make a file for %s: %s", store->subject->name, strerror(errno));
-    /* A buffered read that races with a direct write of its page could leave the kernel a stale copy. */
-    store->peek_fd = open(store->path, O_RDONLY | O_CLOEXEC | O_DIRECT);
-    if (store->peek_fd < 0)
-        store->peek_fd = dup(store->fd);
 }
 
 struct backing *backing_create(const struct subject *subject)
@@ -143,9 +128,8 @@ struct backing *backing_create(const struct subject *subject)
     size_t blocks = blocks_of(subject->capacity);
 
     store->subject = subject;
-    pthread_mutex_init(&store->lock, NULL);
     if (subject->kind == KIND_FILE) {
-        create_file(store);
+        store->file = world_file_create(subject->name, subject->origin);
     } else {
         store->written = test_alloc(blocks * BLOCK);
         store->flushed = test_alloc(blocks * BLOCK);
@@ -156,11 +140,8 @@ struct backing *backing_create(const struct subject *subject)
 
 void backing_destroy(struct backing *store)
 {
-    if (store->subject->kind == KIND_FILE) {
-        close(store->peek_fd);
-        close(store->fd);
-    }
-    pthread_mutex_destroy(&store->lock);
+    if (store->subject->kind == KIND_FILE)
+        world_file_destroy(store->file);
     free(store->written);
     free(store->flushed);
     free(store->unflushed);
@@ -187,61 +168,42 @@ int backing_open(struct backing *store, int access, bool by_descriptor,
         return quire_open_pager(cache, &pager, store, backing_size(store), options, out);
     }
     if (by_descriptor)
-        return quire_open_fd(cache, access == O_RDONLY ? store->peek_fd : store->fd, options, out);
-    return quire_open(cache, store->path, access, options, out);
+        return quire_open_fd(cache, world_file_descriptor(store->file, access), options, out);
+    return quire_open(cache, world_file_path(store->file), access, options, out);
 }
 
 uint64_t backing_size(struct backing *store)
 {
-    struct stat status;
-
     if (store->subject->kind == KIND_PAGER) {
-        pthread_mutex_lock(&store->lock);
+        os_mutex_lock(&store->lock);
         uint64_t size = store->size;
-        pthread_mutex_unlock(&store->lock);
+        os_mutex_unlock(&store->lock);
         return size;
     }
-    if (fstat(store->fd, &status) != 0)
-        soak_fail("fstat of %s: %s", store->subject->name, strerror(errno));
-    return (uint64_t)status.st_size - store->subject->origin;
-}
-
-static void peek_file(const struct backing *store, uint8_t *buffer, size_t length, uint64_t offset)
-{
-    size_t lead = offset % BLOCK;
-    size_t padded = blocks_of(lead + length) * BLOCK;
-    uint8_t *aligned = test_alloc(padded);
-    ssize_t got = pread(store->peek_fd, aligned, padded, (off_t)(store->subject->origin + offset - lead));
-
-    if (got < 0)
-        soak_fail("pread of %s: %s", store->subject->name, strerror(errno));
-    memset(aligned + got, 0, padded - (size_t)got);
-    memcpy(buffer, aligned + lead, length);
-    free(aligned);
+    return world_file_size(store->file) - store->subject->origin;
 }
 
 void backing_peek(struct backing *store, uint8_t *buffer, size_t length, uint64_t offset, bool durable)
 {
     if (store->subject->kind == KIND_FILE) {
-        peek_file(store, buffer, length, offset);
+        world_file_peek(store->file, buffer, length, store->subject->origin + offset, durable);
         return;
     }
-    pthread_mutex_lock(&store->lock);
+    os_mutex_lock(&store->lock);
     memcpy(buffer, (durable ? store->flushed : store->written) + offset, length);
-    pthread_mutex_unlock(&store->lock);
+    os_mutex_unlock(&store->lock);
 }
 
 void backing_poke(struct backing *store, const uint8_t *buffer, size_t length, uint64_t offset)
 {
     if (store->subject->kind == KIND_FILE) {
-        if (pwrite(store->fd, buffer, length, (off_t)(store->subject->origin + offset)) != (ssize_t)length)
-            soak_fail("pwrite to %s: %s", store->subject->name, strerror(errno));
+        world_file_poke(store->file, buffer, length, store->subject->origin + offset);
         return;
     }
-    pthread_mutex_lock(&store->lock);
+    os_mutex_lock(&store->lock);
     memcpy(store->written + offset, buffer, length);
     memcpy(store->flushed + offset, buffer, length);
     if (offset + length > store->size)
         store->size = offset + length;
-    pthread_mutex_unlock(&store->lock);
+    os_mutex_unlock(&store->lock);
 }

@@ -14,7 +14,7 @@ int backing_open(struct backing *store, int access, bool by_descriptor,
 
 uint64_t backing_size(struct backing *store);
 
-/* Reads what is there, zeros past the end. With `durable`, a pager gives only what a flush has covered. */
+/* Reads what is there, zeros past the end. With `durable`, only what a power cut would leave. */
 void backing_peek(struct backing *store, uint8_t *buffer, size_t length, uint64_t offset, bool durable);
 
 /* Writes behind the cache's back, and grows the store where needed. */

@@ -1,22 +1,23 @@
 #include "soak/claim.h"
 
+#include "os/thread.h"
+
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 enum { PRINTED_HISTORY = 24 };
 
 void claims_init(struct claims *claims)
 {
-    pthread_mutex_init(&claims->lock, NULL);
-    pthread_cond_init(&claims->dropped, NULL);
-    claims->queue = NULL;
-    claims->finished = 0;
+    *claims = (struct claims){.history = malloc(CLAIM_HISTORY * sizeof *claims->history)};
+    if (!claims->history)
+        abort();
 }
 
 void claims_destroy(struct claims *claims)
 {
-    pthread_cond_destroy(&claims->dropped);
-    pthread_mutex_destroy(&claims->lock);
+    free(claims->history);
 }
 
 static bool touches(const struct claim *claim, uint64_t start, uint64_t end)
@@ -42,27 +43,37 @@ static struct claim **link_to(struct claims *claims, const struct claim *claim)
     return link;
 }
 
+static void await_a_drop(struct claims *claims)
+{
+    uint32_t finished = claims->finished;
+
+    os_mutex_unlock(&claims->lock);
+    os_wait(&claims->finished, finished, NEVER, "a claim on the model");
+    os_mutex_lock(&claims->lock);
+}
+
 bool claim_take(struct claims *claims, struct claim *claim, bool wait)
 {
-    pthread_mutex_lock(&claims->lock);
+    os_mutex_lock(&claims->lock);
     bool granted = wait || !blocked(claims, claim);
     if (granted) {
         claim->next = NULL;
         *link_to(claims, NULL) = claim;
         while (blocked(claims, claim))
-            pthread_cond_wait(&claims->dropped, &claims->lock);
+            await_a_drop(claims);
     }
-    pthread_mutex_unlock(&claims->lock);
+    os_mutex_unlock(&claims->lock);
     return granted;
 }
 
 void claim_drop(struct claims *claims, struct claim *claim)
 {
-    pthread_mutex_lock(&claims->lock);
+    os_mutex_lock(&claims->lock);
     *link_to(claims, claim) = claim->next;
     claims->history[claims->finished++ % CLAIM_HISTORY] = *claim;
-    pthread_cond_broadcast(&claims->dropped);
-    pthread_mutex_unlock(&claims->lock);
+    if (claims->queue)
+        os_wake(&claims->finished, true);
+    os_mutex_unlock(&claims->lock);
 }
 
 static void print_claim(const char *when, const struct claim *claim)
@@ -76,7 +87,7 @@ void claims_print(struct claims *claims, uint64_t start, uint64_t end)
 {
     unsigned printed = 0;
 
-    pthread_mutex_lock(&claims->lock);
+    os_mutex_lock(&claims->lock);
     for (const struct claim *claim = claims->queue; claim; claim = claim->next) {
         if (touches(claim, start, end))
             print_claim("now", claim);
@@ -90,5 +101,5 @@ void claims_print(struct claims *claims, uint64_t start, uint64_t end)
             printed++;
         }
     }
-    pthread_mutex_unlock(&claims->lock);
+    os_mutex_unlock(&claims->lock);
 }

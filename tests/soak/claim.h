@@ -5,7 +5,8 @@
 #ifndef QUIRE_SOAK_CLAIM_H
 #define QUIRE_SOAK_CLAIM_H
 
-#include <pthread.h>
+#include "os/wait.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -24,11 +25,10 @@ struct claim {
 };
 
 struct claims {
-    pthread_mutex_t lock; /* guards the rest */
-    pthread_cond_t dropped;
+    struct os_mutex lock; /* guards the rest */
     struct claim *queue;
-    struct claim history[CLAIM_HISTORY];
-    uint64_t finished;
+    struct claim *history; /* the last CLAIM_HISTORY */
+    _Atomic uint32_t finished;
 };
 
 void claims_init(struct claims *claims);

@@ -10,9 +10,9 @@ static void require_no_parked_pin(struct step *step, uint64_t end)
 {
     struct subject *subject = step->subject;
 
-    pthread_mutex_lock(&subject->parked_lock);
+    os_mutex_lock(&subject->parked_lock);
     struct parked_pin pin = subject->parked;
-    pthread_mutex_unlock(&subject->parked_lock);
+    os_mutex_unlock(&subject->parked_lock);
     step_require(step, !pin.span.data || pin.offset >= end || pin.offset + pin.span.length <= step->offset,
                  "the range holds a pin");
 }
@@ -81,7 +81,7 @@ void op_discard(struct step *step)
 
 void op_allocate(struct step *step)
 {
-    step_begin(step, STEP_CHANGES);
+    step_begin(step, STEP_CHANGES | STEP_SAME_BYTES);
 
     int result = quire_allocate(step->handle, step_position(step), step->length);
     if (result != -ENOTSUP)

@@ -3,6 +3,7 @@
 #include "soak/step.h"
 #include "soak/subject.h"
 #include "soak/trouble.h"
+#include "soak/world.h"
 
 #include <errno.h>
 #include <string.h>
@@ -18,14 +19,27 @@ static bool sync_range(struct step *step, uint64_t position, uint64_t length, en
     return step_succeeded(step, result) && level != QUIRE_SYNC_START && step->subject->store;
 }
 
+/* A real file's flush is slow, and cannot be seen from here. */
+static bool wants_durable(struct step *step)
+{
+    return one_in(step->worker, step->subject->kind == KIND_FILE && world_is_real ? 32 : 2);
+}
+
+/* Checks what a sync has said of a range. If it is durable, every power cut from now on checks it too. */
+static void believe_sync(struct step *step, uint64_t offset, uint64_t length, bool durable)
+{
+    subject_compare_store(step->worker, step->subject, length, offset, durable);
+    if (durable)
+        promises_add(&step->subject->promises, offset, offset + length);
+}
+
 void op_sync(struct step *step)
 {
     struct worker *worker = step->worker;
     enum quire_sync_level level = one_in(worker, 4) ? QUIRE_SYNC_START : QUIRE_SYNC_WRITTEN;
     bool synced;
 
-    /* A file's flush is slow, and cannot be seen from here. */
-    if (one_in(worker, step->subject->kind == KIND_FILE ? 32 : 2))
+    if (wants_durable(step))
         level = QUIRE_SYNC_DURABLE;
     step_begin(step, 0);
     if (one_in(worker, 4)) /* also bytes that other threads are changing */
@@ -33,16 +47,20 @@ void op_sync(struct step *step)
     else
         synced = sync_range(step, step_position(step), step->length, level);
     if (synced)
-        subject_compare_store(worker, step->subject, step_inside(step), step->offset,
-                              level == QUIRE_SYNC_DURABLE);
+        believe_sync(step, step->offset, step_inside(step), level == QUIRE_SYNC_DURABLE);
     step_end(step);
 }
 
 void op_sync_all(struct step *step)
 {
+    bool durable = wants_durable(step);
+
     step_begin_at(step, 0, CLAIM_END, 0);
-    if (sync_range(step, 0, QUIRE_TO_END, QUIRE_SYNC_WRITTEN))
+    if (sync_range(step, 0, QUIRE_TO_END, durable ? QUIRE_SYNC_DURABLE : QUIRE_SYNC_WRITTEN)) {
         subject_compare_whole_store(step->worker, step->subject);
+        if (durable)
+            believe_sync(step, 0, step->subject->size, true);
+    }
     step_end(step);
 }
 
@@ -63,11 +81,12 @@ void op_outside_write(struct step *step)
 {
     struct subject *subject = step->subject;
 
-    step_begin_at(step, 0, CLAIM_END, STEP_CHANGES);
+    step_begin_at(step, 0, CLAIM_END, STEP_CHANGES | STEP_SAME_BYTES);
     if (subject->kind == KIND_PAGER) /* which has no way to tell of a new size */
         step->length = step_inside(step);
     if (step->length > 0 && !subject_was_pinned(subject, subject->pins_ended) &&
         sync_range(step, 0, QUIRE_TO_END, QUIRE_SYNC_WRITTEN)) {
+        promises_withdraw(&subject->promises, step->offset, step->offset + step->length);
         step_invent(step);
         backing_poke(subject->store, step->worker->buffer, step->length, step->offset);
         memcpy(subject->model + step->offset, step->worker->buffer, step->length);
@@ -108,7 +127,7 @@ void op_reopen(struct step *step)
 {
     struct subject *subject = step->subject;
 
-    step_begin_at(step, 0, CLAIM_END, STEP_CHANGES);
+    step_begin_at(step, 0, CLAIM_END, STEP_CHANGES | STEP_SAME_BYTES);
     if (step->handle != subject->handle) {
         step_end(step);
         return;

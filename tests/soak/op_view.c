@@ -3,6 +3,7 @@
 #include "soak/step.h"
 #include "soak/subject.h"
 #include "soak/trouble.h"
+#include "soak/world.h"
 
 #include <errno.h>
 #include <string.h>
@@ -87,9 +88,9 @@ static void view_close(struct step *step, struct view *view)
 
 static void view_copy(struct step *step, const struct view *view, uint8_t *to, const uint8_t *from)
 {
-    while (!touch_copy(to, from, view->length)) {
+    while (!world_touch(to, from, view->length)) {
         step_require(step, !view->span.data && trouble_excuses(-EIO), "it raised SIGBUS with no cause");
-        usleep(1000);
+        os_sleep(MILLISECOND);
     }
 }
 
@@ -198,13 +199,13 @@ void op_park(struct step *step)
     step_begin(step, STEP_CHANGES);
     if (step->handle == subject->handle)
         view_pin(step, pin.writable ? QUIRE_WRITE : 0, &view);
-    pthread_mutex_lock(&subject->parked_lock);
+    os_mutex_lock(&subject->parked_lock);
     if (view.bytes && !subject->parked.span.data) {
         pin.span = view.span;
         subject->parked = pin;
         view.span = (struct quire_span){0};
     }
-    pthread_mutex_unlock(&subject->parked_lock);
+    os_mutex_unlock(&subject->parked_lock);
     view_close(step, &view);
     step_end(step);
 }
@@ -218,7 +219,7 @@ void op_touch_past_end(struct step *step)
     step->length = 1;
     step_begin(step, 0);
     if (subject->mapping && step->offset >= subject->size && step->offset < subject->window)
-        step_require(step, !touch_copy(step->worker->buffer, subject->mapping + step->offset, 1),
+        step_require(step, !world_touch(step->worker->buffer, subject->mapping + step->offset, 1),
                      "a load from a page past the end raises SIGBUS");
     step_end(step);
 }
@@ -227,7 +228,7 @@ void op_remap(struct step *step)
 {
     struct subject *subject = step->subject;
 
-    step_begin_at(step, 0, CLAIM_END, STEP_CHANGES);
+    step_begin_at(step, 0, CLAIM_END, STEP_CHANGES | STEP_SAME_BYTES);
     subject_unmap(subject);
     if (subject->handle && !one_in(step->worker, 3))
         subject->mapping = subject_map(subject, subject->handle, QUIRE_WRITE);

@@ -2,21 +2,20 @@
 #include "soak/round.h"
 
 #include "api/check.h"
-#include "mapping/touch.h"
 #include "soak/stamped.h"
 #include "soak/step.h"
 #include "soak/subject.h"
 #include "soak/trouble.h"
 #include "soak/watchdog.h"
+#include "soak/world.h"
 #include "support/support.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-enum { LEAST_PAGES = 64, CHECK_MICROSECONDS = 5000 };
+enum { LEAST_PAGES = 64, FAVOURED_WEIGHT = 200 };
 
 static const struct operation {
     const char *name;
@@ -47,16 +46,31 @@ static const struct operation {
     {"reopen", op_reopen, 4},
 };
 
+_Static_assert(COUNT_OF(operations) == OPERATIONS, "each operation has a weight in the round");
+
+/* A rare operation meets itself, or another rare one, only in a round that favours them. */
+static void weigh_operations(struct worker *supervisor)
+{
+    struct round *round = supervisor->round;
+
+    for (size_t i = 0; i < OPERATIONS; i++) {
+        uint64_t draw = round->plan->lopsided ? rng_below(&supervisor->rng, 8) : 1;
+
+        round->weights[i] = draw == 0 ? FAVOURED_WEIGHT : draw < 5 || i == 0 ? operations[i].weight : 0;
+    }
+}
+
 static const struct operation *choose_operation(struct worker *worker)
 {
-    const struct operation *operation = operations;
+    const unsigned *weights = worker->round->weights;
     uint64_t total = 0;
+    size_t chosen = 0;
 
-    for (size_t i = 0; i < COUNT_OF(operations); i++)
-        total += operations[i].weight;
-    for (uint64_t draw = rng_below(&worker->rng, total); draw >= operation->weight; operation++)
-        draw -= operation->weight;
-    return operation;
+    for (size_t i = 0; i < OPERATIONS; i++)
+        total += weights[i];
+    for (uint64_t draw = rng_below(&worker->rng, total); draw >= weights[chosen]; chosen++)
+        draw -= weights[chosen];
+    return &operations[chosen];
 }
 
 static void *work(void *argument)
@@ -73,6 +87,7 @@ static void *work(void *argument)
         if (atomic_fetch_add_explicit(&round->steps, 1, memory_order_relaxed) + 1 >= round->plan->steps)
             round->stop = true;
     }
+    os_wake(&round->stop, true);
     watchdog_beat(worker, NULL);
     return NULL;
 }
@@ -97,46 +112,57 @@ static void check_invariants(const struct round *round)
         soak_fail("an invariant is broken: %s", broken);
 }
 
+static void cut_power(struct worker *supervisor)
+{
+    struct round *round = supervisor->round;
+    bool checked = false;
+
+    for (unsigned i = 0; i < round->subject_count; i++)
+        checked |= subject_cut_power(supervisor, &round->subjects[i]);
+    round->power_cuts += checked;
+}
+
 static void supervise(struct worker *supervisor)
 {
     /* Calm spells let the retries of steps end; a total outage fills the cache with unwritable pages. */
     static const unsigned failure_rates[] = {0, 0, 0, 8, 8, 64, 256, 1024};
     struct round *round = supervisor->round;
-    uint64_t start = now_ms();
+    uint64_t start = os_now();
 
     while (!round->stop) {
         watchdog_beat(supervisor, "check invariants");
         check_invariants(round);
         if (round->plan->faults)
             trouble_set_rate(failure_rates[rng_below(&supervisor->rng, COUNT_OF(failure_rates))]);
-        usleep(CHECK_MICROSECONDS);
-        if (round->plan->milliseconds && now_ms() - start >= round->plan->milliseconds)
+        world_pause(&round->stop);
+        if (!world_is_real)
+            cut_power(supervisor);
+        if (round->plan->milliseconds && os_now() - start >= round->plan->milliseconds * MILLISECOND)
             round->stop = true;
     }
     trouble_set_rate(0);
 }
 
 /* Makes the cache, and learns what this machine allows. Gives false if it refuses the plan. */
-static bool create_cache(struct round *round, struct soak_result *result)
+static bool create_cache(struct round *round, const struct world_file *file, struct soak_result *result)
 {
     const struct soak_plan *plan = round->plan;
     struct quire_object_options options = {.struct_size = sizeof options, .map_size = plan->page_size};
     quire_object *probe = NULL;
     char settings[QUIRE_MAX_SETTINGS];
     void *address;
-    const char *path = scratch_file("probe", 0, 0);
 
     snprintf(settings, sizeof settings, "page_size=%zu,io=%s,direct=%s,swap_dir=%s", plan->page_size,
-             plan->io, plan->direct, scratch_dir());
+             plan->io, plan->direct, world_directory());
     int error = quire_create(round->budget, settings, &round->cache);
     if (!error)
-        error = quire_open(round->cache, path, O_RDWR, &options, &probe);
+        error = quire_open(round->cache, world_file_path(file), O_RDWR, &options, &probe);
     if (error) {
         snprintf(result->refusal, sizeof result->refusal, "%s", quire_last_error());
         quire_destroy(round->cache);
         return false;
     }
-    error = quire_map(probe, 0, &address);
+    error = world_is_real ? quire_map(probe, 0, &address) : -ENOTSUP;
     round->can_map = error != -ENOTSUP && succeeded(error, "map", "an empty file");
     if (round->can_map)
         succeeded(quire_unmap(probe), "unmap", "an empty file");
@@ -150,13 +176,12 @@ static void run_workers(struct worker *supervisor)
     for (unsigned i = 0; i < round->plan->threads; i++) {
         struct worker *worker = hire(round, i);
 
-        if (pthread_create(&worker->thread, NULL, work, worker) != 0)
-            soak_fail("cannot start thread %u", i);
+        worker->thread = world_thread_start(work, worker);
     }
     supervise(supervisor);
     watchdog_beat(supervisor, NULL);
     for (unsigned i = 0; i < round->plan->threads; i++)
-        pthread_join(round->workers[i].thread, NULL);
+        os_thread_join(round->workers[i].thread);
 }
 
 static void destroy_cache(struct round *round, struct soak_result *result)
@@ -178,8 +203,8 @@ static void play(struct worker *supervisor, struct soak_result *result)
 {
     struct round *round = supervisor->round;
 
-    for (unsigned i = 0; i < SUBJECTS; i++)
-        subject_create(supervisor, i);
+    weigh_operations(supervisor);
+    subjects_create(supervisor);
     round->stamped[0] = stamped_create(round, false);
     round->stamped[1] = stamped_create(round, true);
     run_workers(supervisor);
@@ -188,7 +213,7 @@ static void play(struct worker *supervisor, struct soak_result *result)
     check_invariants(round);
     stamped_destroy(round->stamped[0]);
     stamped_destroy(round->stamped[1]);
-    for (unsigned i = 0; i < SUBJECTS; i++)
+    for (unsigned i = 0; i < round->subject_count; i++)
         subject_destroy(supervisor, &round->subjects[i]);
     destroy_cache(round, result);
 }
@@ -197,7 +222,6 @@ bool soak_run(const struct soak_plan *plan, struct soak_result *result)
 {
     *result = (struct soak_result){0};
     trouble_begin(plan);
-    touch_catch_bus_errors();
 
     struct round *round = test_alloc(sizeof *round);
     round->plan = plan;
@@ -205,22 +229,26 @@ bool soak_run(const struct soak_plan *plan, struct soak_result *result)
     if (round->budget == 0)
         round->budget =
             LEAST_PAGES * plan->page_size > LEAST_BUDGET ? LEAST_PAGES * plan->page_size : LEAST_BUDGET;
+    round->longest_step = lesser(STEP_MAX_BYTES, round->budget / 32 * 3);
+    round->subject_count = plan->subjects ? plan->subjects : SUBJECTS;
 
     struct worker *supervisor = hire(round, SOAK_MAX_THREADS);
-    struct watchdog *watchdog = watchdog_start(round);
+    world_begin(round);
     watchdog_beat(supervisor, "set up");
-    bool allowed = create_cache(round, result);
+    struct world_file *probe = world_file_create("probe", 0);
+    bool allowed = create_cache(round, probe, result);
+    world_file_destroy(probe);
     if (allowed)
         play(supervisor, result);
-    watchdog_stop(watchdog);
+    world_end();
 
     result->faults_injected = trouble_end();
     result->steps = round->steps;
+    result->power_cuts = round->power_cuts;
     for (unsigned i = 0; i <= SOAK_MAX_THREADS; i++) {
         result->bytes_compared += round->workers[i].bytes_compared;
         free(round->workers[i].buffer);
     }
     free(round);
-    scratch_remove();
     return allowed;
 }

@@ -2,14 +2,16 @@
 #ifndef QUIRE_SOAK_ROUND_H
 #define QUIRE_SOAK_ROUND_H
 
+#include "os/thread.h"
 #include "soak/claim.h"
+#include "soak/promise.h"
 #include "soak/soak.h"
 #include "support/support.h"
 
 #include <quire.h>
 #include <stdatomic.h>
 
-enum { STEP_MAX_BYTES = 384 * 1024, SUBJECTS = 11 };
+enum { STEP_MAX_BYTES = 384 * 1024, SUBJECTS = 11, OPERATIONS = 22 };
 
 enum kind { KIND_FILE, KIND_ANONYMOUS, KIND_PAGER };
 
@@ -47,13 +49,14 @@ struct subject {
     uint64_t window; /* 0: none */
     struct backing *store;
     struct claims claims;
+    struct promises promises;
     uint8_t *model;        /* (r) zeros from `size` on */
     _Atomic uint64_t size; /* (s) */
     quire_object *handle;  /* (w) */
     uint8_t *mapping;      /* (w) the standing handle's, at `origin` */
     atomic_uint pins_begun;
     atomic_uint pins_ended;
-    pthread_mutex_t parked_lock;
+    struct os_mutex parked_lock;
     struct parked_pin parked; /* (p) */
 };
 
@@ -73,11 +76,15 @@ struct round {
     quire_cache *cache;
     uint64_t budget;
     bool can_map;
+    size_t longest_step;
+    unsigned weights[OPERATIONS];
+    unsigned subject_count;
     struct subject subjects[SUBJECTS];
     struct stamped *stamped[2];
     struct worker workers[SOAK_MAX_THREADS + 1]; /* the last sets up, checks invariants and tears down */
     _Atomic uint64_t steps;
-    atomic_bool stop;
+    uint64_t power_cuts;
+    _Atomic uint32_t stop;
 };
 
 static inline uint64_t lesser(uint64_t a, uint64_t b)

@@ -1,6 +1,7 @@
 /*
  * The random-operation engine: threads work on files, anonymous memory and pagers in one small cache, and
- * every result is compared with a plain copy. A seed fixes each thread's choices, but not their interleaving.
+ * every result is compared with a plain copy. A seed fixes each thread's choices, and in the simulator
+ * their interleaving too.
  */
 #ifndef QUIRE_SOAK_SOAK_H
 #define QUIRE_SOAK_SOAK_H
@@ -19,6 +20,8 @@ struct soak_plan {
     const char *io;
     const char *direct;
     unsigned threads;
+    unsigned subjects;     /* how many kinds of object share the work; 0: all */
+    bool lopsided;         /* leave some operations out and favour others, by the seed */
     bool faults;           /* fail system calls, pagers and callbacks at random */
     uint64_t steps;        /* of all threads together */
     unsigned milliseconds; /* stop early after this long; 0: never */
@@ -31,7 +34,8 @@ struct soak_result {
     uint64_t faults_injected;
     uint64_t evictions;
     uint64_t map_faults;
-    char refusal[512]; /* why the round could not start */
+    uint64_t power_cuts; /* those that had durable bytes to check */
+    char refusal[512];   /* why the round could not start */
 };
 
 /*

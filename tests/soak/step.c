@@ -24,14 +24,17 @@ static uint64_t choose_offset(struct worker *worker, const struct subject *subje
 static uint64_t choose_length(struct worker *worker, size_t page_size)
 {
     uint64_t kind = rng_below(&worker->rng, 16);
-    uint64_t most = kind == 0 ? STEP_MAX_BYTES : kind < 6 ? 3 * page_size : kind < 11 ? page_size : 128;
+    uint64_t most = kind == 0   ? worker->round->longest_step
+                    : kind < 6  ? 3 * page_size
+                    : kind < 11 ? page_size
+                                : 128;
 
     return 1 + rng_below(&worker->rng, most);
 }
 
 struct step step_choose(struct worker *worker)
 {
-    struct subject *subject = &worker->round->subjects[rng_below(&worker->rng, SUBJECTS)];
+    struct subject *subject = &worker->round->subjects[rng_below(&worker->rng, worker->round->subject_count)];
     size_t page_size = worker->round->plan->page_size;
     uint64_t offset = lesser(choose_offset(worker, subject, page_size), subject->capacity - 1);
     uint64_t length = choose_length(worker, page_size);
@@ -62,6 +65,8 @@ bool step_begin_at(struct step *step, uint64_t start, uint64_t end, unsigned fla
     };
     if (!claim_take(&subject->claims, &step->claim, !(flags & STEP_NO_WAIT)))
         return false;
+    if (flags & STEP_CHANGES && !(flags & STEP_SAME_BYTES))
+        promises_withdraw(&subject->promises, start, end);
     step->handle = subject->handle;
     if (!step->handle || (subject->kind == KIND_FILE && one_in(worker, 32)))
         step->handle = subject_open(worker, subject, flags & STEP_CHANGES ? O_RDWR : O_RDONLY);

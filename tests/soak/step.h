@@ -14,8 +14,9 @@ struct step {
 };
 
 enum step_flag {
-    STEP_CHANGES = 1, /* an exclusive claim and a writable handle */
-    STEP_NO_WAIT = 2, /* for a thread's second claim */
+    STEP_CHANGES = 1,    /* an exclusive claim and a writable handle */
+    STEP_NO_WAIT = 2,    /* for a thread's second claim */
+    STEP_SAME_BYTES = 4, /* with STEP_CHANGES: what is durable must stay so */
 };
 
 /* Chooses a subject and a range. */

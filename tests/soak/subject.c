@@ -151,8 +151,8 @@ void subject_compare_store(struct worker *worker, struct subject *subject, uint6
         size_t piece = lesser(STEP_MAX_BYTES, offset + length - at);
 
         backing_peek(subject->store, worker->buffer, piece, at, durable);
-        subject_compare(worker, subject, durable ? "the flushed store" : "the store", worker->buffer, piece,
-                        at);
+        subject_compare(worker, subject, durable ? "what a power cut leaves" : "the store", worker->buffer,
+                        piece, at);
     }
 }
 
@@ -166,12 +166,24 @@ void subject_compare_whole_store(struct worker *worker, struct subject *subject)
     subject_compare_store(worker, subject, size, 0, false);
 }
 
+bool subject_cut_power(struct worker *worker, struct subject *subject)
+{
+    struct promises *promises = &subject->promises;
+
+    os_mutex_lock(&promises->lock);
+    unsigned count = promises->count;
+    for (const struct promise *each = promises->ranges; each < promises->ranges + count; each++)
+        subject_compare_store(worker, subject, each->end - each->start, each->start, true);
+    os_mutex_unlock(&promises->lock);
+    return count > 0;
+}
+
 struct parked_pin subject_unpark(struct subject *subject)
 {
-    pthread_mutex_lock(&subject->parked_lock);
+    os_mutex_lock(&subject->parked_lock);
     struct parked_pin pin = subject->parked;
     subject->parked = (struct parked_pin){0};
-    pthread_mutex_unlock(&subject->parked_lock);
+    os_mutex_unlock(&subject->parked_lock);
     return pin;
 }
 
@@ -188,11 +200,12 @@ bool subject_was_pinned(struct subject *subject, unsigned ended_before)
     return subject->pins_begun != ended_before;
 }
 
-void subject_create(struct worker *worker, unsigned index)
+static void subject_create(struct worker *worker, struct subject *subject, unsigned index)
 {
     struct round *round = worker->round;
-    struct subject *subject = &round->subjects[index];
-    uint64_t nominal = round->budget / 4; /* all together, nearly three budgets */
+    /* All together, nearly three budgets. */
+    uint64_t nominal =
+        round_up(round->budget / 4 * SUBJECTS / round->subject_count, 4 * round->plan->page_size);
 
     subject->name = kinds[index].name;
     subject->kind = kinds[index].kind;
@@ -205,15 +218,26 @@ void subject_create(struct worker *worker, unsigned index)
     subject->model = test_alloc(subject->capacity);
     subject->size = nominal / 2 + rng_below(&worker->rng, nominal / 2);
     claims_init(&subject->claims);
-    pthread_mutex_init(&subject->parked_lock, NULL);
     if (subject->kind != KIND_ANONYMOUS) {
         subject->store = backing_create(subject);
         pattern_fill(subject->model, subject->size, 0, rng_next(&worker->rng));
         backing_poke(subject->store, subject->model, subject->size, 0);
+        promises_add(&subject->promises, 0, subject->size);
     }
     if (!(subject->traits & TRAIT_TRANSIENT)) {
         subject->handle = subject_open(worker, subject, O_RDWR);
         subject->mapping = subject_map(subject, subject->handle, QUIRE_WRITE);
+    }
+}
+
+void subjects_create(struct worker *worker)
+{
+    struct round *round = worker->round;
+    unsigned made = 0;
+
+    for (unsigned index = 0; index < SUBJECTS; index++) {
+        if (rng_below(&worker->rng, SUBJECTS - index) < round->subject_count - made)
+            subject_create(worker, &round->subjects[made++], index);
     }
 }
 
@@ -233,9 +257,9 @@ void subject_destroy(struct worker *worker, struct subject *subject)
     subject_close(subject, handle);
     if (subject->store) {
         subject_compare_whole_store(worker, subject);
+        subject_cut_power(worker, subject);
         backing_destroy(subject->store);
     }
-    pthread_mutex_destroy(&subject->parked_lock);
     claims_destroy(&subject->claims);
     free(subject->model);
 }

@@ -4,8 +4,8 @@
 
 #include "soak/round.h"
 
-/* Makes the round's subject number `index`, with random contents. */
-void subject_create(struct worker *worker, unsigned index);
+/* Makes the round's subjects, with random contents. */
+void subjects_create(struct worker *worker);
 
 /* Compares all of the subject, then all of its store after the close, with the model. */
 void subject_destroy(struct worker *worker, struct subject *subject);
@@ -31,6 +31,9 @@ void subject_compare_store(struct worker *worker, struct subject *subject, uint6
 
 /* Requires the size and every byte of the store to be the model's. */
 void subject_compare_whole_store(struct worker *worker, struct subject *subject);
+
+/* Requires every promised byte to survive a power cut now. It needs no claim. False if none is promised. */
+bool subject_cut_power(struct worker *worker, struct subject *subject);
 
 /* Takes the parked pin away. Its span is zeroed if there was none. */
 struct parked_pin subject_unpark(struct subject *subject);

@@ -1,18 +1,17 @@
 #include "soak/trouble.h"
 
 #include "os/fault.h"
+#include "soak/world.h"
 #include "support/support.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <quire.h>
-#include <sched.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { RATE_SCALE = 1024, BLOCK = 4096 };
 
@@ -102,12 +101,7 @@ void trouble_set_rate(unsigned rate)
 
 int trouble_visit(int error)
 {
-    uint64_t delay = draw() % 256;
-
-    if (delay == 0)
-        usleep(500);
-    else if (delay < 8)
-        sched_yield();
+    world_dawdle(draw());
     return strikes() ? error : 0;
 }
 
