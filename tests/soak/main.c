@@ -1,16 +1,16 @@
 /* test_soak: rounds of random operations, each with another number of threads and another kind of cache. */
 #include "soak/soak.h"
 
+#include "soak/number.h"
 #include "support/support.h"
 
-#include <errno.h>
 #include <getopt.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { ROUND_MILLISECONDS = 2000, MOST_SECONDS = 365 * 24 * 3600, EXIT_USAGE = 2 };
+enum { ROUND_MILLISECONDS = 2000, MOST_SECONDS = 365 * 24 * 3600 };
 
 struct options {
     uint64_t seconds;
@@ -32,20 +32,6 @@ static const char usage[] =
     "  --patience N  the seconds after which one step is a hang (default 120)\n"
     "  --repeat      use S for every round, to meet a failure again\n";
 
-static uint64_t parse_number(const char *option, const char *text, uint64_t least, uint64_t most)
-{
-    char *end;
-
-    errno = 0;
-    uint64_t value = strtoull(text, &end, 10);
-    if (*text < '0' || *text > '9' || *end || errno || value < least || value > most) {
-        fprintf(stderr, "test_soak: --%s takes a number from %" PRIu64 " to %" PRIu64 ", not \"%s\"\n",
-                option, least, most, text);
-        exit(EXIT_USAGE);
-    }
-    return value;
-}
-
 static struct options parse_options(int argc, char **argv)
 {
     static const struct option known[] = {
@@ -63,16 +49,16 @@ static struct options parse_options(int argc, char **argv)
     while ((letter = getopt_long(argc, argv, "h", known, NULL)) != -1 && letter != '?') {
         switch (letter) {
         case 'n':
-            options.seconds = parse_number("seconds", optarg, 1, MOST_SECONDS);
+            options.seconds = soak_number("seconds", optarg, 1, MOST_SECONDS);
             break;
         case 's':
-            options.seed = parse_number("seed", optarg, 0, UINT64_MAX);
+            options.seed = soak_number("seed", optarg, 0, UINT64_MAX);
             break;
         case 't':
-            options.threads = parse_number("threads", optarg, 1, SOAK_MAX_THREADS);
+            options.threads = soak_number("threads", optarg, 1, SOAK_MAX_THREADS);
             break;
         case 'p':
-            options.patience = parse_number("patience", optarg, 1, MOST_SECONDS);
+            options.patience = soak_number("patience", optarg, 1, MOST_SECONDS);
             break;
         case 'r':
             options.repeat = true;
@@ -84,7 +70,7 @@ static struct options parse_options(int argc, char **argv)
     }
     if (letter == '?' || optind < argc) {
         fputs(usage, stderr);
-        exit(EXIT_USAGE);
+        exit(SOAK_EXIT_USAGE);
     }
     return options;
 }
