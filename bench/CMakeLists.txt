@@ -2,7 +2,7 @@
 file(GLOB harness_sources CONFIGURE_DEPENDS harness/*.c)
 add_library(quire_harness STATIC ${harness_sources})
 target_include_directories(quire_harness PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(quire_harness PUBLIC quire_output Threads::Threads m)
+target_link_libraries(quire_harness PUBLIC quire_output Threads::Threads m ${CMAKE_DL_LIBS})
 
 # The experiments of `quire bench`. Two of them drive other parts of the command: `quire md` and `quire sim`.
 file(GLOB experiment_sources CONFIGURE_DEPENDS experiments/*.c)
@@ -10,7 +10,8 @@ add_library(quire_experiments STATIC ${experiment_sources})
 if(QUIRE_SANITIZE)
   target_compile_definitions(quire_experiments PRIVATE QUIRE_SANITIZED)
 endif()
-target_link_libraries(quire_experiments PUBLIC quire_harness)
+target_include_directories(quire_experiments SYSTEM PRIVATE ${URING_INCLUDE_DIR})
+target_link_libraries(quire_experiments PUBLIC quire_harness PRIVATE ${URING_LIBRARY})
 
 # Benchmarks beside other projects. They are built when those are installed, and are not installed themselves.
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/sqlite/CMakeLists.txt)

@@ -5,6 +5,7 @@
 #include "bench/harness.h"
 
 void bench_read(struct bench *bench);
+void bench_miss(struct bench *bench);
 void bench_sync(struct bench *bench);
 void bench_scan(struct bench *bench);
 void bench_zero(struct bench *bench);

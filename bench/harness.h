@@ -44,11 +44,14 @@ enum {
 
 struct bench;
 
+/* What an experiment accepts from the command line: a FILE, or --against. */
+enum bench_input { BENCH_NO_INPUT, BENCH_FILE, BENCH_LIBRARY };
+
 struct bench_experiment {
     const char *name;
     void (*run)(struct bench *bench);
     const char *summary;
-    bool takes_file;
+    enum bench_input input;
 };
 
 /*
@@ -61,6 +64,9 @@ int bench_program(const char *command, const struct bench_experiment *experiment
 /* The FILE argument, or NULL. It must only be read. */
 const char *bench_file(const struct bench *bench);
 
+/* The library that --against names, as a handle for dlsym(), or NULL. */
+void *bench_other_library(const struct bench *bench);
+
 /* With --quick an experiment shrinks until it takes a second or two. No target is then judged. */
 bool bench_quick(const struct bench *bench);
 
@@ -69,6 +75,9 @@ uint64_t bench_scaled(const struct bench *bench, uint64_t full);
 
 /* Whether --only lets this row run. Ask before a costly setup; the calls that record a row also ask. */
 bool bench_wants(const struct bench *bench, const char *work);
+
+/* Whether --skip leaves this contender out. bench_measure() asks, so only a costly setup has to. */
+bool bench_skips(const struct bench *bench, const char *contender);
 
 /* ---- Rows ---- */
 

@@ -92,7 +92,7 @@ bool sample_clock(void *context, double *values)
     return true;
 }
 
-void measure(struct bench *bench, Caches &caches, const char *work, bool read)
+void measure(struct bench *bench, Caches &caches, const char *work, bool read, double target)
 {
     caches.read = read;
     bench_row row{};
@@ -100,7 +100,7 @@ void measure(struct bench *bench, Caches &caches, const char *work, bool read)
     row.metrics[0] = {"time", "ns", false};
     row.contenders[0] = {"Quire pin", sample_quire, &caches, nullptr};
     row.contenders[1] = {"HyperClockCache", sample_clock, &caches, nullptr};
-    row.ratios[0] = {"Quire pin", "HyperClockCache", 2.5, 0};
+    row.ratios[0] = {"Quire pin", "HyperClockCache", target, 0};
     row.rounds = 21;
     row.warm_up = true;
     bench_measure(bench, &row);
@@ -129,8 +129,8 @@ void compare(struct bench *bench)
             bench_fail("HyperClockCache: %s", status.ToString().c_str());
     }
 
-    measure(bench, caches, "pin and unpin", false);
-    measure(bench, caches, "pin, read 64 B, unpin", true);
+    measure(bench, caches, "pin and unpin", false, 2.5);
+    measure(bench, caches, "pin, read 64 B, unpin", true, 3.5);
 
     caches.clock.reset();
     bench_free(pages, caches.size);
@@ -143,7 +143,7 @@ void compare(struct bench *bench)
 int main(int argc, char **argv)
 {
     static const bench_experiment experiment = {"rocksdb", compare, "pins, beside RocksDB's HyperClockCache",
-                                                false};
+                                                BENCH_NO_INPUT};
     return finish_output("quire-bench-rocksdb",
                          bench_program("quire-bench-rocksdb", &experiment, 1, argc, argv));
 }

@@ -3,14 +3,15 @@
 #include "commands.h"
 
 static const struct bench_experiment experiments[] = {
-    {"read", bench_read, "cached and cold reads, of FILE if given, beside pread, mmap and fio", true},
-    {"sync", bench_sync, "writes and syncs, beside msync, fdatasync and fio", false},
-    {"zfod", bench_zfod, "first touches of memory, with and without idle zeroing", false},
-    {"swap", bench_swap, "anonymous memory of ten budgets, beside fio", false},
-    {"map", bench_map, "mappings and long pins, beside the kernel's mmap", false},
-    {"zero", bench_zero, "reading zeros, beside /dev/zero and memset", false},
-    {"scan", bench_scan, "what scans and loops do to a working set", false},
-    {"md", bench_md, "memory disks over NBD, beside nbdkit's own plugins", false},
+    {"read", bench_read, "cached and cold reads, of FILE if given, beside pread, mmap and fio", BENCH_FILE},
+    {"miss", bench_miss, "misses and write pins on two threads, and what holds them up", BENCH_LIBRARY},
+    {"sync", bench_sync, "writes and syncs, beside msync, fdatasync and fio", BENCH_NO_INPUT},
+    {"zfod", bench_zfod, "first touches of memory, with and without idle zeroing", BENCH_NO_INPUT},
+    {"swap", bench_swap, "anonymous memory of ten budgets, beside fio", BENCH_NO_INPUT},
+    {"map", bench_map, "mappings and long pins, beside the kernel's mmap", BENCH_NO_INPUT},
+    {"zero", bench_zero, "reading zeros, beside /dev/zero and memset", BENCH_NO_INPUT},
+    {"scan", bench_scan, "what scans and loops do to a working set", BENCH_NO_INPUT},
+    {"md", bench_md, "memory disks over NBD, beside nbdkit's own plugins", BENCH_NO_INPUT},
 };
 
 int bench_main(int argc, char **argv)

@@ -22,14 +22,14 @@ _quire_disks() {
 _quire_value() {
     case $1 in
     --dir | --samples) _quire_paths dirnames ;;
-    --file) _quire_paths default ;;
+    --against | --file) _quire_paths default ;;
     --type) _quire_words malloc swap vnode null ;;
     --policy) _quire_words quire lru opt ;;
     --layout) _quire_words msr spc alibaba cloudphysics arc lirs blkparse ;;
     --event) _quire_words Q D C ;;
     --device-column) _quire_words none ;;
     --offset-unit | --size-unit) _quire_words 1 512 4096 ;;
-    --columns | --memory | --only | --page-size | --pages | --rounds | --settings | --size | --timeout) ;;
+    --columns | --memory | --only | --page-size | --pages | --rounds | --settings | --size | --skip | --timeout) ;;
     *) return 1 ;;
     esac
     return 0
@@ -38,7 +38,7 @@ _quire_value() {
 _quire_options() {
     case $1 in
     '') _quire_words --version ;;
-    bench*) _quire_words --dir --only --rounds --quick --json --samples ;;
+    bench*) _quire_words --against --dir --only --skip --rounds --quick --json --samples ;;
     doctor* | 'md list'*) _quire_words --json ;;
     'md create'*) _quire_words --type --size --memory --file --read-only --reserve --settings --timeout ;;
     'md destroy'*) _quire_words --force ;;
@@ -55,7 +55,7 @@ _quire_operands() {
     case $1 in
     '') _quire_words "$commands" help ;;
     help) _quire_words "$commands" ;;
-    bench) _quire_words read sync zfod swap map zero scan md ;;
+    bench) _quire_words read miss sync zfod swap map zero scan md ;;
     'bench read' | sim) _quire_paths default ;;
     doctor) _quire_paths dirnames ;;
     md) _quire_words create list attach destroy ;;

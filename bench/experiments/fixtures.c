@@ -55,6 +55,18 @@ const char *subject_map(struct subject *subject, unsigned flags)
     return NULL;
 }
 
+static int transfer_nothing(void *context, const struct iovec *iov, int count, uint64_t offset)
+{
+    (void)context;
+    (void)iov;
+    (void)count;
+    (void)offset;
+    return 0;
+}
+
+const struct quire_pager idle_pager = {
+    .struct_size = sizeof idle_pager, .read = transfer_nothing, .write = transfer_nothing};
+
 void subject_load(const struct subject *subject, uint64_t size)
 {
     bench_progress("loading %s into Quire's cache", size_text(size).text);
@@ -67,6 +79,18 @@ void subject_load(const struct subject *subject, uint64_t size)
 void subject_drop(const struct subject *subject)
 {
     bench_quire(quire_refresh(subject->object, 0, QUIRE_TO_END));
+}
+
+void subject_visit(const struct subject *subject, uint64_t offset, uint64_t length, unsigned flags,
+                   void (*visit)(char *bytes, size_t length, uint64_t offset))
+{
+    for (uint64_t end = offset + length; offset < end;) {
+        struct quire_span span;
+        bench_quire(quire_pin(subject->object, offset, end - offset, flags, &span));
+        visit(span.data, span.length, offset);
+        offset += span.length;
+        quire_unpin(&span);
+    }
 }
 
 uint64_t subject_counter(const struct subject *subject, const char *name)
@@ -111,6 +135,13 @@ void drop_mapped_file(int fd, char *map, uint64_t size)
 {
     bench_system(madvise(map, size, MADV_DONTNEED), "madvise");
     (void)posix_fadvise(fd, 0, (off_t)size, POSIX_FADV_DONTNEED);
+}
+
+int reopen_direct(int fd, int access_mode)
+{
+    char path[32];
+    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    return open(path, access_mode | O_DIRECT | O_CLOEXEC);
 }
 
 bool file_is_in_memory(int fd)
@@ -271,6 +302,29 @@ void run_on_threads(unsigned count, void (*body)(void *item), void *items, size_
     free(runners);
 }
 
+struct role {
+    void (*play)(void *context);
+    void *context;
+};
+
+static void play_role(void *item)
+{
+    const struct role *role = item;
+    role->play(role->context);
+}
+
+void run_side_by_side(void (*first)(void *context), void (*second)(void *context), void *context)
+{
+    struct role roles[] = {{first, context}, {second, context}};
+    run_on_threads(COUNT_OF(roles), play_role, roles, sizeof *roles);
+}
+
+void stamp_blocks(char *bytes, size_t length, uint64_t offset)
+{
+    for (uint64_t at = offset; at < offset + length; at += BLOCK)
+        memcpy(bytes + (at - offset), &at, sizeof at);
+}
+
 double mib_per_second(uint64_t bytes, double start)
 {
     return (double)bytes / (double)MIB / (bench_now() - start);
@@ -280,6 +334,14 @@ void report_memory(struct bench *bench, const char *work, uint64_t growth, uint6
 {
     bench_figure(bench, work, (double)growth / (double)MIB, "MiB", BENCH_AT_MOST,
                  (double)(budget + MEMORY_SLACK) / (double)MIB);
+}
+
+void report_at_most(struct bench *bench, const char *work, const char *what, double value, const char *unit,
+                    double most)
+{
+    char name[BENCH_MAX_WORK];
+    name_row(bench, name, "%s: %s", work, what);
+    bench_figure(bench, name, value, unit, BENCH_AT_MOST, most);
 }
 
 bool name_row(const struct bench *bench, char work[BENCH_MAX_WORK], const char *format, ...)

@@ -30,11 +30,18 @@ void subject_open_anonymous(struct subject *subject, uint64_t budget, const char
 /* Returns NULL, or the reason why this machine allows no mapping. */
 const char *subject_map(struct subject *subject, unsigned flags);
 
+/* A store whose reads and writes do nothing, so that only Quire's own work is timed. */
+extern const struct quire_pager idle_pager;
+
 /* Brings the first `size` bytes into the cache. */
 void subject_load(const struct subject *subject, uint64_t size);
 
 /* Drops every clean page, so that the next access is cold. */
 void subject_drop(const struct subject *subject);
+
+/* Pins each page of a range in turn, and hands it to `visit`. */
+void subject_visit(const struct subject *subject, uint64_t offset, uint64_t length, unsigned flags,
+                   void (*visit)(char *bytes, size_t length, uint64_t offset));
 
 uint64_t subject_counter(const struct subject *subject, const char *name);
 
@@ -71,6 +78,10 @@ void keep_resident(const char *map, uint64_t size);
 /* Drops a mapped file from the kernel's cache. It writes nothing. */
 void drop_mapped_file(int fd, char *map, uint64_t size);
 
+/* Another descriptor on the file, with O_DIRECT, or -1. */
+int reopen_direct(int fd, int access_mode);
+#define NO_DIRECT "the file cannot be opened with O_DIRECT"
+
 /* Whether the file lives in memory, so that no read of it is cold. */
 bool file_is_in_memory(int fd);
 
@@ -101,11 +112,21 @@ uint64_t usable_memory(void);
 /* Runs `body` on `count` threads that start together on separate cores, each with its element of `items`. */
 void run_on_threads(unsigned count, void (*body)(void *item), void *items, size_t item_size);
 
+/* Runs two functions in that way, both on `context`. */
+void run_side_by_side(void (*first)(void *context), void (*second)(void *context), void *context);
+
+/* Starts each block of `bytes` with its own offset. */
+void stamp_blocks(char *bytes, size_t length, uint64_t offset);
+
 /* The rate of `bytes` since `start`, a bench_now(), in MiB/s. */
 double mib_per_second(uint64_t bytes, double start);
 
 /* Reports how much the process grew, beside what a cache of `budget` bytes allows. */
 void report_memory(struct bench *bench, const char *work, uint64_t growth, uint64_t budget);
+
+/* Reports `value` as the figure "WORK: WHAT", beside the most that it should be. */
+void report_at_most(struct bench *bench, const char *work, const char *what, double value, const char *unit,
+                    double most);
 
 /* Formats a row's name into `work`, and says whether that row is wanted. */
 PRINTF_LIKE(3, 4)

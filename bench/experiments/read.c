@@ -19,19 +19,20 @@ enum { FILE_PER_BUDGET = 8, RANDOM_READS = 8192 };
 
 static const size_t lengths[] = {SMALLEST_READ, 512, 4 * KIB, 8 * KIB, 16 * KIB, 32 * KIB, LONGEST_READ};
 
-/* Against pread(), for cached reads on one thread. */
+/* For cached reads on one thread. A ratio of 0 is no target. */
 static const struct target {
     uint64_t span;
     size_t length;
     bool random;
     enum read_method method;
-    double ratio;
+    double of_pread;
+    double of_memcpy;
 } targets[] = {
-    {LARGE_SPAN, 64, true, READ_COPY, 4},          {LARGE_SPAN, 512, true, READ_COPY, 2.3},
-    {LARGE_SPAN, 4 * KIB, true, READ_COPY, 1.4},   {LARGE_SPAN, 8 * KIB, true, READ_COPY, 1.3},
-    {LARGE_SPAN, 32 * KIB, true, READ_COPY, 1.1},  {SMALL_SPAN, 64, true, READ_COPY, 15},
-    {SMALL_SPAN, 4 * KIB, true, READ_COPY, 4},     {LARGE_SPAN, 8 * KIB, false, READ_COPY, 1.3},
-    {LARGE_SPAN, 32 * KIB, false, READ_COPY, 1.1}, {LARGE_SPAN, 64, true, READ_BATCHED, 8},
+    {LARGE_SPAN, 64, true, READ_COPY, 4, 0.35},        {LARGE_SPAN, 512, true, READ_COPY, 2.3, 0},
+    {LARGE_SPAN, 4 * KIB, true, READ_COPY, 1.4, 0.85}, {LARGE_SPAN, 8 * KIB, true, READ_COPY, 1.3, 0.85},
+    {LARGE_SPAN, 32 * KIB, true, READ_COPY, 1.1, 0},   {SMALL_SPAN, 64, true, READ_COPY, 15, 0},
+    {SMALL_SPAN, 4 * KIB, true, READ_COPY, 4, 0},      {LARGE_SPAN, 8 * KIB, false, READ_COPY, 1.3, 0},
+    {LARGE_SPAN, 32 * KIB, false, READ_COPY, 1.1, 0},  {LARGE_SPAN, 64, true, READ_BATCHED, 8, 0},
 };
 
 static const char *const method_names[] = {
@@ -39,21 +40,54 @@ static const char *const method_names[] = {
     [READ_PREAD] = "pread", [READ_MMAP] = "mmap",     [READ_MEMCPY] = "memcpy",
 };
 
-static double target_for(const struct read_job *job)
+static struct target target_for(const struct read_job *job)
 {
     for (size_t i = 0; i < COUNT_OF(targets) && !job->source->cold && job->threads == 1; i++) {
         const struct target *target = &targets[i];
         if (target->span == job->span && target->length == job->length && target->random == job->random &&
             target->method == job->method)
-            return target->ratio;
+            return *target;
     }
-    return 0;
+    return (struct target){0};
 }
 
 /* A smaller file is another experiment, to which the target does not apply. */
 static double at_full_size(const struct read_source *source, double target)
 {
     return source->size == LARGE_SPAN ? target : 0;
+}
+
+/* ---- The source is loaded for the first row that runs, so that --only is quick ---- */
+
+static void load_cached(struct read_source *source)
+{
+    bench_progress("loading %s into the kernel's cache", size_text(source->size).text);
+    (void)madvise(source->map, source->size, MADV_HUGEPAGE);
+    keep_resident(source->map, source->size);
+    source->copy = memcpy(bench_allocate(source->size), source->map, source->size);
+}
+
+static void source_open(struct read_source *source)
+{
+    if (source->map)
+        return;
+    source->map = map_file(source->fd, source->size, PROT_READ);
+    if (!source->cold)
+        load_cached(source);
+    uint64_t budget = source->cold ? source->size / FILE_PER_BUDGET : budget_to_hold(source->size);
+    subject_open_file(&source->quire, budget, NULL, source->fd, false);
+    check_source(source);
+}
+
+static void source_close(struct read_source *source)
+{
+    if (!source->map)
+        return;
+    subject_close(&source->quire);
+    bench_free(source->copy, source->size);
+    (void)munmap(source->map, source->size);
+    source->copy = NULL;
+    source->map = NULL;
 }
 
 /* ---- Every method at every length ---- */
@@ -69,6 +103,7 @@ static void measure_methods(struct bench *bench, struct read_job shape)
                   shape.random ? "random" : "sequential", size_text(shape.length).text,
                   size_text(shape.span).text, threads))
         return;
+    source_open(shape.source);
 
     struct bench_row row = {
         .work = work,
@@ -83,13 +118,16 @@ static void measure_methods(struct bench *bench, struct read_job shape)
         jobs[method].method = method;
         row.contenders[method] =
             (struct bench_contender){method_names[method], sample_reads, &jobs[method], NULL};
-        double target = target_for(&jobs[method]);
+        double target = target_for(&jobs[method]).of_pread;
         if (target != 0)
             row.rounds = 11;
         if (method == READ_COPY || target != 0)
             row.ratios[ratios++] =
                 (struct bench_ratio){method_names[method], method_names[READ_PREAD], target, 0};
     }
+    if (!cold)
+        row.ratios[ratios] = (struct bench_ratio){method_names[READ_COPY], method_names[READ_MEMCPY],
+                                                  target_for(&jobs[READ_COPY]).of_memcpy, 0};
     bench_measure(bench, &row);
 }
 
@@ -125,50 +163,53 @@ static void measure_pin(struct bench *bench, struct read_source *source)
         .contenders = {{"Quire pin", sample_reads, &pin, NULL},
                        {"pread of 4 KiB", sample_reads, &page, NULL},
                        {"memcpy", sample_reads, &limit, NULL}},
-        .ratios = {{"Quire pin", "pread of 4 KiB", at_full_size(source, 5), 0}},
+        .ratios = {{"Quire pin", "pread of 4 KiB", at_full_size(source, 5), 0},
+                   {"Quire pin", "memcpy", at_full_size(source, 0.28), 0}},
         .limit = "memcpy",
         .rounds = 15,
     };
-    if (source->size >= BLOCK)
-        bench_measure(bench, &row);
+    if (source->size < BLOCK || !bench_wants(bench, row.work))
+        return;
+    source_open(source);
+    bench_measure(bench, &row);
 }
 
-static void measure_scaling(struct bench *bench, struct read_source *source)
+static void measure_scaling(struct bench *bench, struct read_source *source, const char *work,
+                            enum read_method method, uint64_t span, double target)
 {
+    if (bench_cores() < 2) {
+        bench_skip(bench, work, "this process has one core");
+        return;
+    }
+    if (!bench_wants(bench, work))
+        return;
+    source_open(source);
     struct read_job jobs[] = {
-        {source, READ_COPY, true, SMALLEST_READ, source->size, 2},
-        {source, READ_COPY, true, SMALLEST_READ, source->size, 1},
-        {source, READ_MEMCPY, true, SMALLEST_READ, source->size, 2},
-        {source, READ_MEMCPY, true, SMALLEST_READ, source->size, 1},
+        {source, method, true, SMALLEST_READ, span, 2},
+        {source, method, true, SMALLEST_READ, span, 1},
+        {source, READ_MEMCPY, true, SMALLEST_READ, span, 2},
+        {source, READ_MEMCPY, true, SMALLEST_READ, span, 1},
     };
     struct bench_row row = {
-        .work = "cached 64 B, two threads against one",
+        .work = work,
         .metrics = {{"time", "ns", false}},
         .contenders = {{"Quire, 2 threads", sample_reads, &jobs[0], NULL},
                        {"Quire, 1 thread", sample_reads, &jobs[1], NULL},
                        {"memcpy, 2 threads", sample_reads, &jobs[2], NULL},
                        {"memcpy, 1 thread", sample_reads, &jobs[3], NULL}},
-        .ratios = {{"Quire, 2 threads", "Quire, 1 thread", at_full_size(source, 1.8), 0},
+        .ratios = {{"Quire, 2 threads", "Quire, 1 thread", at_full_size(source, target), 0},
                    {"memcpy, 2 threads", "memcpy, 1 thread", 0, 0}},
         .limit = "memcpy, 2 threads",
         .rounds = 15,
     };
-    if (bench_cores() < 2)
-        bench_skip(bench, row.work, "this process has one core");
-    else
-        bench_measure(bench, &row);
+    bench_measure(bench, &row);
 }
 
 static void measure_cached(struct bench *bench, struct read_source *source)
 {
-    bench_progress("loading %s into the kernel's cache", size_text(source->size).text);
-    source->map = map_file(source->fd, source->size, PROT_READ);
-    (void)madvise(source->map, source->size, MADV_HUGEPAGE);
-    keep_resident(source->map, source->size);
-    source->copy = memcpy(bench_allocate(source->size), source->map, source->size);
-    subject_open_file(&source->quire, budget_to_hold(source->size), NULL, source->fd, false);
-    check_source(source);
-
+    /* A user's file is checked even if it is too short for any row. */
+    if (bench_file(bench))
+        source_open(source);
     if (source->size >= SMALLEST_READ) {
         measure_patterns(bench, source, 1);
         if (source->size > SMALL_SPAN)
@@ -176,15 +217,21 @@ static void measure_cached(struct bench *bench, struct read_source *source)
         if (bench_cores() > 1)
             measure_patterns(bench, source, bench_cores());
         measure_pin(bench, source);
-        measure_scaling(bench, source);
+        measure_scaling(bench, source, "cached 64 B, two threads against one", READ_COPY, source->size, 1.8);
+        measure_scaling(bench, source, "pins of one hot page, two threads against one", READ_PIN,
+                        least_of(BLOCK, source->size), 1.6);
     }
-
-    subject_close(&source->quire);
-    bench_free(source->copy, source->size);
-    (void)munmap(source->map, source->size);
+    source_close(source);
 }
 
 /* ---- Cold, against the device's own speed ---- */
+
+/* Earlier rows have left part of the file in the kernel's cache. */
+static void source_open_for_device(struct read_source *source)
+{
+    source_open(source);
+    drop_mapped_file(source->fd, source->map, source->size);
+}
 
 struct cold_batches {
     struct read_source *source;
@@ -222,6 +269,7 @@ static void measure_cold_batches(struct bench *bench, struct read_source *source
     const char *fetched_work = "cold random 4 KiB, batches of 32: fetched / asked for";
     if (!bench_wants(bench, fetched_work))
         return;
+    source_open_for_device(source);
     uint64_t reads = least_of(bench_scaled(bench, RANDOM_READS), source->size / BLOCK);
     struct cold_batches batches = {.source = source, .reads = reads};
     shuffle_init(&batches.order, source->size);
@@ -253,15 +301,38 @@ static void measure_cold_batches(struct bench *bench, struct read_source *source
     shuffle_free(&batches.order);
 }
 
-static bool sample_cold_stream(void *context, double *values)
+static void touch_blocks(char *bytes, size_t length, uint64_t offset)
 {
-    struct read_source *source = context;
+    (void)offset;
+    for (size_t at = 0; at < length; at += BLOCK)
+        (void)*(volatile char *)(bytes + at);
+}
+
+static double read_cold_stream(const struct read_source *source, bool pinned)
+{
     subject_drop(&source->quire);
     double start = bench_now();
     uint64_t offset = 0;
-    for (; offset < source->size && bench_now() - start < DEVICE_READ_SECONDS; offset += STREAM_READ)
-        bench_quire(quire_read(source->quire.object, source->buffers, STREAM_READ, offset));
-    values[0] = mib_per_second(least_of(offset, source->size), start);
+    while (offset < source->size && bench_now() - start < DEVICE_READ_SECONDS) {
+        uint64_t length = least_of(STREAM_READ, source->size - offset);
+        if (pinned)
+            subject_visit(&source->quire, offset, length, 0, touch_blocks);
+        else
+            bench_quire(quire_read(source->quire.object, source->buffers, length, offset));
+        offset += length;
+    }
+    return mib_per_second(offset, start);
+}
+
+static bool sample_cold_stream(void *context, double *values)
+{
+    values[0] = read_cold_stream(context, false);
+    return true;
+}
+
+static bool sample_pinned_stream(void *context, double *values)
+{
+    values[0] = read_cold_stream(context, true);
     return true;
 }
 
@@ -270,12 +341,19 @@ static void measure_cold_stream(struct bench *bench, struct read_source *source)
     const char *work = "cold sequential pass";
     if (!bench_wants(bench, work))
         return;
+    source_open_for_device(source);
     struct device_job device = {.work = DEVICE_READ, .fd = source->fd, .size = source->size};
+    struct device_job bare;
     struct bench_row row = {
         .work = work,
         .metrics = {{"rate", "MiB/s", true}},
-        .contenders = {{"Quire", sample_cold_stream, source, NULL}, device_contender(bench, "fio", &device)},
-        .ratios = {{"Quire", "fio", at_full_size(source, 0.9), 0}},
+        .contenders = {{"Quire", sample_cold_stream, source, NULL},
+                       device_contender(bench, "fio", &device),
+                       {THROUGH_PINS, sample_pinned_stream, source, NULL},
+                       bare_contender(bench, &device, &bare)},
+        .ratios = {{"Quire", "fio", at_full_size(source, 0.9), 0},
+                   {"Quire", BARE_LOOP, 0, 0},
+                   {THROUGH_PINS, "fio", 0, 0}},
         .limit = "fio",
         .rounds = 5,
     };
@@ -294,19 +372,12 @@ static void measure_cold(struct bench *bench, struct read_source *source)
         return;
     }
     source->cold = true;
-    source->map = map_file(source->fd, source->size, PROT_READ);
-    subject_open_file(&source->quire, source->size / FILE_PER_BUDGET, NULL, source->fd, false);
-    check_source(source);
-
     measure_patterns(bench, source, 1);
     if (bench_cores() > 1)
         measure_patterns(bench, source, bench_cores());
-    drop_mapped_file(source->fd, source->map, source->size);
     measure_cold_batches(bench, source);
     measure_cold_stream(bench, source);
-
-    subject_close(&source->quire);
-    (void)munmap(source->map, source->size);
+    source_close(source);
 }
 
 /* ---- The file ---- */
@@ -345,7 +416,8 @@ void bench_read(struct bench *bench)
     source.buffers = bench_allocate(buffer_size);
     measure_cached(bench, &source);
     measure_cold(bench, &source);
-    bench_note(bench, "Quire returned the file's own bytes for all %s.", size_text(source.size).text);
+    if (source.checked)
+        bench_note(bench, "Quire returned the file's own bytes for all %s.", size_text(source.size).text);
     bench_free(source.buffers, buffer_size);
     (void)close(source.fd);
 }

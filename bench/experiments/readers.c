@@ -282,4 +282,5 @@ void check_source(struct read_source *source)
     if (got != (ssize_t)tail)
         fail_short_read(got);
     check_against_file(source->fd, source->buffers, tail, offset);
+    source->checked = true;
 }

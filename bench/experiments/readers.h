@@ -18,6 +18,7 @@ struct read_source {
     char *map;
     char *copy;     /* in plain memory, for READ_MEMCPY */
     char *buffers;  /* READ_BATCH * LONGEST_READ bytes for each thread */
+    bool checked;   /* Quire's bytes have been compared with the file's */
     bool cold;      /* each sample starts with nothing cached */
     double seconds; /* of one sample */
     uint64_t seed;  /* moves on, so that no sample finds another's bytes in the CPU's cache */

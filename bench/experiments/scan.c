@@ -7,6 +7,7 @@
 
 #include "bench/experiments.h"
 #include "bench/experiments/fixtures.h"
+#include "bench/experiments/latencies.h"
 #include "sim/model.h"
 #include "sim/optimum.h"
 
@@ -15,10 +16,6 @@
 #define TIMED_PASSES 4
 #define SCAN_BUDGETS 5
 #define WARMING_PASSES 3
-
-/* Latencies are counted in steps of 10 ns up to 2 ms, past any device read that is not stuck. */
-#define LATENCY_STEP 10e-9
-#define LATENCY_STEPS 200000
 
 /* A file in a cache, read by calls or through a mapping. */
 struct reader {
@@ -159,13 +156,8 @@ struct neighbours {
     quire_cache *cache;
     struct reader hot, scan;
     atomic_bool scanning;
-    uint64_t seed, hot_reads;
-    uint32_t latencies[LATENCY_STEPS];
-};
-
-struct role {
-    struct neighbours *neighbours;
-    bool scans;
+    uint64_t seed;
+    struct latencies hot_reads;
 };
 
 /* False if this machine allows no mapping. */
@@ -200,42 +192,37 @@ static void read_hot_block(struct neighbours *neighbours)
     double start = bench_now();
 
     read_piece(&neighbours->hot, offset, BLOCK);
-    neighbours->latencies[least_of((uint64_t)((bench_now() - start) / LATENCY_STEP), LATENCY_STEPS - 1)]++;
-    neighbours->hot_reads++;
+    latencies_add(&neighbours->hot_reads, bench_now() - start);
 }
 
-static void play_role(void *item)
+static void scan_once(void *context)
 {
-    const struct role *role = item;
-    struct neighbours *neighbours = role->neighbours;
+    struct neighbours *neighbours = context;
 
-    if (role->scans) {
-        read_through(&neighbours->scan);
-        atomic_store(&neighbours->scanning, false);
-    } else {
-        do
-            read_hot_block(neighbours);
-        while (atomic_load_explicit(&neighbours->scanning, memory_order_relaxed));
-    }
+    read_through(&neighbours->scan);
+    atomic_store(&neighbours->scanning, false);
+}
+
+static void read_while_scanning(void *context)
+{
+    struct neighbours *neighbours = context;
+
+    do
+        read_hot_block(neighbours);
+    while (atomic_load_explicit(&neighbours->scanning, memory_order_relaxed));
 }
 
 static void start_hot_sample(struct neighbours *neighbours)
 {
-    memset(neighbours->latencies, 0, sizeof neighbours->latencies);
-    neighbours->hot_reads = 0;
+    neighbours->hot_reads = (struct latencies){0};
     neighbours->hot.fetched = 0;
 }
 
 static void end_hot_sample(const struct neighbours *neighbours, double *values)
 {
-    uint64_t rest = neighbours->hot_reads / 100;
-    size_t step = LATENCY_STEPS - 1;
-
-    for (; neighbours->latencies[step] <= rest; step--)
-        rest -= neighbours->latencies[step];
-    values[0] = (double)(step + 1) * LATENCY_STEP * 1e9;
+    values[0] = latencies_quantile(&neighbours->hot_reads, 0.99) * 1e9;
     values[1] =
-        100 - 100 * fmin(1, (double)neighbours->hot.fetched / (double)(neighbours->hot_reads * BLOCK));
+        100 - 100 * fmin(1, (double)neighbours->hot.fetched / (double)(neighbours->hot_reads.count * BLOCK));
 }
 
 static bool sample_alone(void *context, double *values)
@@ -253,7 +240,6 @@ static bool sample_alone(void *context, double *values)
 static bool sample_beside_scan(void *context, double *values)
 {
     struct neighbours *neighbours = context;
-    struct role roles[] = {{neighbours, true}, {neighbours, false}};
 
     /* Or the start of the file, which took the spare room, would still be there from the last round. */
     bench_quire(quire_advise(neighbours->scan.object, 0, QUIRE_TO_END, QUIRE_DONTNEED));
@@ -262,7 +248,7 @@ static bool sample_beside_scan(void *context, double *values)
 
     double start = bench_now();
 
-    run_on_threads(COUNT_OF(roles), play_role, roles, sizeof roles[0]);
+    run_side_by_side(scan_once, read_while_scanning, neighbours);
     values[2] = (double)neighbours->scan.size / 1e6 / (bench_now() - start);
     end_hot_sample(neighbours, values);
     return true;

@@ -72,13 +72,7 @@ static void measure_integrity(struct bench *bench, struct swap *swap)
 
 /* ---- Speed. Each block starts with its own offset, which is cheap enough to check while timing. ---- */
 
-static void stamp(const struct swap *swap, size_t length, uint64_t offset)
-{
-    for (uint64_t at = offset; at < offset + length; at += BLOCK)
-        memcpy(swap->buffer + (at - offset), &at, sizeof at);
-}
-
-static void check_stamps(const char *bytes, size_t length, uint64_t offset)
+static void check_stamps(char *bytes, size_t length, uint64_t offset)
 {
     for (uint64_t at = offset; at < offset + length; at += BLOCK) {
         if (memcmp(bytes + (at - offset), &at, sizeof at) != 0)
@@ -93,8 +87,11 @@ static double swap_rate(const struct swap *swap, const char *counter, uint64_t b
     return mib_per_second(least_of(bytes, subject_counter(&swap->quire, counter) - before), start);
 }
 
-static double fill(struct swap *swap, bool random)
+enum filling { FILL_IN_SEQUENCE, FILL_AT_RANDOM, FILL_THROUGH_PINS };
+
+static double fill(struct swap *swap, enum filling filling)
 {
+    bool random = filling == FILL_AT_RANDOM;
     size_t length = random ? BLOCK : CHUNK;
     bench_quire(quire_discard(swap->quire.object, 0, QUIRE_TO_END));
     bench_pattern(swap->buffer, CHUNK, 0);
@@ -103,21 +100,41 @@ static double fill(struct swap *swap, bool random)
     double start = bench_now();
     for (uint64_t done = 0; done < swap->size; done += length) {
         uint64_t offset = random ? shuffle_next(&swap->order) : done;
-        stamp(swap, length, offset);
-        put(swap, length, offset);
+        if (filling == FILL_THROUGH_PINS) {
+            subject_visit(&swap->quire, offset, length, QUIRE_WRITE | QUIRE_OVERWRITE, stamp_blocks);
+        } else {
+            stamp_blocks(swap->buffer, length, offset);
+            put(swap, length, offset);
+        }
     }
     return swap_rate(swap, "backing_write_bytes", before, swap->size, start);
 }
 
 static bool sample_sequential_out(void *context, double *values)
 {
-    values[0] = fill(context, false);
+    values[0] = fill(context, FILL_IN_SEQUENCE);
     return true;
 }
 
 static bool sample_random_out(void *context, double *values)
 {
-    values[0] = fill(context, true);
+    values[0] = fill(context, FILL_AT_RANDOM);
+    return true;
+}
+
+static bool sample_pinned_out(void *context, double *values)
+{
+    values[0] = fill(context, FILL_THROUGH_PINS);
+    return true;
+}
+
+static bool sample_pinned_in(void *context, double *values)
+{
+    const struct swap *swap = context;
+    uint64_t before = subject_counter(&swap->quire, "backing_read_bytes");
+    double start = bench_now();
+    subject_visit(&swap->quire, 0, swap->size, 0, check_stamps);
+    values[0] = swap_rate(swap, "backing_read_bytes", before, swap->size, start);
     return true;
 }
 
@@ -170,13 +187,20 @@ static void measure_out(struct bench *bench, struct swap *swap)
     if (!bench_wants(bench, work))
         return;
     struct device_job device = {.work = DEVICE_WRITE, .fd = bench_scratch_file(), .size = swap->size};
+    struct device_job bare;
     struct bench_row row = {
         .work = work,
         .metrics = {{"rate", "MiB/s", true}},
         .contenders = {{"Quire, in sequence", sample_sequential_out, swap, NULL},
                        {"Quire, at random", sample_random_out, swap, NULL},
-                       device_contender(bench, "fio", &device)},
-        .ratios = {{"Quire, in sequence", "fio", 0.8, 0}, {"Quire, at random", "fio", 0, 0}},
+                       device_contender(bench, "fio", &device),
+                       {THROUGH_PINS, sample_pinned_out, swap, NULL},
+                       bare_contender(bench, &device, &bare)},
+        .ratios = {{"Quire, in sequence", "fio", 0.8, 0},
+                   {"Quire, at random", "fio", 0, 0},
+                   {"Quire, at random", "Quire, in sequence", 0.5, 0},
+                   {"Quire, in sequence", BARE_LOOP, 0, 0},
+                   {THROUGH_PINS, "fio", 0, 0}},
         .limit = "fio",
         .rounds = 5,
     };
@@ -202,7 +226,7 @@ static void measure_in(struct bench *bench, struct swap *swap, const struct rere
         return;
     if (swap->fd < 0) {
         swap->fd = bench_data_file(swap->size);
-        fill(swap, false);
+        fill(swap, FILL_IN_SEQUENCE);
     }
     struct device_job device = {.work = reread->device,
                                 .fd = swap->fd,
@@ -216,6 +240,13 @@ static void measure_in(struct bench *bench, struct swap *swap, const struct rere
         .limit = "fio",
         .rounds = 7,
     };
+    struct device_job bare;
+    if (reread->device == DEVICE_READ) {
+        row.contenders[2] = (struct bench_contender){THROUGH_PINS, sample_pinned_in, swap, NULL};
+        row.contenders[3] = bare_contender(bench, &device, &bare);
+        row.ratios[1] = (struct bench_ratio){"Quire", BARE_LOOP, 0, 0};
+        row.ratios[2] = (struct bench_ratio){THROUGH_PINS, "fio", 0, 0};
+    }
     bench_measure(bench, &row);
 }
 

@@ -4,6 +4,7 @@
 
 #include "bench/experiments.h"
 #include "bench/experiments/device.h"
+#include "bench/experiments/logged_store.h"
 #include "bench/experiments/writers.h"
 
 #define FILE_SIZE (512 * MIB)
@@ -119,10 +120,9 @@ static void measure_sync(struct bench *bench, struct sync_row *sync, const struc
 
 static void report_written(struct bench *bench, const char *work, const char *contender)
 {
-    char name[BENCH_MAX_WORK];
-    name_row(bench, name, "%s: written / dirty, %s", work, contender);
-    bench_figure(bench, name, bench_median(bench, contender, METRIC_WRITTEN), "x", BENCH_AT_MOST,
-                 MOST_WRITTEN);
+    char what[BENCH_MAX_WORK];
+    (void)snprintf(what, sizeof what, "written / dirty, %s", contender);
+    report_at_most(bench, work, what, bench_median(bench, contender, METRIC_WRITTEN), "x", MOST_WRITTEN);
 }
 
 /* With many pages dirty, most of a large folio is wanted anyway, and the speed targets do not apply. */
@@ -275,17 +275,35 @@ struct stream {
     struct subject quire;
 };
 
+/* Returns the rate up to the end of the sync, and empties the file for the next sample. */
+static double finish_quire_stream(const struct stream *stream, double start)
+{
+    quire_object *object = stream->quire.object;
+    bench_quire(quire_sync(object, 0, QUIRE_TO_END, QUIRE_SYNC_DURABLE));
+    double rate = mib_per_second(stream->size, start);
+    bench_quire(quire_truncate(object, 0));
+    bench_quire(quire_sync(object, 0, QUIRE_TO_END, QUIRE_SYNC_DURABLE));
+    return rate;
+}
+
 static bool sample_quire_stream(void *context, double *values)
 {
     const struct stream *stream = context;
-    quire_object *object = stream->quire.object;
     double start = bench_now();
     for (uint64_t offset = 0; offset < stream->size;)
-        offset += (uint64_t)bench_quire(quire_write(object, stream->buffer, STREAM_WRITE, offset));
-    bench_quire(quire_sync(object, 0, QUIRE_TO_END, QUIRE_SYNC_DURABLE));
-    values[0] = mib_per_second(stream->size, start);
-    bench_quire(quire_truncate(object, 0));
-    bench_quire(quire_sync(object, 0, QUIRE_TO_END, QUIRE_SYNC_DURABLE));
+        offset +=
+            (uint64_t)bench_quire(quire_write(stream->quire.object, stream->buffer, STREAM_WRITE, offset));
+    values[0] = finish_quire_stream(stream, start);
+    return true;
+}
+
+static bool sample_pinned_stream(void *context, double *values)
+{
+    const struct stream *stream = context;
+    double start = bench_now();
+    bench_quire(quire_truncate(stream->quire.object, stream->size));
+    subject_visit(&stream->quire, 0, stream->size, QUIRE_WRITE | QUIRE_OVERWRITE, stamp_blocks);
+    values[0] = finish_quire_stream(stream, start);
     return true;
 }
 
@@ -317,13 +335,19 @@ static void measure_stream(struct bench *bench)
     (void)close(own);
 
     struct device_job device = {.work = DEVICE_WRITE_AND_SYNC, .fd = stream.fd, .size = stream.size};
+    struct device_job bare;
     struct bench_row row = {
         .work = work,
         .metrics = {{"rate", "MiB/s", true}},
         .contenders = {{QUIRE, sample_quire_stream, &stream, NULL},
                        {"pwrite", sample_kernel_stream, &stream, NULL},
-                       device_contender(bench, "fio", &device)},
-        .ratios = {{QUIRE, "fio", 0.9, 0}, {QUIRE, "pwrite", 0, 0}},
+                       device_contender(bench, "fio", &device),
+                       {THROUGH_PINS, sample_pinned_stream, &stream, NULL},
+                       bare_contender(bench, &device, &bare)},
+        .ratios = {{QUIRE, "fio", 0.9, 0},
+                   {QUIRE, "pwrite", 0, 0},
+                   {QUIRE, BARE_LOOP, 0, 0},
+                   {THROUGH_PINS, "fio", 0, 0}},
         .limit = "fio",
         .rounds = 5,
     };
@@ -347,4 +371,5 @@ void bench_sync(struct bench *bench)
     files_close(&files);
     measure_whole_file(bench);
     measure_stream(bench);
+    measure_logged_store(bench);
 }

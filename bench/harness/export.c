@@ -132,6 +132,7 @@ void export_json(const struct bench *bench)
     put_string("{\"version\":", quire_version());
     printf(",\"quick\":%s", bench->quick ? "true" : "false");
     put_string(",\"file\":", bench->file);
+    put_string(",\"against\":", bench->against);
     put_machine();
     printf(",\"results\":[");
     for (const struct result *result = bench->first; result; result = result->next) {

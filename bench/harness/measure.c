@@ -18,6 +18,11 @@ const char *bench_file(const struct bench *bench)
     return bench->file;
 }
 
+void *bench_other_library(const struct bench *bench)
+{
+    return bench->other_library;
+}
+
 bool bench_quick(const struct bench *bench)
 {
     return bench->quick;
@@ -28,13 +33,23 @@ uint64_t bench_scaled(const struct bench *bench, uint64_t full)
     return bench->quick ? full / QUICK_DIVISOR : full;
 }
 
-bool bench_wants(const struct bench *bench, const char *work)
+static bool matches(const struct filters *filters, const char *name)
 {
-    for (size_t i = 0; i < bench->filter_count; i++) {
-        if (strcasestr(work, bench->filters[i]))
+    for (size_t i = 0; i < filters->count; i++) {
+        if (strcasestr(name, filters->texts[i]))
             return true;
     }
-    return bench->filter_count == 0;
+    return false;
+}
+
+bool bench_wants(const struct bench *bench, const char *work)
+{
+    return bench->only.count == 0 || matches(&bench->only, work);
+}
+
+bool bench_skips(const struct bench *bench, const char *contender)
+{
+    return matches(&bench->skip, contender);
 }
 
 static void *allocate_zeroed(size_t size)
@@ -115,7 +130,8 @@ static struct result *row_begin(struct bench *bench, const struct bench_row *row
     for (size_t i = 0; i < BENCH_MAX_CONTENDERS && row->contenders[i].name; i++) {
         struct series *series = &result->series[result->series_count++];
         series->name = keep(bench, row->contenders[i].name);
-        series->skipped = keep(bench, row->contenders[i].skipped);
+        series->skipped =
+            bench_skips(bench, series->name) ? "--skip names it" : keep(bench, row->contenders[i].skipped);
     }
     result->limit = row->limit ? series_named(result, row->limit) : NULL;
 

@@ -1,6 +1,8 @@
 /* A benchmark's command line. */
+#include <dlfcn.h>
 #include <errno.h>
 #include <getopt.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -17,6 +19,17 @@ struct program {
     const struct bench_experiment *chosen; /* NULL: all of them */
 };
 
+/* Whether an experiment that will run accepts `input`. */
+static bool accepts(const struct program *program, enum bench_input input)
+{
+    for (size_t i = 0; i < program->count; i++) {
+        const struct bench_experiment *experiment = &program->experiments[i];
+        if (experiment->input == input && (!program->chosen || program->chosen == experiment))
+            return true;
+    }
+    return false;
+}
+
 static void print_help(const struct program *program)
 {
     const char *command = program->command;
@@ -25,12 +38,15 @@ static void print_help(const struct program *program)
            "Runs one experiment, or all, and ends with a table of the targets. Samples are interleaved.\n"
            "Figures are medians. A ratio above 1 favours Quire; its 95%% confidence interval follows it.\n\n"
            "Experiments:\n",
-           command, first->takes_file ? " [FILE]" : "");
+           command, accepts(program, BENCH_FILE) ? " [FILE]" : "");
     for (size_t i = 0; i < program->count; i++)
         printf("  %-8s%s\n", program->experiments[i].name, program->experiments[i].summary);
-    printf("\nOptions:\n"
-           "  --dir DIR      make scratch files under DIR (default: $TMPDIR, or /var/tmp)\n"
+    printf("\nOptions:\n");
+    if (accepts(program, BENCH_LIBRARY))
+        printf("  --against LIB  in miss, also measure LIB, another build of libquire.so\n");
+    printf("  --dir DIR      make scratch files under DIR (default: $TMPDIR, or /var/tmp)\n"
            "  --only TEXT    run only the rows whose names contain TEXT; may be repeated\n"
+           "  --skip TEXT    leave out the contenders whose names contain TEXT; may be repeated\n"
            "  --rounds N     take N samples of each contender, from 1 to %d\n"
            "  --quick        small sizes and few samples, to see that everything runs\n"
            "  --json         print the results and every sample as JSON\n"
@@ -51,6 +67,14 @@ static bool parse_rounds(const char *text, unsigned *rounds)
     return *end == '\0' && value >= 1 && value <= BENCH_MAX_ROUNDS;
 }
 
+static bool add_filter(struct filters *filters, const char *text)
+{
+    if (filters->count == MAX_FILTERS)
+        return false;
+    filters->texts[filters->count++] = text;
+    return true;
+}
+
 /* This and parse_operands() return KEEP_GOING, or the exit status. */
 static int parse_options(const struct program *program, struct bench *bench, int argc, char **argv)
 {
@@ -58,6 +82,7 @@ static int parse_options(const struct program *program, struct bench *bench, int
         {"dir", required_argument, NULL, 'd'},    {"only", required_argument, NULL, 'o'},
         {"rounds", required_argument, NULL, 'r'}, {"samples", required_argument, NULL, 's'},
         {"quick", no_argument, NULL, 'q'},        {"json", no_argument, NULL, 'j'},
+        {"skip", required_argument, NULL, 'k'},   {"against", required_argument, NULL, 'a'},
         {"help", no_argument, NULL, 'h'},         {NULL, 0, NULL, 0},
     };
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
@@ -65,10 +90,14 @@ static int parse_options(const struct program *program, struct bench *bench, int
         case 'd':
             bench->directory = optarg;
             break;
+        case 'a':
+            bench->against = optarg;
+            break;
         case 'o':
-            if (bench->filter_count == MAX_FILTERS)
-                return usage_error(program->command, "--only may be given at most %d times", MAX_FILTERS);
-            bench->filters[bench->filter_count++] = optarg;
+        case 'k':
+            if (!add_filter(option == 'o' ? &bench->only : &bench->skip, optarg))
+                return usage_error(program->command, "%s may be given at most %d times",
+                                   option == 'o' ? "--only" : "--skip", MAX_FILTERS);
             break;
         case 'r':
             if (!parse_rounds(optarg, &bench->rounds))
@@ -104,7 +133,7 @@ static int parse_operands(struct program *program, struct bench *bench, int coun
     }
     if (!program->chosen)
         return usage_error(program->command, "unknown experiment '%s'", operands[0]);
-    int most = program->chosen->takes_file ? 2 : 1;
+    int most = accepts(program, BENCH_FILE) ? 2 : 1;
     if (count > most)
         return usage_error(program->command, "unexpected argument '%s'", operands[most]);
     bench->file = count > 1 ? operands[1] : NULL;
@@ -119,6 +148,23 @@ static void prepare_samples_directory(const char *path)
     if (!S_ISDIR(status.st_mode) || access(path, W_OK) != 0)
         bench_fail("cannot write samples in %s: %s", path,
                    strerror(S_ISDIR(status.st_mode) ? errno : ENOTDIR));
+}
+
+/* The path is resolved, or dlopen() would look for a bare name among the system's libraries. */
+static void *load_library(const char *path)
+{
+    char resolved[PATH_MAX];
+    struct stat status;
+    if (!realpath(path, resolved) || stat(resolved, &status) != 0)
+        bench_fail("%s: %s", path, strerror(errno));
+    if (!S_ISREG(status.st_mode))
+        bench_fail("%s: not a regular file", path);
+    void *library = dlopen(resolved, RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        bench_fail("cannot load %s", dlerror());
+    if (!dlsym(library, "quire_create"))
+        bench_fail("%s is not a build of libquire.so", path);
+    return library;
 }
 
 static void run_experiment(struct bench *bench, const struct bench_experiment *experiment)
@@ -153,7 +199,11 @@ int bench_program(const char *command, const struct bench_experiment *experiment
         status = parse_operands(&program, &bench, argc - optind, argv + optind);
     if (status != KEEP_GOING)
         return status;
+    if (bench.against && !accepts(&program, BENCH_LIBRARY))
+        return usage_error(command, "--against applies only to `quire bench miss`");
 
+    if (bench.against)
+        bench.other_library = load_library(bench.against);
     if (bench.samples_directory)
         prepare_samples_directory(bench.samples_directory);
     scratch_create(bench.directory);
@@ -163,8 +213,8 @@ int bench_program(const char *command, const struct bench_experiment *experiment
     }
 
     status = EXIT_SUCCESS;
-    if (bench.filter_count > 0 && !ran_a_row(&bench))
-        status = usage_error(command, "no row's name contains '%s'", bench.filters[0]);
+    if (bench.only.count > 0 && !ran_a_row(&bench))
+        status = usage_error(command, "no row's name contains '%s'", bench.only.texts[0]);
     else if (bench.json)
         export_json(&bench);
     else

@@ -7,6 +7,12 @@
 
 enum { MAX_FILTERS = 32 };
 
+/* The values of an option that may be repeated. */
+struct filters {
+    const char *texts[MAX_FILTERS];
+    size_t count;
+};
+
 /* One contender's samples. */
 struct series {
     const char *name;
@@ -55,8 +61,10 @@ struct bench {
     const char *file;
     const char *directory;
     const char *samples_directory;
-    const char *filters[MAX_FILTERS];
-    size_t filter_count;
+    const char *against;
+    void *other_library;
+    struct filters only;
+    struct filters skip;
     unsigned rounds; /* 0: as each row asks */
     bool quick;
     bool json;

@@ -6,9 +6,9 @@
 int main(int argc, char **argv)
 {
     static const struct bench_experiment experiments[] = {
-        {"lookups", bench_lookups, "point lookups in a cached table", false},
-        {"writes", bench_writes, "bulk inserts and small commits", false},
-        {"scan", bench_hot_range, "what a full scan leaves of a hot range", false},
+        {"lookups", bench_lookups, "point lookups in a cached table", BENCH_NO_INPUT},
+        {"writes", bench_writes, "bulk inserts and small commits", BENCH_NO_INPUT},
+        {"scan", bench_hot_range, "what a full scan leaves of a hot range", BENCH_NO_INPUT},
     };
 
     int rc = quire_vfs_register(0);

@@ -1,4 +1,5 @@
 quire_test(cli_statistics SOURCES statistics.c LIBRARIES test_support quire_harness)
+quire_test(cli_latencies SOURCES latencies.c LIBRARIES test_support quire_experiments)
 quire_test(cli_output SOURCES output.c LIBRARIES test_support quire_output)
 quire_test(cli_doctor SOURCES doctor.c LIBRARIES test_support)
 target_compile_definitions(test_cli_doctor PRIVATE QUIRE_COMMAND="$<TARGET_FILE:quire_cli>")
@@ -19,3 +20,4 @@ foreach(suite harness command experiments)
   set_tests_properties(cli_${suite} PROPERTIES TIMEOUT 600 ENVIRONMENT
                        "QUIRE_COMMAND=$<TARGET_FILE:quire_cli>;SCRIPTED_BENCH=$<TARGET_FILE:scripted_bench>")
 endforeach()
+set_property(TEST cli_experiments APPEND PROPERTY ENVIRONMENT QUIRE_LIBRARY=$<TARGET_FILE:quire>)

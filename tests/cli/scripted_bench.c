@@ -91,10 +91,10 @@ static void run_fio(struct bench *bench)
 int main(int argc, char **argv)
 {
     static const struct bench_experiment experiments[] = {
-        {"rows", run_rows, "one result of each kind", false},
-        {"hang", run_hang, "makes files and waits for a signal", false},
-        {"fail", run_fail, "makes files and fails", false},
-        {"fio", run_fio, "reads 1 MiB with fio", false},
+        {"rows", run_rows, "one result of each kind", BENCH_NO_INPUT},
+        {"hang", run_hang, "makes files and waits for a signal", BENCH_NO_INPUT},
+        {"fail", run_fail, "makes files and fails", BENCH_NO_INPUT},
+        {"fio", run_fio, "reads 1 MiB with fio", BENCH_NO_INPUT},
     };
     return finish_output("scripted",
                          bench_program("scripted", experiments, COUNT_OF(experiments), argc, argv));

@@ -6,11 +6,14 @@ import unittest
 
 from common import QUIRE, CommandTest
 
+LIBRARY = os.environ["QUIRE_LIBRARY"]
+
 
 class Experiments(CommandTest):
     def test_every_experiment_reports_its_rows(self) -> None:
         results = self.run_json(QUIRE, "bench", "--quick", "--rounds", "1")["results"]
-        self.assertLessEqual({"read", "sync", "zero", "zfod", "swap", "map"}, {r["experiment"] for r in results})
+        self.assertLessEqual({"read", "miss", "sync", "zero", "zfod", "swap", "map"},
+                             {r["experiment"] for r in results})
         names = [(r["experiment"], r["work"]) for r in results if r["work"]]
         self.assertEqual(len(names), len(set(names)), "two rows would share their sample files")
         for row in (r for r in results if r["kind"] == "row"):
@@ -46,7 +49,35 @@ class Experiments(CommandTest):
     def test_fio_is_optional(self) -> None:
         self.environment["PATH"] = str(self.directory)
         row = self.run_json(QUIRE, "bench", "swap", "--quick", "--rounds", "1", "--only", "in, in seq")["results"][0]
-        self.assertEqual([c["skipped"] for c in row["contenders"]], [None, "fio is not installed"])
+        self.assertEqual([c["skipped"] for c in row["contenders"][:3]], [None, "fio is not installed", None])
+
+    def test_another_build_misses_in_the_same_rounds(self) -> None:
+        arguments = (QUIRE, "bench", "miss", "--quick", "--only", "sparse", "--skip", "threads")
+        report = self.run_json(*arguments, "--against", LIBRARY)
+        self.assertEqual(report["against"], LIBRARY)
+        missed = {c["name"]: c["medians"][2] for c in report["results"][0]["contenders"] if not c["skipped"]}
+        self.assertEqual(list(missed), ["Quire, 1 thread", "other build, 1 thread"])
+        self.assertGreater(min(missed.values()), 99)
+        alone = self.run_json(*arguments)["results"][0]["contenders"]
+        self.assertEqual([c["name"] for c in alone if not c["skipped"]], ["Quire, 1 thread"])
+
+    def test_against_takes_only_a_build_of_quire(self) -> None:
+        (self.directory / "text").write_text("not a library")
+        os.mkfifo(self.directory / "fifo")
+        for name, message in {"missing": "No such file", "text": "cannot load", "fifo": "not a regular file"}.items():
+            with self.subTest(name):
+                self.assert_refused(1, message, QUIRE, "bench", "miss", "--against", self.directory / name)
+        with open("/proc/self/maps", encoding="utf-8") as maps:
+            libc = next(line.split()[-1] for line in maps if "/libc." in line)
+        self.assert_refused(1, "is not a build of libquire.so", QUIRE, "bench", "miss", "--against", libc)
+        self.assert_refused(2, "--against applies only", QUIRE, "bench", "zero", "--against", LIBRARY)
+
+    def test_the_clock_pool_writes_each_page_that_it_reads(self) -> None:
+        row, figure = self.run_json(QUIRE, "bench", "sync", "--quick", "--only", "write-ahead")["results"]
+        (quire_written, _, _), (written, flushes, read) = (c["medians"] for c in row["contenders"])
+        self.assertEqual(written, read)
+        self.assertTrue(0 < flushes < written)
+        self.assertAlmostEqual(figure["value"], quire_written / written, places=4)
 
 
 if __name__ == "__main__":

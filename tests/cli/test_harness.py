@@ -51,6 +51,11 @@ class Reports(CommandTest):
         self.assertEqual([r["work"] for r in results if r["work"]], ["below its bound", "impossible"])
         self.assert_refused(2, "no row's name contains 'nothing'", SCRIPTED, "rows", "--only", "nothing")
 
+    def test_skip_leaves_contenders_out(self) -> None:
+        row, order = self.run_json(SCRIPTED, "rows", "--skip", "SLO", "--skip", "limit")["results"][:2]
+        self.assertEqual([c["name"] for c in row["contenders"] if not c["skipped"]], ["fast"])
+        self.assertEqual(set(order["text"]), {"f"})
+
     def test_ministat_reads_the_samples(self) -> None:
         samples = self.directory / "samples"
         self.run_command(SCRIPTED, "rows", "--samples", samples)
