@@ -21,6 +21,8 @@
 
 #define COMMAND "quire doctor"
 #define PROBE_BUDGET (16 * MIB)
+#define BUFFERED_COST \
+    "Files here use buffered I/O: each miss and each write is copied through the kernel's cache."
 #define HUGE_PAGE_SETTING "/sys/kernel/mm/transparent_hugepage/enabled"
 
 enum { PROBE_BYTES = 4096, MAX_REPORT = 65536, MAX_DETAIL = PATH_MAX + 256 };
@@ -109,6 +111,19 @@ static bool is_in_memory(int fd)
     return fstatfs(fd, &system) == 0 && (system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC);
 }
 
+/* ext4 takes the flag, and buffers anyway, for a file that it journals, encrypts in software or verifies. */
+static bool ignores_direct(int fd)
+{
+#ifdef STATX_DIOALIGN
+    struct statx status = {0};
+    return statx(fd, "", AT_EMPTY_PATH, STATX_DIOALIGN, &status) == 0 && (status.stx_mask & STATX_DIOALIGN) &&
+           status.stx_dio_offset_align == 0;
+#else
+    (void)fd;
+    return false;
+#endif
+}
+
 /* Some file systems take the flag and refuse only the first read. */
 static void try_direct_read(int fd, struct finding *finding)
 {
@@ -118,10 +133,14 @@ static void try_direct_read(int fd, struct finding *finding)
         finding->fix = "Free some space there, or name another directory on the same file system.";
     } else if (fcntl(fd, F_SETFL, O_DIRECT) != 0 || pread(fd, block, sizeof block, 0) < 0) {
         conclude(finding, STATUS_REFUSED, "a direct read of 4 KiB: %s", strerror(errno));
-        finding->cost =
-            "Files here use buffered I/O: each miss and each write is copied through the kernel's cache.";
+        finding->cost = BUFFERED_COST;
         finding->fix =
             "Keep the files on ext4, XFS or btrfs. On a device with larger blocks, raise page_size.";
+    } else if (ignores_direct(fd)) {
+        conclude(finding, STATUS_REFUSED, "this file system takes the flag, but buffers these files anyway");
+        finding->cost = BUFFERED_COST;
+        finding->fix =
+            "On ext4, mount without data=journal, and encrypt the device instead of the directory.";
     } else {
         conclude(finding, STATUS_OK, "files here bypass the kernel's cache");
     }
@@ -183,6 +202,13 @@ static int try_mapping(quire_cache *cache, struct finding *finding)
     return result;
 }
 
+/* In JSON, and good until the next call. */
+static const char *report_of(quire_cache *cache)
+{
+    static char report[MAX_REPORT];
+    return quire_report(cache, QUIRE_FORMAT_JSON, report, sizeof report) > 0 ? report : "";
+}
+
 static void check_userfaultfd(const struct patient *patient, struct finding *finding)
 {
     if (try_mapping(patient->cache, finding) != 0) {
@@ -192,25 +218,22 @@ static void check_userfaultfd(const struct patient *patient, struct finding *fin
             "with CONFIG_USERFAULTFD.";
         return;
     }
-    long fd = syscall(SYS_userfaultfd, O_CLOEXEC);
-    if (fd >= 0) {
-        (void)close((int)fd);
+    if (!strstr(report_of(patient->cache), "mappings serve user-mode faults only")) {
         conclude(finding, STATUS_OK, "mappings work, in system calls too");
         return;
     }
     conclude(finding, STATUS_LIMITED, "mappings work, for faults in user mode only");
     finding->cost =
         "A system call that is given mapped memory fails with EFAULT, unless that memory is pinned.";
-    finding->fix = "Pin such memory, or grant CAP_SYS_PTRACE, or sysctl vm.unprivileged_userfaultfd=1.";
+    finding->fix = "Pin such memory, or grant access to /dev/userfaultfd or CAP_SYS_PTRACE, or sysctl "
+                   "vm.unprivileged_userfaultfd=1.";
 }
 
 /* The cache's own report has the setting that is in force, with QUIRE_SETTINGS applied. */
 static bool find_swap_dir(quire_cache *cache, char path[PATH_MAX])
 {
     static const char key[] = "\"swap_dir\":";
-    static char report[MAX_REPORT];
-    const char *at =
-        quire_report(cache, QUIRE_FORMAT_JSON, report, sizeof report) > 0 ? strstr(report, key) : NULL;
+    const char *at = strstr(report_of(cache), key);
     at = at ? strchr(at + strlen(key), '"') : NULL;
     size_t length = 0;
     while (at && *++at && *at != '"' && length < PATH_MAX - 1) {

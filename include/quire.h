@@ -15,7 +15,8 @@
  * - Any argument may lie in a pin or a mapping, even of the same cache.
  * - Ranges are bytes, with any alignment. A length of 0 is an empty range.
  * - The library never prints, exits, or installs a signal handler. Its threads block all signals, and its
- *   descriptors are close-on-exec.
+ *   descriptors are close-on-exec and above 2. If the program closes them, calls give -EBADF.
+ * - A write past RLIMIT_FSIZE can raise SIGXFSZ in the caller, as write() does. Ignore it to get -EFBIG.
  */
 #ifndef QUIRE_H
 #define QUIRE_H
@@ -72,8 +73,9 @@ QUIRE_API int quire_parse_size(const char *text, uint64_t *out);
 
 /*
  * Makes a cache. `budget` is all the memory that it holds, bookkeeping included. The least is 4 MiB or 64
- * pages, whichever is more; 0 means a quarter of the machine's memory or of the cgroup's limit, whichever
- * is less.
+ * pages, whichever is more; 0 means a quarter of the machine's memory, of the cgroup's memory.max or
+ * memory.high, or of the address space that resource limits leave, whichever is least. mlockall() does not
+ * cover this memory.
  *
  * `settings` is NULL or "name=value,name=value", in any case and with any spaces. QUIRE_SETTINGS in the
  * environment overrides it, page_size excepted. An unknown name or a bad value is -EINVAL, and the message

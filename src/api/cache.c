@@ -20,6 +20,9 @@
 #endif
 #define LEAST_PAGES 64
 
+/* The address space that a new cache needs beside its budget, for alignment and its first threads. */
+#define START_ROOM (UINT64_C(4) << 20)
+
 const char *quire_version(void)
 {
     return QUIRE_VERSION;
@@ -72,7 +75,7 @@ static int check_budget(uint64_t *budget, uint64_t page_size)
     uint64_t least = max_u64(LEAST_BUDGET, LEAST_PAGES * page_size);
 
     if (*budget == 0)
-        *budget = clamp_u64(os_memory_limit() / 4, least, QUIRE_MAX_BUDGET);
+        *budget = clamp_u64(min_u64(os_memory_limit(), os_address_room()) / 4, least, QUIRE_MAX_BUDGET);
     if (*budget < least || *budget > QUIRE_MAX_BUDGET)
         return error_cause(-EINVAL, "a budget of %" PRIu64 " bytes is not between %" PRIu64 " MiB and 1 TiB",
                            *budget, least >> 20);
@@ -99,7 +102,28 @@ static void stop(quire_cache *cache)
     daemon_stop(&cache->daemon);
     mapping_shut_down(&cache->vm);
     os_fence_remove(&cache->fence);
-    vm_destroy(&cache->vm);
+    vm_stop(&cache->vm);
+}
+
+static void free_remains(void *argument)
+{
+    quire_cache *cache = argument;
+
+    frames_destroy(&cache->vm.frames);
+    os_free(cache->allocation);
+}
+
+/* The idle thread may get no core for seconds. The memory goes at once, and its addresses when that thread
+ * has. */
+static void release(quire_cache *cache)
+{
+    const struct frames *frames = &cache->vm.frames;
+
+    zeroer_stop(&cache->daemon.zeroer);
+    os_drop_pages(frames->arena, (size_t)frames->count << frames->shift);
+    if (frames->spares.slots)
+        os_drop_pages(frames->spares.base, frames->spares.slots * os_table_span());
+    zeroer_join_then(&cache->daemon.zeroer, free_remains, cache);
 }
 
 static int start(quire_cache *cache, uint64_t budget)
@@ -114,14 +138,28 @@ static int start(quire_cache *cache, uint64_t budget)
     stats_init(&cache->stats, cache);
     error = daemon_start(&cache->daemon, &cache->vm);
     if (error) {
-        vm_destroy(&cache->vm);
+        vm_stop(&cache->vm);
+        frames_destroy(&cache->vm.frames);
         return error;
     }
     os_fence_raise(&cache->fence, cache->vm.frames.mapping, cache->vm.frames.mapping_size);
     error = stats_set_file(&cache->stats, cache->vm.settings.stats_file);
-    if (error)
+    if (error) { /* nothing has called for the idle thread yet */
         stop(cache);
+        frames_destroy(&cache->vm.frames);
+    }
     return error;
+}
+
+/* A thread that finds no room for its stack gives -EAGAIN. */
+static int explain_shortage(int error, uint64_t budget)
+{
+    const char *obstacle =
+        error == -ENOMEM || error == -EAGAIN ? os_address_obstacle(budget + START_ROOM) : NULL;
+
+    return obstacle
+               ? error_cause(error, "a budget of %" PRIu64 " bytes does not fit under %s", budget, obstacle)
+               : error;
 }
 
 int quire_create(uint64_t budget, const char *settings, quire_cache **out)
@@ -143,7 +181,7 @@ int quire_create(uint64_t budget, const char *settings, quire_cache **out)
     if (!error)
         error = check_budget(&budget, cache->vm.settings.page_size);
     if (!error)
-        error = start(cache, budget);
+        error = explain_shortage(start(cache, budget), budget);
     if (error)
         os_free(allocation);
     else
@@ -164,7 +202,7 @@ int quire_destroy(quire_cache *cache)
     vm_unlock(&cache->vm);
     if (!error) {
         stop(cache);
-        os_free(cache->allocation);
+        release(cache);
     }
     return (int)call_leave(&call, error);
 }

@@ -5,6 +5,7 @@
 #include "api/holder.h"
 #include "base/error.h"
 #include "map/mapping.h"
+#include "os/memory.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -178,6 +179,8 @@ static void add_notes(quire_cache *cache, struct notes *notes, const struct snap
         note(notes, "%" PRIu64 " open files use buffered I/O, as the direct setting asks", buffered);
     if (!cache->vm.has_huge_pages)
         note(notes, "the arena falls back to small pages, because transparent huge pages are off");
+    if (os_locks_new_memory())
+        note(notes, "mlockall does not cover the cache's pages, which the kernel may still swap out");
     if (snapshot->user_mode_only)
         note(notes,
              "mappings serve user-mode faults only, for lack of privilege; pin what a system call is given");

@@ -244,13 +244,24 @@ int faults_start(struct faults *faults)
     return error;
 }
 
-void faults_stop(struct faults *faults)
+/* Waits until no thread is serving a fault. None starts to again, so none will touch the cache. */
+static void await_listening(struct faults *faults)
+{
+    for (unsigned turns = 0; faults->listening < faults->thread_count;)
+        os_back_off(&turns);
+}
+
+bool faults_stop(struct faults *faults)
 {
     pthread_mutex_lock(&faults->lock);
     faults->is_stopping = true;
     pthread_mutex_unlock(&faults->lock);
-    os_userfault_ring(&faults->userfault);
+
+    bool can_wake = os_userfault_ring(&faults->userfault);
+    if (!can_wake)
+        await_listening(faults);
     for (uint32_t i = 0; i < faults->thread_count; i++)
-        os_thread_join(faults->threads[i]);
+        (can_wake ? os_thread_join : os_thread_abandon)(faults->threads[i]);
     os_userfault_close(&faults->userfault);
+    return can_wake;
 }

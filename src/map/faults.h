@@ -21,7 +21,8 @@ struct faults {
 
     pthread_mutex_t lock; /* guards the rest */
     bool is_stopping, overflowed;
-    uint32_t thread_count, listening;
+    uint32_t thread_count;
+    _Atomic uint32_t listening;
     uint32_t first, count;
     struct os_page_fault queue[FAULT_QUEUE];
     pthread_t threads[FAULT_THREADS_MOST];
@@ -29,6 +30,8 @@ struct faults {
 
 /* `faults` is zeroed but for `vm` and `serve`, which runs without any lock. */
 int faults_start(struct faults *faults);
-void faults_stop(struct faults *faults);
+
+/* False if the program has closed the descriptors: the threads then sleep for good, and keep `faults`. */
+bool faults_stop(struct faults *faults);
 
 #endif

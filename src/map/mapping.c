@@ -184,8 +184,6 @@ bool mapping_is_user_mode_only(const struct vm *vm)
 
 void mapping_shut_down(struct vm *vm)
 {
-    if (vm->window_ops) {
-        faults_stop(faults_of(vm));
+    if (vm->window_ops && faults_stop(faults_of(vm)))
         os_free(faults_of(vm));
-    }
 }

@@ -58,11 +58,10 @@ int vm_create(struct vm *vm, uint64_t budget)
     return 0;
 }
 
-void vm_destroy(struct vm *vm)
+void vm_stop(struct vm *vm)
 {
     io_stop(&vm->io);
     vm->swap.pager.pager.ops->close(&vm->swap.pager.pager);
-    frames_destroy(&vm->frames);
 }
 
 void vm_apply_settings(struct vm *vm)

@@ -104,7 +104,9 @@ struct vm {
 
 /* `vm` is zeroed but for its settings. No lock is needed. */
 int vm_create(struct vm *vm, uint64_t budget);
-void vm_destroy(struct vm *vm);
+
+/* Undoes all of that but the frames, which frames_destroy() frees. */
+void vm_stop(struct vm *vm);
 
 /* Works the limits out again from the settings. */
 void vm_apply_settings(struct vm *vm);

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "frame/ledger.h"
 #include "object/huge.h"
+#include "os/machine.h"
 #include "os/memory.h"
 
 #include <errno.h>
@@ -54,8 +55,12 @@ int window_create(struct object *object, uint64_t map_size)
     size_t unit = map_size > region_size() ? region_size() : os_table_span();
     size_t reserved = round_up(max_u64(map_size, 1), unit) + os_page_size(); /* a guard that reads as zeros */
     void *base = NULL;
-    int error = os_reserve(reserved, unit, false, &base);
+    int error = os_reserve_window(reserved, unit, &base);
+    const char *obstacle = error == -ENOMEM ? os_address_obstacle(reserved + unit) : NULL;
 
+    if (obstacle)
+        return error_cause(error, "a map_size of %" PRIu64 " bytes does not fit under %s", map_size,
+                           obstacle);
     if (error)
         return error_cause(error, "cannot reserve %" PRIu64 " bytes of address space (%s); lower map_size",
                            map_size, error_text(error));
@@ -234,7 +239,7 @@ static int renew(struct object *object, uint64_t first_span, uint64_t end_span)
     size_t size = (end_span - first_span) * os_table_span();
     void *fresh = NULL;
     /* If it shared a page table with a neighbour, the move would make a new one at the destination. */
-    int error = os_reserve(size, os_table_span(), false, &fresh);
+    int error = os_reserve_window(size, os_table_span(), &fresh);
 
     if (error)
         return error;

@@ -1,6 +1,7 @@
 #include "os/file.h"
 
 #include "os/compiler.h"
+#include "os/descriptor.h"
 #include "os/fault.h"
 
 #include <errno.h>
@@ -68,12 +69,24 @@ int os_may_open(const char *path, bool write)
     return faccessat(AT_FDCWD, path, write ? R_OK | W_OK : R_OK, AT_EACCESS) ? -errno : 0;
 }
 
+static int open_retrying(const char *path, int flags, mode_t mode)
+{
+    int fd = -EINTR;
+
+    while (fd == -EINTR) {
+        fd = os_fault(OS_OPEN);
+        if (fd == 0)
+            fd = OS_NEW_DESCRIPTOR(open(path, flags | O_CLOEXEC | O_NOCTTY, mode));
+    }
+    return fd;
+}
+
 int os_open(const char *path, int flags, mode_t mode)
 {
-    int fd = 0;
+    int fd = open_retrying(path, flags | O_NONBLOCK, mode);
 
-    CALL(fd, OS_OPEN, open(path, flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, mode));
-    return fd;
+    /* Someone has a lease on it, so it is a regular file. The kernel limits the wait. */
+    return fd == -EWOULDBLOCK ? open_retrying(path, flags, mode) : fd;
 }
 
 int os_open_unnamed(const char *directory)
@@ -85,10 +98,9 @@ int os_open_unnamed(const char *directory)
         return fd;
     if (snprintf(path, sizeof path, "%s/.quire-swap-XXXXXX", directory) >= (int)sizeof path)
         return -ENAMETOOLONG;
-    fd = mkostemp(path, O_CLOEXEC);
-    if (fd < 0)
-        return -errno;
-    unlink(path);
+    fd = OS_NEW_DESCRIPTOR(mkostemp(path, O_CLOEXEC));
+    if (fd >= 0)
+        unlink(path);
     return fd;
 }
 
@@ -138,6 +150,19 @@ int os_set_direct(int fd, bool direct)
 
     CALL(error, OS_DIRECT, fcntl(fd, F_SETFL, direct ? O_DIRECT : 0));
     return error;
+}
+
+bool os_ignores_direct(int fd)
+{
+#ifdef STATX_DIOALIGN
+    struct statx status = {0};
+
+    return statx(fd, "", AT_EMPTY_PATH, STATX_DIOALIGN, &status) == 0 && (status.stx_mask & STATX_DIOALIGN) &&
+           status.stx_dio_offset_align == 0;
+#else
+    (void)fd;
+    return false;
+#endif
 }
 
 ssize_t os_transfer(int fd, bool write, const struct iovec *iov, int count, uint64_t offset)
@@ -262,10 +287,10 @@ int os_in_memory(const char *path)
 
 int os_read_text(const char *path, char *text, size_t size)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int fd = OS_NEW_DESCRIPTOR(open(path, O_RDONLY | O_CLOEXEC));
 
     if (fd < 0)
-        return -errno;
+        return fd;
     ssize_t length = read(fd, text, size - 1);
     int error = length < 0 ? -errno : 0;
 
@@ -285,9 +310,9 @@ int os_replace_file(const char *path, const char *text, size_t length)
         return S_ISDIR(old.st_mode) ? -EISDIR : -EINVAL;
     if (snprintf(temporary, sizeof temporary, "%s.XXXXXX", path) >= (int)sizeof temporary)
         return -ENAMETOOLONG;
-    int fd = mkostemp(temporary, O_CLOEXEC);
+    int fd = OS_NEW_DESCRIPTOR(mkostemp(temporary, O_CLOEXEC));
     if (fd < 0)
-        return -errno;
+        return fd;
     ssize_t written = write(fd, text, length);
     if (written < 0 || fchmod(fd, 0644))
         error = -errno;

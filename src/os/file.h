@@ -21,7 +21,8 @@ int os_stat_fd(int fd, struct os_file_status *status);
 /* Whether an open for reading, or for writing too, would be allowed. */
 int os_may_open(const char *path, bool write);
 
-/* Gives a close-on-exec descriptor, and does not wait for the other end of a FIFO. */
+/* Gives a close-on-exec descriptor. It waits for a lease to be broken, but not for the other end of a FIFO.
+ */
 int os_open(const char *path, int flags, mode_t mode);
 
 /* Makes a 0600 file with no name. */
@@ -41,6 +42,9 @@ int os_absolute_path(const char *path, char *out, size_t size);
 
 /* Turns O_DIRECT on or off. The file is left in blocking mode. */
 int os_set_direct(int fd, bool direct);
+
+/* Whether the file system says that it takes O_DIRECT for this file and then buffers anyway, as ext4 can. */
+bool os_ignores_direct(int fd);
 
 /* One positioned read or write, which may be short. */
 ssize_t os_transfer(int fd, bool write, const struct iovec *iov, int count, uint64_t offset);

@@ -8,6 +8,12 @@
 /* The machine's memory or the tightest limit on this process's cgroup, whichever is less. */
 uint64_t os_memory_limit(void);
 
+/* The address space that the process's resource limits leave it. */
+uint64_t os_address_room(void);
+
+/* Names the limit that keeps the process from reserving `size` more bytes, or gives NULL. */
+const char *os_address_obstacle(uint64_t size);
+
 /* Whether a program that asks for transparent huge pages can get them. */
 bool os_huge_pages_enabled(void);
 

@@ -2,10 +2,11 @@
 
 #include "os/compiler.h"
 #include "os/fault.h"
+#include "os/heap.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -21,12 +22,12 @@
 
 void *os_allocate(size_t size)
 {
-    return os_fault(OS_ALLOCATE) ? NULL : calloc(1, size);
+    return os_fault(OS_ALLOCATE) ? NULL : os_heap_take(size);
 }
 
 void os_free(void *memory)
 {
-    free(memory);
+    os_heap_give(memory);
 }
 
 size_t os_page_size(void)
@@ -45,6 +46,30 @@ static void unlock_pages(void *address, size_t size)
     syscall(SYS_munlock, address, size);
 }
 
+static void *map_inaccessible(size_t size)
+{
+    return mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+}
+
+/* Under mlockall(MCL_FUTURE) even this counts against RLIMIT_MEMLOCK, unless it grows from an unlocked page.
+ */
+static void *map_unlocked(size_t size)
+{
+    void *range = map_inaccessible(size);
+
+    if (range != MAP_FAILED)
+        unlock_pages(range, size);
+    void *seed = range == MAP_FAILED && errno == EAGAIN ? map_inaccessible(os_page_size()) : MAP_FAILED;
+
+    if (seed == MAP_FAILED)
+        return range;
+    unlock_pages(seed, os_page_size());
+    range = mremap(seed, os_page_size(), size, MREMAP_MAYMOVE);
+    if (range == MAP_FAILED)
+        munmap(seed, os_page_size());
+    return range;
+}
+
 int os_reserve(size_t size, size_t alignment, bool huge, void **out)
 {
     int error = os_fault(OS_MAP);
@@ -52,7 +77,7 @@ int os_reserve(size_t size, size_t alignment, bool huge, void **out)
     if (error)
         return error;
     /* Under mlockall(MCL_FUTURE) the kernel populates any range that is accessible, so open it last. */
-    char *raw = mmap(NULL, size + alignment, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    char *raw = map_unlocked(size + alignment);
     if (raw == MAP_FAILED)
         return -errno;
     size_t before = round_up((uintptr_t)raw, alignment) - (uintptr_t)raw;
@@ -61,7 +86,6 @@ int os_reserve(size_t size, size_t alignment, bool huge, void **out)
     if (before)
         munmap(raw, before);
     munmap(start + size, alignment - before);
-    unlock_pages(start, size);
     os_allow_huge(start, size, huge);
     if (madvise(start, size, MADV_DONTFORK) || mprotect(start, size, PROT_READ | PROT_WRITE)) {
         error = -errno;
@@ -72,17 +96,82 @@ int os_reserve(size_t size, size_t alignment, bool huge, void **out)
     return 0;
 }
 
+int os_reserve_window(size_t size, size_t alignment, void **out)
+{
+    int error = os_reserve(size, alignment, false, out);
+
+    if (!error)
+        madvise(*out, size, MADV_DONTDUMP);
+    return error;
+}
+
 void os_unreserve(void *address, size_t size)
 {
     munmap(address, size);
 }
 
+void *os_map_stack(size_t size)
+{
+    size_t guard = os_page_size();
+    char *raw = map_unlocked(guard + size);
+
+    if (raw == MAP_FAILED)
+        return NULL;
+    os_allow_huge(raw, guard + size, false);
+    if (mprotect(raw + guard, size, PROT_READ | PROT_WRITE) == 0)
+        return raw + guard;
+    munmap(raw, guard + size);
+    return NULL;
+}
+
+void os_unmap_stack(void *stack, size_t size)
+{
+    munmap((char *)stack - os_page_size(), os_page_size() + size);
+}
+
+bool os_locks_new_memory(void)
+{
+    void *probe = map_inaccessible(os_page_size());
+
+    if (probe == MAP_FAILED)
+        return errno == EAGAIN;
+    bool is_locked = madvise(probe, os_page_size(), MADV_DONTNEED) != 0 && errno == EINVAL;
+
+    munmap(probe, os_page_size());
+    return is_locked;
+}
+
+bool os_address_space_is_limited(void)
+{
+    struct rlimit limit;
+
+    return getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+}
+
+bool os_is_out_of_mappings(void)
+{
+    enum { PAGES = 9 }; /* more mappings than a reservation ever has on its way */
+    char *probe = map_inaccessible(PAGES * os_page_size());
+    bool is_out = probe == MAP_FAILED;
+
+    if (is_out)
+        return errno == ENOMEM;
+    for (size_t page = 1; page < PAGES && !is_out; page += 2)
+        is_out = mprotect(probe + page * os_page_size(), os_page_size(), PROT_READ) != 0;
+    munmap(probe, PAGES * os_page_size());
+    return is_out;
+}
+
 const void *os_map_zeros(size_t size)
 {
-    void *zeros = mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *zeros = map_unlocked(size);
 
     if (zeros == MAP_FAILED)
         return NULL;
+    if (mprotect(zeros, size, PROT_READ)) {
+        munmap(zeros, size);
+        return NULL;
+    }
     /* Every small page is the kernel's one zero page, which stays in the CPU's cache. */
     os_allow_huge(zeros, size, false);
     return zeros;

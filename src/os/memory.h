@@ -19,6 +19,21 @@ size_t os_table_span(void);
 int os_reserve(size_t size, size_t alignment, bool huge, void **out);
 void os_unreserve(void *address, size_t size);
 
+/* The same with small pages, and left out of core dumps, which would otherwise walk all of it. */
+int os_reserve_window(size_t size, size_t alignment, void **out);
+
+/* A stack with a guard below it, that mlockall() has not populated; or NULL. */
+void *os_map_stack(size_t size);
+void os_unmap_stack(void *stack, size_t size);
+
+/* Whether mlockall(MCL_FUTURE) is in force. */
+bool os_locks_new_memory(void);
+
+bool os_address_space_is_limited(void);
+
+/* Whether the process is at vm.max_map_count, or has no address space at all. */
+bool os_is_out_of_mappings(void);
+
 /* Read-only zeros, or NULL. */
 const void *os_map_zeros(size_t size);
 

@@ -1,6 +1,7 @@
 #include "os/ring.h"
 
 #include "os/compiler.h"
+#include "os/descriptor.h"
 #include "os/fault.h"
 #include "os/memory.h"
 
@@ -13,6 +14,7 @@
 
 struct os_ring {
     struct io_uring uring;
+    os_claim claim;
 };
 
 static int prove(struct os_ring *ring)
@@ -28,6 +30,22 @@ static int prove(struct os_ring *ring)
     return (int)result;
 }
 
+static int set_up(struct io_uring *uring)
+{
+    for (int tries = 0; tries <= OS_FIRST_DESCRIPTOR; tries++) {
+        os_plug_standard();
+        /* The submitter waits for its results anyway, so the kernel need not interrupt it. */
+        int error = io_uring_queue_init(OS_RING_DEPTH, uring, IORING_SETUP_COOP_TASKRUN);
+        if (error == -EINVAL)
+            error = io_uring_queue_init(OS_RING_DEPTH, uring, 0);
+        os_unplug_standard();
+        if (error || uring->ring_fd >= OS_FIRST_DESCRIPTOR)
+            return error;
+        io_uring_queue_exit(uring); /* another thread has closed that number just now */
+    }
+    return -EMFILE;
+}
+
 int os_ring_open(struct os_ring **out)
 {
     int error = os_fault(OS_RING);
@@ -37,14 +55,12 @@ int os_ring_open(struct os_ring **out)
     struct os_ring *ring = os_allocate(sizeof *ring);
     if (!ring)
         return -ENOMEM;
-    /* The submitter waits for its results anyway, so the kernel need not interrupt it. */
-    error = io_uring_queue_init(OS_RING_DEPTH, &ring->uring, IORING_SETUP_COOP_TASKRUN);
-    if (error == -EINVAL)
-        error = io_uring_queue_init(OS_RING_DEPTH, &ring->uring, 0);
+    error = set_up(&ring->uring);
     if (error) {
         os_free(ring);
         return error;
     }
+    ring->claim = os_claim_descriptor(ring->uring.ring_fd);
     io_uring_ring_dontfork(&ring->uring);
     error = prove(ring);
     if (error)
@@ -56,6 +72,7 @@ int os_ring_open(struct os_ring **out)
 
 void os_ring_close(struct os_ring *ring)
 {
+    ring->uring.ring_fd = os_claimed(ring->claim);
     io_uring_queue_exit(&ring->uring);
     os_free(ring);
 }
@@ -84,7 +101,7 @@ int os_ring_queue(struct os_ring *ring, int fd, bool write, const struct iovec *
 
 int os_ring_submit(struct os_ring *ring, unsigned results)
 {
-    int result = -EINTR;
+    int result = os_claimed(ring->claim) < 0 ? -EBADF : -EINTR;
 
     while (result == -EINTR)
         result = io_uring_submit_and_wait(&ring->uring, results);

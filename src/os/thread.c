@@ -1,16 +1,12 @@
 #include "os/thread.h"
 
-#include "os/fault.h"
+#include "os/descriptor.h"
 #include "os/fence.h"
+#include "os/heap.h"
+#include "os/starter.h"
 
-#include <errno.h>
 #include <sched.h>
-#include <signal.h>
-#include <stdlib.h>
 #include <time.h>
-
-/* Users' callbacks run on these stacks. Only the part that is touched costs memory. */
-#define STACK_SIZE ((size_t)1 << 20)
 
 _Thread_local struct os_local os_local;
 uint32_t os_generation = 1;
@@ -25,13 +21,14 @@ static void thread_exited(void *unused)
     (void)unused;
     if (os_local.lane)
         store_release(&lane_taken[os_local.lane], false);
-    free(os_local.scratch);
+    os_heap_give(os_local.scratch);
     os_local = (struct os_local){0};
 }
 
 static void forked(void)
 {
     os_generation++;
+    os_starter_forget();
     for (uint32_t lane = 1; lane < OS_LANES; lane++)
         store_relaxed(&lane_taken[lane], lane == os_local.lane);
 }
@@ -43,6 +40,10 @@ static void set_up(void)
         setup_error = -pthread_atfork(NULL, NULL, forked);
     if (!setup_error)
         setup_error = os_fences_set_up();
+    if (!setup_error)
+        setup_error = os_descriptors_set_up();
+    if (!setup_error)
+        setup_error = os_heap_set_up();
 }
 
 int os_setup(void)
@@ -72,36 +73,8 @@ uint32_t os_lane(void)
 void *os_scratch(size_t size)
 {
     if (!os_local.scratch && register_thread())
-        os_local.scratch = calloc(1, size);
+        os_local.scratch = os_heap_take(size);
     return os_local.scratch;
-}
-
-int os_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
-{
-    pthread_attr_t attributes;
-    sigset_t all;
-    sigset_t before;
-    int error = os_fault(OS_THREAD);
-
-    if (error)
-        return error;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    error = -pthread_create(thread, &attributes, run, argument);
-    if (error == -EINVAL) /* the program's thread-local data outgrows that stack */
-        error = -pthread_create(thread, NULL, run, argument);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pthread_attr_destroy(&attributes);
-    if (!error)
-        pthread_setname_np(*thread, name);
-    return error;
-}
-
-void os_thread_join(pthread_t thread)
-{
-    pthread_join(thread, NULL);
 }
 
 int os_thread_set_idle(pthread_t thread, bool idle)

@@ -50,9 +50,16 @@ void os_callback_enter(struct os_callback *callback, const void *owner);
 void os_callback_leave(const struct os_callback *callback);
 bool os_in_callback(const void *owner);
 
-/* Starts a thread with all signals blocked. */
+/* Starts a thread with all signals blocked. `run` returns NULL. */
 int os_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
 void os_thread_join(pthread_t thread);
+
+/* In place of a join, for a thread that can never be woken. */
+void os_thread_abandon(pthread_t thread);
+
+/* Joins a thread that may be starved, and then calls `then`. If that takes long, both finish in the
+ * background. */
+void os_thread_join_then(pthread_t thread, void (*then)(void *), void *argument);
 
 /* Lets a thread run only when a core has nothing else to do, or ends that where the kernel allows. */
 int os_thread_set_idle(pthread_t thread, bool idle);

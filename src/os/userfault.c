@@ -46,14 +46,42 @@ struct scan_request {
 /* With remap events, a registered range stays registered when os_move_over() puts it in place. */
 #define FEATURES_NEEDED (UFFD_FEATURE_PAGEFAULT_FLAG_WP | UFFD_FEATURE_THREAD_ID | UFFD_FEATURE_EVENT_REMAP)
 
-static int open_with(int flags, uint64_t features)
+/* Linux 6.1 */
+#define IOCTL_NEW _IO(0xAA, 0x00)
+
+#define OPEN_FLAGS (O_CLOEXEC | O_NONBLOCK)
+
+/* Whoever may open the device hears of the kernel's faults too, with no other privilege. */
+static int open_through_device(void)
+{
+    int device = OS_NEW_DESCRIPTOR(open("/dev/userfaultfd", O_RDWR | O_CLOEXEC));
+
+    if (device < 0)
+        return device;
+    int fd = OS_NEW_DESCRIPTOR(ioctl(device, IOCTL_NEW, OPEN_FLAGS));
+
+    close(device);
+    return fd;
+}
+
+static int open_strongest(bool *user_mode_only)
+{
+    int fd = OS_NEW_DESCRIPTOR(syscall(SYS_userfaultfd, OPEN_FLAGS));
+    int other = fd == -EPERM || fd == -ENOSYS ? open_through_device() : -1;
+
+    *user_mode_only = fd == -EPERM && other < 0;
+    if (*user_mode_only)
+        return OS_NEW_DESCRIPTOR(syscall(SYS_userfaultfd, OPEN_FLAGS | UFFD_USER_MODE_ONLY));
+    return other < 0 ? fd : other;
+}
+
+static int open_with(uint64_t features, bool *user_mode_only)
 {
     struct uffdio_api api = {.api = UFFD_API, .features = features};
-    int fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | flags);
+    int fd = open_strongest(user_mode_only);
 
-    if (fd < 0)
-        return -errno;
-    if (ioctl(fd, UFFDIO_API, &api) == 0)
+    /* Some kernels accept a feature that they were built without, and only leave it out of their answer. */
+    if (fd < 0 || (ioctl(fd, UFFDIO_API, &api) == 0 && (api.features & features) == features))
         return fd;
     close(fd);
     return -ENOTSUP;
@@ -63,7 +91,18 @@ static int watch(int poller, int fd)
 {
     struct epoll_event event = {.events = EPOLLIN | EPOLLET};
 
-    return epoll_ctl(poller, EPOLL_CTL_ADD, fd, &event);
+    return epoll_ctl(poller, EPOLL_CTL_ADD, fd, &event) ? -errno : 0;
+}
+
+static int open_poller(struct os_userfault *userfault)
+{
+    int doorbell = OS_NEW_DESCRIPTOR(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    int poller = doorbell < 0 ? doorbell : OS_NEW_DESCRIPTOR(epoll_create1(EPOLL_CLOEXEC));
+    int error = poller < 0 ? poller : watch(poller, userfault->fd);
+
+    userfault->doorbell = os_claim_descriptor(doorbell);
+    userfault->poller = os_claim_descriptor(poller);
+    return error ? error : watch(poller, doorbell);
 }
 
 int os_userfault_open(struct os_userfault *userfault)
@@ -75,10 +114,7 @@ int os_userfault_open(struct os_userfault *userfault)
         return fd;
     fd = -ENOTSUP;
     for (size_t i = 0; i < COUNT_OF(newest_first) && fd == -ENOTSUP; i++) {
-        fd = open_with(0, FEATURES_NEEDED | newest_first[i]);
-        userfault->user_mode_only = fd == -EPERM;
-        if (userfault->user_mode_only)
-            fd = open_with(UFFD_USER_MODE_ONLY, FEATURES_NEEDED | newest_first[i]);
+        fd = open_with(FEATURES_NEEDED | newest_first[i], &userfault->user_mode_only);
         userfault->can_poison = (newest_first[i] & FEATURE_POISON) != 0;
         userfault->can_move = (newest_first[i] & FEATURE_MOVE) != 0;
     }
@@ -86,28 +122,23 @@ int os_userfault_open(struct os_userfault *userfault)
         return fd;
 
     userfault->fd = fd;
-    userfault->pagemap = userfault->can_move ? open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC) : -1;
-    userfault->doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    userfault->poller = userfault->doorbell < 0 ? -1 : epoll_create1(EPOLL_CLOEXEC);
-    if (userfault->poller < 0 || watch(userfault->poller, fd) ||
-        watch(userfault->poller, userfault->doorbell)) {
-        int error = -errno;
+    userfault->pagemap =
+        userfault->can_move ? OS_NEW_DESCRIPTOR(open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC)) : -1;
+    userfault->fd_claim = os_claim_descriptor(fd);
+    userfault->pagemap_claim = os_claim_descriptor(userfault->pagemap);
 
+    int error = open_poller(userfault);
+    if (error)
         os_userfault_close(userfault);
-        return error;
-    }
-    return 0;
+    return error;
 }
 
 void os_userfault_close(const struct os_userfault *userfault)
 {
-    if (userfault->poller >= 0)
-        close(userfault->poller);
-    if (userfault->doorbell >= 0)
-        close(userfault->doorbell);
-    if (userfault->pagemap >= 0)
-        close(userfault->pagemap);
-    close(userfault->fd);
+    os_close_claimed(userfault->poller);
+    os_close_claimed(userfault->doorbell);
+    os_close_claimed(userfault->pagemap_claim);
+    os_close_claimed(userfault->fd_claim);
 }
 
 int os_userfault_register(const struct os_userfault *userfault, void *address, size_t size)
@@ -138,20 +169,24 @@ int os_userfault_unregister(const struct os_userfault *userfault, void *address,
 void os_userfault_wait(const struct os_userfault *userfault)
 {
     struct epoll_event event;
+    int poller = os_claimed(userfault->poller);
 
-    epoll_wait(userfault->poller, &event, 1, -1);
+    if (poller < 0)
+        pause(); /* for good, since signals are blocked */
+    else
+        epoll_wait(poller, &event, 1, -1);
 }
 
-void os_userfault_ring(const struct os_userfault *userfault)
+bool os_userfault_ring(const struct os_userfault *userfault)
 {
-    eventfd_write(userfault->doorbell, 1);
+    return eventfd_write(os_claimed(userfault->doorbell), 1) == 0 && os_claimed(userfault->poller) >= 0;
 }
 
 size_t os_userfault_read(const struct os_userfault *userfault, struct os_page_fault *faults, bool *more)
 {
     struct uffd_msg messages[OS_FAULT_BATCH];
     uint64_t time = os_now();
-    ssize_t length = read(userfault->fd, messages, sizeof messages);
+    ssize_t length = read(os_claimed(userfault->fd_claim), messages, sizeof messages);
     size_t count = 0;
 
     *more = length == (ssize_t)sizeof messages;

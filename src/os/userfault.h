@@ -2,6 +2,8 @@
 #ifndef QUIRE_OS_USERFAULT_H
 #define QUIRE_OS_USERFAULT_H
 
+#include "os/descriptor.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -9,9 +11,10 @@
 
 struct os_userfault {
     int fd;
-    int doorbell; /* an eventfd that wakes one waiter */
-    int poller;
-    int pagemap;         /* or -1, where the process may not look at its own page tables */
+    int pagemap;                      /* or negative, where the process may not look at its own page tables */
+    os_claim fd_claim, pagemap_claim; /* their ioctls need none, since other files refuse them */
+    os_claim doorbell;                /* an eventfd that wakes one waiter */
+    os_claim poller;
     bool user_mode_only; /* a system call that touches an absent page gets EFAULT */
     bool can_poison, can_move;
 };
@@ -35,7 +38,9 @@ int os_userfault_register_target(const struct os_userfault *userfault, void *add
 
 /* Sleeps until there may be a fault, or the doorbell rings. Each event wakes one waiter. */
 void os_userfault_wait(const struct os_userfault *userfault);
-void os_userfault_ring(const struct os_userfault *userfault);
+
+/* False if the program has closed the descriptors, so that nothing can wake a waiter again. */
+bool os_userfault_ring(const struct os_userfault *userfault);
 
 /* Takes the waiting faults, up to OS_FAULT_BATCH, without blocking. `*more` says that others may be left. */
 #define OS_FAULT_BATCH 16

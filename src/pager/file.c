@@ -21,7 +21,7 @@ static void note_refusal(struct file_pager *file, int why)
 static int fall_back(struct file_pager *file, int why)
 {
     os_gate_close(&file->gate);
-    int error = file->direct ? os_set_direct(file->fd, false) : 0;
+    int error = file->direct ? os_set_direct(file_pager_fd(file), false) : 0;
     if (!error)
         note_refusal(file, why);
     os_gate_open(&file->gate);
@@ -36,11 +36,11 @@ static int fall_back(struct file_pager *file, int why)
 static ssize_t transfer_unaligned(struct file_pager *file, bool write, struct iovec piece, uint64_t offset)
 {
     os_gate_close(&file->gate);
-    ssize_t result = os_set_direct(file->fd, false);
+    ssize_t result = os_set_direct(file_pager_fd(file), false);
     if (result == 0) {
-        result = os_transfer(file->fd, write, &piece, 1, offset);
+        result = os_transfer(file_pager_fd(file), write, &piece, 1, offset);
 
-        int refusal = file->direct ? os_set_direct(file->fd, true) : 0;
+        int refusal = file->direct ? os_set_direct(file_pager_fd(file), true) : 0;
         if (refusal)
             note_refusal(file, refusal);
     }
@@ -56,7 +56,7 @@ static ssize_t transfer_some(struct file_pager *file, bool write, struct iovec *
     size_t odd = write ? iov[count - 1].iov_len % block : 0;
 
     if (!file->direct)
-        return os_transfer(file->fd, write, iov, count, offset);
+        return os_transfer(file_pager_fd(file), write, iov, count, offset);
     if (offset % block || iov[0].iov_len < block) {
         struct iovec piece = {iov[0].iov_base, min_u64(iov[0].iov_len, block - offset % block)};
 
@@ -64,7 +64,8 @@ static ssize_t transfer_some(struct file_pager *file, bool write, struct iovec *
     }
     iov[count - 1].iov_len -= odd;
     os_gate_enter(&file->gate, write);
-    ssize_t result = os_transfer(file->fd, write, iov, iov[count - 1].iov_len ? count : count - 1, offset);
+    ssize_t result =
+        os_transfer(file_pager_fd(file), write, iov, iov[count - 1].iov_len ? count : count - 1, offset);
     os_gate_leave(&file->gate, write);
     iov[count - 1].iov_len += odd;
     if (result != -EINVAL || file->must_be_direct)
@@ -72,7 +73,7 @@ static ssize_t transfer_some(struct file_pager *file, bool write, struct iovec *
 
     /* The file system took the flag but not the transfer, or wants a larger alignment. */
     int error = fall_back(file, -EINVAL);
-    return error ? error : os_transfer(file->fd, write, iov, count, offset);
+    return error ? error : os_transfer(file_pager_fd(file), write, iov, count, offset);
 }
 
 /* O_DIRECT reads a file's last bytes as a whole block, and stops short. */
@@ -87,12 +88,13 @@ static void round_up_read(struct transfer *transfer)
 /* Keeps the kernel from caching a second copy, outside the budget. */
 static int drop_kernel_copy(struct file_pager *file, const struct transfer *transfer)
 {
-    int error = transfer->io.write ? os_write_out(file->fd, transfer->io.offset, transfer->length) : 0;
+    int error =
+        transfer->io.write ? os_write_out(file_pager_fd(file), transfer->io.offset, transfer->length) : 0;
 
     /* The kernel reports a failed write-back once, to whoever asks first, for any part of the file. */
     if (error)
         file->lost_write = error;
-    os_drop_cached(file->fd, transfer->io.offset, round_up(transfer->length, os_page_size()));
+    os_drop_cached(file_pager_fd(file), transfer->io.offset, round_up(transfer->length, os_page_size()));
     return error;
 }
 
@@ -106,6 +108,8 @@ static int file_transfer(struct pager *pager, struct transfer *transfer)
     for (size_t done = 0; done < transfer->length;) {
         ssize_t result = transfer_some(file, transfer->io.write, iov, count, transfer->io.offset + done);
 
+        if (result == -EBADF)
+            return error_cause(-EBADF, "the program has closed Quire's descriptor of the file");
         if (result < 0)
             return (int)result;
         if (result == 0 && !transfer->io.write)
@@ -127,7 +131,7 @@ static int file_descriptor(struct pager *pager, struct transfer *transfer)
     if (!file->direct || (transfer->io.write && transfer->length % os_page_size()))
         return -1;
     round_up_read(transfer);
-    return file->fd;
+    return file_pager_fd(file);
 }
 
 static void file_end(struct pager *pager, const struct transfer *transfer)
@@ -150,13 +154,13 @@ static bool file_begin(struct pager *pager, const struct transfer *transfer)
 static int file_flush(struct pager *pager, bool *lost)
 {
     struct file_pager *file = file_of(pager);
-    int error = os_flush(file->fd);
+    int error = os_flush(file_pager_fd(file));
 
     if (!error)
         error = file->lost_write;
     *lost = error != 0;
     if (!error && file->is_new) {
-        error = os_flush_directory(file->fd);
+        error = os_flush_directory(file_pager_fd(file));
         file->is_new = error != 0;
     }
     return error;
@@ -164,12 +168,12 @@ static int file_flush(struct pager *pager, bool *lost)
 
 static int file_resize(struct pager *pager, uint64_t size)
 {
-    return os_truncate(file_of(pager)->fd, size);
+    return os_truncate(file_pager_fd(file_of(pager)), size);
 }
 
 static int file_discard(struct pager *pager, uint64_t offset, uint64_t length)
 {
-    int error = os_punch_hole(file_of(pager)->fd, offset, length);
+    int error = os_punch_hole(file_pager_fd(file_of(pager)), offset, length);
 
     /* A device refuses a range that is not whole sectors, or that others have open. */
     return pager->is_fixed && (error == -EINVAL || error == -EBUSY) ? -ENOTSUP : error;
@@ -177,18 +181,18 @@ static int file_discard(struct pager *pager, uint64_t offset, uint64_t length)
 
 static int file_allocate(struct pager *pager, uint64_t offset, uint64_t length)
 {
-    return pager->is_fixed ? 0 : os_reserve_space(file_of(pager)->fd, offset, length);
+    return pager->is_fixed ? 0 : os_reserve_space(file_pager_fd(file_of(pager)), offset, length);
 }
 
 static int64_t file_seek(struct pager *pager, uint64_t offset, bool hole)
 {
-    return pager->is_fixed ? -EINVAL : os_seek(file_of(pager)->fd, offset, hole);
+    return pager->is_fixed ? -EINVAL : os_seek(file_pager_fd(file_of(pager)), offset, hole);
 }
 
 static int64_t file_refresh(struct pager *pager)
 {
     struct os_file_status status;
-    int error = os_stat_fd(file_of(pager)->fd, &status);
+    int error = os_stat_fd(file_pager_fd(file_of(pager)), &status);
 
     return error ? error : (int64_t)status.size;
 }
@@ -198,9 +202,9 @@ static void file_close(struct pager *pager)
     struct file_pager *file = file_of(pager);
 
     while (file->retired_count)
-        os_close(file->retired[--file->retired_count]);
+        os_close_claimed(file->retired[--file->retired_count]);
     os_free(file->retired);
-    os_close(file->fd);
+    os_close_claimed(file->claim);
     os_gate_destroy(&file->gate);
 }
 
@@ -223,6 +227,8 @@ static int prepare(struct file_pager *file, int fd)
 {
     int refusal = file->direct ? os_set_direct(fd, true) : 0;
 
+    if (file->direct && !refusal && os_ignores_direct(fd))
+        refusal = -ENOTSUP;
     os_disable_read_ahead(fd);
     if (refusal && file->must_be_direct)
         return error_cause(refusal, "its file system refuses O_DIRECT (%s); set direct=auto",
@@ -237,7 +243,7 @@ int file_pager_init(struct file_pager *file, int fd, bool writable, enum os_file
 {
     file->pager.ops = &file_ops;
     file->pager.is_fixed = kind == OS_BLOCK_DEVICE;
-    file->fd = fd;
+    file->claim = os_claim_descriptor(fd);
     file->writable = writable;
     file->direct = direct != CHOICE_OFF;
     file->must_be_direct = direct == CHOICE_ON;
@@ -247,7 +253,8 @@ int file_pager_init(struct file_pager *file, int fd, bool writable, enum os_file
 
 int file_pager_adopt(struct file_pager *file, int fd, bool writable)
 {
-    int *retired = os_allocate((file->retired_count + 1) * sizeof *retired);
+    os_claim claim = os_claim_descriptor(fd);
+    os_claim *retired = os_allocate((file->retired_count + 1) * sizeof *retired);
     int error = 0;
 
     if (!retired) {
@@ -264,9 +271,9 @@ int file_pager_adopt(struct file_pager *file, int fd, bool writable)
         error = prepare(file, fd);
         file->writable = error == 0;
         if (!error)
-            fd = atomic_exchange(&file->fd, fd);
+            claim = atomic_exchange(&file->claim, claim);
     }
     os_gate_leave(&file->gate, false);
-    retired[file->retired_count++] = fd;
+    retired[file->retired_count++] = claim;
     return error;
 }

@@ -2,6 +2,7 @@
 #ifndef QUIRE_PAGER_FILE_H
 #define QUIRE_PAGER_FILE_H
 
+#include "os/descriptor.h"
 #include "os/file.h"
 #include "os/gate.h"
 #include "pager/pager.h"
@@ -9,7 +10,7 @@
 struct file_pager {
     struct pager pager;
     struct os_gate gate;    /* direct transfers pass it; it is closed while O_DIRECT is lifted */
-    _Atomic int fd;         /* one descriptor a file, so that many files fit in the process's limit */
+    _Atomic os_claim claim; /* one descriptor a file, so that many files fit in the process's limit */
     _Atomic int lost_write; /* the error of a write that the kernel had accepted */
     _Atomic int refusal;    /* why O_DIRECT was given up */
     atomic_bool direct;
@@ -17,8 +18,14 @@ struct file_pager {
     bool must_be_direct;
     bool writable;
     uint32_t retired_count;
-    int *retired; /* closing any descriptor of a file ends the process's locks on it, so these wait */
+    os_claim *retired; /* closing any descriptor of a file ends the process's locks on it, so these wait */
 };
+
+/* -1, which fails any call, if the program has closed it: the number may be another file's by now. */
+static inline int file_pager_fd(const struct file_pager *file)
+{
+    return os_claimed(file->claim);
+}
 
 /* Takes over `fd`, unless it fails. */
 int file_pager_init(struct file_pager *file, int fd, bool writable, enum os_file_kind kind,

@@ -40,8 +40,8 @@ static int swap_extend(struct pager *pager, uint64_t end)
         /* Lengthening waits for the writes in flight, so do it seldom. A hole costs nothing. */
         uint64_t roomy = end + end / 2;
 
-        if (!os_may_grow_to(roomy) || os_truncate(swap->file.fd, roomy))
-            error = os_may_grow_to(end) ? os_truncate(swap->file.fd, end) : -EFBIG;
+        if (!os_may_grow_to(roomy) || os_truncate(file_pager_fd(&swap->file), roomy))
+            error = os_may_grow_to(end) ? os_truncate(file_pager_fd(&swap->file), end) : -EFBIG;
         else
             end = roomy;
         if (!error)
@@ -83,14 +83,14 @@ static int swap_discard(struct pager *pager, uint64_t offset, uint64_t length)
 {
     struct swap_pager *swap = swap_of(pager);
 
-    return swap->is_open ? os_punch_hole(swap->file.fd, offset, length) : 0;
+    return swap->is_open ? os_punch_hole(file_pager_fd(&swap->file), offset, length) : 0;
 }
 
 static int swap_allocate(struct pager *pager, uint64_t offset, uint64_t length)
 {
     int error = swap_extend(pager, offset + length);
 
-    return error ? error : os_reserve_space(swap_of(pager)->file.fd, offset, length);
+    return error ? error : os_reserve_space(file_pager_fd(&swap_of(pager)->file), offset, length);
 }
 
 static void swap_close(struct pager *pager)

@@ -71,5 +71,4 @@ void daemon_stop(struct daemon *daemon)
     pthread_cond_signal(&daemon->vm->daemon_call);
     vm_unlock(daemon->vm);
     os_thread_join(daemon->thread);
-    zeroer_stop(&daemon->zeroer);
 }

@@ -136,8 +136,17 @@ void zeroer_stop(struct zeroer *zeroer)
     if (!zeroer->is_started)
         return;
     zeroer->is_stopping = true;
-    os_thread_set_idle(zeroer->thread, false);
+    zeroer->may_starve = !zeroer->refusal && os_thread_set_idle(zeroer->thread, false) != 0;
     sem_post(&zeroer->call);
-    os_thread_join(zeroer->thread);
-    sem_destroy(&zeroer->call);
+}
+
+void zeroer_join_then(struct zeroer *zeroer, void (*then)(void *), void *argument)
+{
+    if (zeroer->may_starve) {
+        os_thread_join_then(zeroer->thread, then, argument);
+        return;
+    }
+    if (zeroer->is_started)
+        os_thread_join(zeroer->thread);
+    then(argument);
 }

@@ -8,6 +8,7 @@ struct zeroer {
     struct frames *frames;
     pthread_t thread;
     bool is_started; /* (L) */
+    bool may_starve; /* it has to end, but only privilege could raise its priority */
     int refusal;     /* (L) why the thread could not be made idle; there is no idle zeroing then */
     sem_t call;
     atomic_bool is_asleep, is_stopping, is_enabled, bypasses_cache;
@@ -22,7 +23,10 @@ void zeroer_configure(struct zeroer *zeroer, const struct settings *settings);
  * queue. */
 bool zeroer_feed(struct zeroer *zeroer, struct vm *vm);
 
-/* No lock is held. */
+/* Tells the thread to end, once the daemon has. */
 void zeroer_stop(struct zeroer *zeroer);
+
+/* Calls `then` once it has: later and on another thread, if it is starved. */
+void zeroer_join_then(struct zeroer *zeroer, void (*then)(void *), void *argument);
 
 #endif

@@ -1,4 +1,5 @@
 /* `quire doctor` and `quire bench` where the system refuses something. */
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -46,6 +47,10 @@ static void deny_io_uring(void)
 
 static void deny_userfaultfd(void)
 {
+    if (access("/dev/userfaultfd", R_OK | W_OK) == 0) {
+        mount_small_file_system(MIB); /* for its private namespace */
+        expect_ok(mount("/dev/null", "/dev/userfaultfd", NULL, MS_BIND, NULL));
+    }
     deny_system_call(SYS_userfaultfd, EPERM);
 }
 
@@ -76,6 +81,17 @@ TEST(doctor_explains_denied_userfaultfd)
 TEST(doctor_explains_denied_huge_pages)
 {
     expect_finding(deny_huge_pages, "huge pages   refused", "TLB");
+}
+
+static void enter_journalled_ext4(void)
+{
+    expect_ok(chdir(mount_journalled_ext4()));
+}
+
+TEST(doctor_sees_through_ext4s_silent_fallback)
+{
+    expect_output((struct run){enter_journalled_ext4, {"quire", "doctor"}, NULL}, "O_DIRECT     refused",
+                  "data=journal");
 }
 
 TEST(doctor_warns_of_swap_in_memory)

@@ -3,40 +3,9 @@
 #include "support/support.h"
 
 #include <sched.h>
-#include <sys/mount.h>
-#include <sys/stat.h>
 
 #define TAIL_AT (MIB - PAGE)
 #define SIZE (MIB - 100)
-
-struct file_system {
-    const char *make[6]; /* a command that lacks only the image's name */
-    const char *options;
-};
-
-static void execute(void *arguments)
-{
-    execvp(*(char **)arguments, arguments);
-    _exit(127);
-}
-
-/* For a child: mounts a new file system that only it sees, as "mount" in the scratch directory. */
-static void mount_new(const struct file_system *system)
-{
-    const char *image = scratch_file("image", 320 * MIB, 0);
-    const char *attach[] = {"mount", "-o", system->options, image, scratch_path("mount"), NULL};
-    const char *make[COUNT_OF(system->make) + 2] = {0};
-    size_t count = 0;
-
-    if (unshare(CLONE_NEWNS) != 0 || mount("none", "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0)
-        skip_because("mounting is not allowed: %s", strerror(errno));
-    for (; system->make[count]; count++)
-        make[count] = system->make[count];
-    make[count] = image;
-    expect_ok(mkdir(scratch_path("mount"), 0700));
-    if (child_wait(child_start(execute, make)) != 0 || child_wait(child_start(execute, attach)) != 0)
-        skip_because("%s or a loop mount does not work here", make[0]);
-}
 
 /* Pages that share the kernel's folio with the tail, but are no neighbours of it or of each other. */
 static void sync_tail_and_nearby_pages(const char *path, const char *settings, uint64_t rounds)
@@ -59,7 +28,7 @@ static void sync_tail_and_nearby_pages(const char *path, const char *settings, u
 static void sync_on_xfs(void *unused)
 {
     (void)unused;
-    mount_new(&(struct file_system){{"mkfs.xfs", "-q", "-b", "size=16k"}, "loop"});
+    mount_new_file_system("mkfs.xfs", "-bsize=16k", "loop");
     sync_tail_and_nearby_pages(scratch_file("mount/data", SIZE, 1), "io=auto", test_option("syncs", 200));
     sync_tail_and_nearby_pages(scratch_file("mount/data", SIZE, 1), "io=threads", test_option("syncs", 200));
 }
@@ -67,6 +36,28 @@ static void sync_on_xfs(void *unused)
 TEST(a_tail_and_its_neighbours_sync_on_xfs_with_large_blocks)
 {
     run_in_child(sync_on_xfs, NULL);
+}
+
+static void open_on_journalled_ext4(void *unused)
+{
+    quire_object *object;
+
+    (void)unused;
+    mount_journalled_ext4();
+    const char *path = scratch_file("mount/data", SIZE, 1);
+    quire_cache *cache = make_cache(LEAST_BUDGET, "direct=on");
+
+    expect_error(quire_open(cache, path, O_RDWR, NULL, &object), ENOTSUP, "O_DIRECT");
+    expect_ok(quire_set(cache, "direct", "auto"));
+    object = open_file(cache, path, O_RDWR, 0);
+    expect_equal(counter(cache, "buffered_files"), 1);
+    expect_object(object, 0, SIZE, 1);
+    end_both(cache, object);
+}
+
+TEST(a_file_that_ext4_buffers_silently_counts_as_buffered)
+{
+    run_in_child(open_on_journalled_ext4, NULL);
 }
 
 /* What the hook has seen of one file's transfers. */

@@ -93,3 +93,38 @@ const char *mount_small_file_system(uint64_t size)
         skip_because("mounting is not allowed: %s", strerror(errno));
     return path;
 }
+
+static void execute(void *arguments)
+{
+    execvp(*(char **)arguments, arguments);
+    _exit(127);
+}
+
+const char *mount_new_file_system(const char *mkfs, const char *mkfs_option, const char *options)
+{
+    const char *path = scratch_path("mount");
+
+    if (unshare(CLONE_NEWNS) != 0 || mount("none", "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0)
+        skip_because("mounting is not allowed: %s", strerror(errno));
+    const char *image = scratch_file("image", 320 * MIB, 0);
+    const char *make[] = {mkfs, "-q", mkfs_option, image, NULL};
+    const char *attach[] = {"mount", "-o", options, image, path, NULL};
+
+    expect_ok(mkdir(path, 0700));
+    if (child_wait(child_start(execute, make)) != 0 || child_wait(child_start(execute, attach)) != 0)
+        skip_because("%s or a loop mount does not work here", mkfs);
+    return path;
+}
+
+const char *mount_journalled_ext4(void)
+{
+#ifdef STATX_DIOALIGN
+    const char *path = mount_new_file_system("mkfs.ext4", "-b4096", "loop,data=journal");
+    struct statx status;
+
+    if (statx(AT_FDCWD, scratch_file("mount/probe", 0, 0), 0, STATX_DIOALIGN, &status) == 0 &&
+        (status.stx_mask & STATX_DIOALIGN))
+        return path;
+#endif
+    skip_because("STATX_DIOALIGN needs Linux 6.1");
+}

@@ -76,3 +76,25 @@ size_t each_entry(const char *directory, void (*visit)(const char *name, void *c
     closedir(stream);
     return count;
 }
+
+static void count_unless_kernels(const char *thread, void *count)
+{
+    char path[64];
+    char name[16] = "";
+
+    (void)snprintf(path, sizeof path, "/proc/self/task/%s/comm", thread);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0) /* it has just ended */
+        return;
+    *(size_t *)count += read(fd, name, sizeof name - 1) > 0 && strncmp(name, "iou-wrk-", 8) != 0;
+    close(fd);
+}
+
+size_t count_own_threads(void)
+{
+    size_t count = 0;
+
+    each_entry("/proc/self/task", count_unless_kernels, &count);
+    return count;
+}

@@ -232,6 +232,12 @@ void drop_privileges(void);
 /* For a child: mounts a tmpfs of `size` bytes that only it sees, and gives the path. Skips if it may not. */
 const char *mount_small_file_system(uint64_t size);
 
+/* The same for a new file system on a loop device. `options` are for mount(8). */
+const char *mount_new_file_system(const char *mkfs, const char *mkfs_option, const char *options);
+
+/* The same for an ext4 that takes O_DIRECT and buffers anyway. Skips where statx() cannot tell. */
+const char *mount_journalled_ext4(void);
+
 /* ---- This process (process.c) ---- */
 
 /* "ASan", "TSan" or "emulation" where the process's memory and threads are not only its own, else NULL. */
@@ -248,6 +254,9 @@ uint64_t footprint_peak(void);
 
 /* The number after "`name`:" in a file like /proc/self/status. */
 uint64_t proc_number(const char *path, const char *name, int base);
+
+/* The process's threads, without the workers that the kernel adds for io_uring and ends when it likes. */
+size_t count_own_threads(void);
 
 /* Calls `visit`, unless it is NULL, with each name in a directory, and counts them. */
 size_t each_entry(const char *directory, void (*visit)(const char *name, void *context), void *context);

@@ -1,0 +1,127 @@
+#include "os/descriptor.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <unistd.h>
+
+/*
+ * The mark of a claimed file is its F_SETSIG signal, which is never sent without O_ASYNC or a lease. Unlike
+ * an inode number, it tells two opens of one file apart, and one eventfd from another.
+ */
+#define MARK SIGWINCH
+
+/* Below this number, a claim is also told from the library's own later claim to the same number. */
+#define TRACKED 16384
+
+static _Atomic uint32_t latest_serials[TRACKED];
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static unsigned pluggers;
+static bool is_plugged[OS_FIRST_DESCRIPTOR];
+
+static void take_lock(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+static void drop_lock(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+static void remove_plugs(void)
+{
+    for (int fd = 0; fd < OS_FIRST_DESCRIPTOR; fd++) {
+        int flags = is_plugged[fd] ? fcntl(fd, F_GETFL) : -1;
+
+        if (flags >= 0 && (flags & O_PATH)) /* or else the program has put its own file there */
+            close(fd);
+        is_plugged[fd] = false;
+    }
+}
+
+static void enter_child(void)
+{
+    pluggers = 0;
+    remove_plugs();
+    drop_lock();
+}
+
+int os_descriptors_set_up(void)
+{
+    return -pthread_atfork(take_lock, drop_lock, enter_child);
+}
+
+void os_plug_standard(void)
+{
+    take_lock();
+    pluggers++;
+    for (int fd = 0; fd < OS_FIRST_DESCRIPTOR; fd++) {
+        int plug = fcntl(fd, F_GETFD) < 0 ? open("/", O_PATH | O_CLOEXEC) : -1;
+
+        if (plug >= OS_FIRST_DESCRIPTOR)
+            close(plug);
+        else if (plug >= 0)
+            is_plugged[plug] = true;
+    }
+    drop_lock();
+}
+
+void os_unplug_standard(void)
+{
+    take_lock();
+    if (--pluggers == 0)
+        remove_plugs();
+    drop_lock();
+}
+
+int os_unplug_with(int fd)
+{
+    int result = fd < 0 ? -errno : fd;
+
+    /* Another thread has closed one just now. */
+    if (fd >= 0 && fd < OS_FIRST_DESCRIPTOR) {
+        result = fcntl(fd, F_DUPFD_CLOEXEC, OS_FIRST_DESCRIPTOR);
+        result = result < 0 ? -errno : result;
+        close(fd);
+    }
+    os_unplug_standard();
+    return result;
+}
+
+/* The high half is an odd serial number, or 0 if the file could not be marked. */
+os_claim os_claim_descriptor(int fd)
+{
+    if (fd < 0 || fcntl(fd, F_SETSIG, MARK) != 0)
+        return fd < 0 ? UINT32_MAX : (uint32_t)fd;
+    uint32_t serial = fd < TRACKED ? atomic_fetch_add(&latest_serials[fd], 2) + 2 : 0;
+
+    return (uint64_t)(serial | 1) << 32 | (uint32_t)fd;
+}
+
+int os_claimed(os_claim claim)
+{
+    int fd = (int)(uint32_t)claim;
+    uint32_t serial = (uint32_t)(claim >> 32);
+
+    if (!serial)
+        return fd;
+    if (fd < TRACKED && (latest_serials[fd] | 1) != serial)
+        return -1;
+    int mark = fcntl(fd, F_GETSIG);
+
+    /* A sandbox that refuses the question says nothing of the descriptor. */
+    return mark == MARK || (mark < 0 && errno != EBADF) ? fd : -1;
+}
+
+void os_close_claimed(os_claim claim)
+{
+    int fd = os_claimed(claim);
+
+    if (fd >= 0)
+        close(fd);
+}

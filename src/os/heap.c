@@ -1,0 +1,119 @@
+#include "os/heap.h"
+
+#include "os/compiler.h"
+#include "os/memory.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+/* The head of a block that has a mapping of its own. There are few: read-ahead, rings and messages. */
+struct mapped {
+    struct mapped *next;
+    size_t size;
+};
+
+struct unwanted {
+    struct unwanted *next;
+};
+
+static _Thread_local bool avoids_malloc __attribute__((tls_model("initial-exec")));
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mapped *mapped_blocks;
+static _Atomic(struct unwanted *) unwanted_blocks;
+
+static void take_lock(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+static void drop_lock(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+int os_heap_set_up(void)
+{
+    return -pthread_atfork(take_lock, drop_lock, drop_lock);
+}
+
+void os_heap_avoid_malloc(void)
+{
+    avoids_malloc = true;
+}
+
+bool os_heap_avoids_malloc(void)
+{
+    return avoids_malloc;
+}
+
+static void *map_block(size_t size)
+{
+    size += sizeof(struct mapped);
+    struct mapped *block = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (block == MAP_FAILED)
+        return NULL;
+    take_lock();
+    *block = (struct mapped){mapped_blocks, size};
+    mapped_blocks = block;
+    drop_lock();
+    return block + 1;
+}
+
+/* False if the memory is malloc()'s. */
+static bool unmap_block(const void *memory)
+{
+    struct mapped **link = &mapped_blocks;
+
+    if ((uintptr_t)memory % os_page_size() != sizeof(struct mapped))
+        return false;
+    take_lock();
+    while (*link && *link + 1 != memory)
+        link = &(*link)->next;
+    struct mapped *block = *link;
+    if (block)
+        *link = block->next;
+    drop_lock();
+    if (block)
+        munmap(block, block->size);
+    return block != NULL;
+}
+
+static void leave_for_another(struct unwanted *block)
+{
+    block->next = unwanted_blocks;
+    while (!atomic_compare_exchange_weak(&unwanted_blocks, &block->next, block))
+        continue;
+}
+
+static void free_unwanted(void)
+{
+    struct unwanted *block = load_relaxed(&unwanted_blocks) ? atomic_exchange(&unwanted_blocks, NULL) : NULL;
+
+    for (struct unwanted *next = NULL; block; block = next) {
+        next = block->next;
+        free(block);
+    }
+}
+
+void *os_heap_take(size_t size)
+{
+    if (avoids_malloc)
+        return map_block(size);
+    free_unwanted();
+    return calloc(1, max_u64(size, sizeof(struct unwanted)));
+}
+
+void os_heap_give(void *memory)
+{
+    if (!memory || unmap_block(memory))
+        return;
+    if (avoids_malloc) {
+        leave_for_another(memory);
+    } else {
+        free_unwanted();
+        free(memory);
+    }
+}
