@@ -212,7 +212,7 @@ static void live_quietly(void *settings)
     expect_equal(proc_number("/proc/self/status", "SigBlk", 16), blocked);
     move_out(&home);
     expect_equal(each_entry("/proc/self/fd", NULL, NULL), descriptors);
-    await(each_entry("/proc/self/task", NULL, NULL) == 1);
+    await(count_own_threads() == 1);
 }
 
 TEST(the_library_is_silent_blocks_signals_and_leaves_nothing)

@@ -334,18 +334,20 @@ static void fail_every_call(const char *settings, int error, uint64_t times)
 
     expect_ok(sigaction(SIGBUS, &action, NULL));
     expect_equal(run_script(settings, 0, 0, 0), 0);
+    if (!instrumentation())
+        await(count_own_threads() == 1);
     const uint64_t resources = count_resources();
 
     do {
         if (test_option("verbose", 0))
             print_error("failing call %" PRIu64 "\n", after);
         failures += run_script(settings, error, after++, times);
-        expect_equal(count_resources(), resources);
+        await(count_resources() == resources); /* a plain user's arena may outlast quire_destroy() */
     } while (fault_hits() > 0);
     print_message("%" PRIu64 " calls failed in turn; %" PRIu64 " errors came back\n", after - 1, failures);
     expect_at_least(failures, after / 4);
     if (!instrumentation())
-        await(each_entry("/proc/self/task", NULL, NULL) == 1);
+        await(count_own_threads() == 1);
 }
 
 TEST(each_call_fails_once)
