@@ -4,8 +4,8 @@ if(NOT SQLite3_FOUND)
   return()
 endif()
 
-set(sources absence.c database.c file.c file_control.c file_io.c file_locks.c hold.c locks.c parameters.c
-            pins.c registry.c result.c vfs.c wal_index.c)
+set(sources absence.c database.c file.c file_control.c file_io.c file_locks.c hold.c locks.c names.c
+            neighbours.c parameters.c pins.c registry.c result.c vfs.c wal_index.c)
 
 # The extension carries its own copy of the library, and calls the SQLite that loads it.
 add_library(quire_vfs MODULE extension.c ${sources})

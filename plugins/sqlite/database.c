@@ -1,11 +1,14 @@
 #include "database.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "../common/descriptors.h"
 #include "absence.h"
+#include "neighbours.h"
 #include "result.h"
 
 /* The start of a database's header. */
@@ -27,11 +30,9 @@ int qvfs_database_open(const char *path, struct qvfs_database **out)
     if (!database)
         return SQLITE_NOMEM;
 
-    /* Writable even for a read-only connection: an exclusive hold needs it, and writers may follow. */
-    database->fd = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
-    database->writable = database->fd >= 0;
-    if (!database->writable)
-        database->fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+    database->first_fd =
+        occupy_standard_descriptors() < 0 ? -1 : open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+    database->fd = database->first_fd;
 
     struct stat status;
     if (database->fd < 0 || fstat(database->fd, &status) < 0) {
@@ -45,6 +46,29 @@ int qvfs_database_open(const char *path, struct qvfs_database **out)
     database->inode = status.st_ino;
     pthread_mutex_init(&database->mutex, NULL);
     *out = database;
+    return SQLITE_OK;
+}
+
+int qvfs_database_make_writable(struct qvfs_database *database, const char *name)
+{
+    if (database->fd != database->first_fd)
+        return SQLITE_OK;
+
+    char path[sizeof "/proc/thread-self/fd/2147483647"];
+    (void)snprintf(path, sizeof path, "/proc/thread-self/fd/%d", database->first_fd);
+    int fd = occupy_standard_descriptors() < 0 ? -1 : open(path, O_RDWR | O_CLOEXEC);
+    if (fd < 0 && (errno == EACCES || errno == EPERM || errno == EROFS))
+        return SQLITE_READONLY;
+    if (fd < 0)
+        return qvfs_system_failure(SQLITE_CANTOPEN, "open for writing", name);
+
+    int error = database->hold == QVFS_HOLD_SHARED ? qvfs_hold_move_shared(database->first_fd, fd) : 0;
+    if (error) {
+        close(fd); /* the kernel is out of locks, and nothing is left to do but keep the hold that stands */
+        errno = -error;
+        return qvfs_system_failure(SQLITE_IOERR_LOCK, "lock", name);
+    }
+    database->fd = fd;
     return SQLITE_OK;
 }
 
@@ -89,7 +113,10 @@ static int hold_for_reading(struct qvfs_database *database, const char *name)
         return qvfs_system_failure(SQLITE_IOERR_READ, "read", name);
     if (header.read_version != VERSION_WAL && access(sqlite3_filename_wal(name), F_OK) < 0)
         return SQLITE_OK;
-    return database->writable ? set_hold(database, name, QVFS_HOLD_EXCLUSIVE) : QVFS_CANNOT_HOLD;
+    rc = qvfs_database_make_writable(database, name);
+    if (rc != SQLITE_OK)
+        return rc == SQLITE_READONLY ? QVFS_CANNOT_HOLD : rc;
+    return set_hold(database, name, QVFS_HOLD_EXCLUSIVE);
 }
 
 static int drop_cached_pages(const struct qvfs_database *database)
@@ -175,23 +202,39 @@ void qvfs_database_close_handle(struct qvfs_database *database, quire_object *ha
     database->handles--;
 }
 
-bool qvfs_database_close(struct qvfs_database *database)
+static void close_anchor(struct qvfs_database *database)
 {
-    if (database->hold != QVFS_HOLD_EXCLUSIVE) {
-        /* First, so that the lock below is in others' way only briefly. */
-        (void)drop_cached_pages(database);
-        if (!qvfs_hold_for_close(database->fd, database->writable)) {
-            end_hold(database);
-            return false;
-        }
-    }
     int error = database->anchor ? quire_close(database->anchor) : 0;
     if (error) {
         /* SQLite was told that these pages could not be written, and kept its journal or its log. */
         (void)qvfs_quire_failure(error, SQLITE_IOERR_CLOSE);
         (void)quire_abandon(database->anchor);
     }
-    close(database->fd);
+    database->anchor = NULL;
+}
+
+static void close_descriptors(struct qvfs_database *database)
+{
+    if (database->fd != database->first_fd)
+        close(database->fd);
+    close(database->first_fd);
+    database->fd = database->first_fd = -1;
+}
+
+bool qvfs_database_close(struct qvfs_database *database)
+{
+    /* Under an exclusive hold nobody has a lock to lose. */
+    if (database->hold == QVFS_HOLD_EXCLUSIVE)
+        close_anchor(database);
+    else
+        (void)drop_cached_pages(database);
+    end_hold(database);
+
+    if (!qvfs_neighbours_exclude(database->device, database->inode, database->first_fd))
+        return false;
+    close_anchor(database);
+    close_descriptors(database);
+    qvfs_neighbours_admit();
     pthread_mutex_destroy(&database->mutex);
     free(database);
     return true;
@@ -199,7 +242,6 @@ bool qvfs_database_close(struct qvfs_database *database)
 
 void qvfs_database_disown(struct qvfs_database *database)
 {
-    close(database->fd);
-    database->fd = -1;
+    close_descriptors(database);
     database->inherited = true;
 }

@@ -24,25 +24,29 @@ struct qvfs_database {
     unsigned connections;       /* (r) */
     dev_t device;               /* (c) */
     ino_t inode;                /* (c) */
-    int fd;                     /* (c) carries the hold */
-    bool writable;              /* (c) `fd` is */
+    int first_fd;               /* (c) read-only: an open for writing makes overlayfs copy the whole file */
     bool inherited;             /* (c) from the parent process, and so of no use here */
 
     pthread_mutex_t mutex;
-    enum qvfs_hold hold;             /* (m) */
-    bool has_served;                 /* (m) a transaction has read a page under this hold */
-    quire_object *anchor;            /* (m) keeps the pages cached between connections' handles */
-    unsigned handles;                /* (m) besides the anchor */
-    size_t largest_pin;              /* (m) constant while there is an anchor */
-    struct qvfs_locks locks;         /* (m) */
+    int fd;                  /* (m) carries the hold: `first_fd`, or a writable one once that is needed */
+    enum qvfs_hold hold;     /* (m) */
+    bool has_served;         /* (m) a transaction has read a page under this hold */
+    quire_object *anchor;    /* (m) keeps the pages cached between connections' handles */
+    unsigned handles;        /* (m) besides the anchor */
+    size_t largest_pin;      /* (m) constant while there is an anchor */
+    struct qvfs_locks locks; /* (m) */
     struct qvfs_wal_index wal_index; /* (m) */
 };
 
 /* Not one of SQLite's codes: the database cannot be held, so the connection must leave the cache alone. */
 #define QVFS_CANNOT_HOLD (-1)
 
-/* Opens the file at `path`. Returns an SQLite result code, as the rest do. */
+/* Opens the file at `path` for reading. Returns an SQLite result code, as the rest do. */
 int qvfs_database_open(const char *path, struct qvfs_database **out);
+
+/* Opens it for writing too, if it is not yet. Gives SQLITE_READONLY if that is not allowed. Needs the mutex.
+ */
+int qvfs_database_make_writable(struct qvfs_database *database, const char *name);
 
 /*
  * Takes the hold that a connection needs, if it is not in place. `name` is as xOpen got it. Gives

@@ -1,6 +1,7 @@
 #include "file.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "absence.h"
 #include "registry.h"
@@ -71,28 +72,45 @@ static const sqlite3_io_methods methods = {
     .xUnfetch = qvfs_file_unfetch,
 };
 
+static int as_read_only(int flags)
+{
+    return (flags & ~(SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE)) | SQLITE_OPEN_READONLY;
+}
+
+/* Needs the database's mutex. */
+static int settle_access(struct qvfs_file *file, int flags, bool immutable)
+{
+    file->read_only = (flags & SQLITE_OPEN_READONLY) || immutable;
+    if (immutable) /* the caller vouches that nobody changes the file, and SQLite will take no lock */
+        return qvfs_file_enter_cache(file);
+    if (file->read_only)
+        return SQLITE_OK;
+    int rc = qvfs_database_make_writable(file->database, file->name);
+    file->read_only = rc == SQLITE_READONLY;
+    return file->read_only ? SQLITE_OK : rc;
+}
+
 /* Changes `flags` to read-only where the file cannot be written. */
 static int open_database(struct qvfs_file *file, sqlite3_vfs *stock_vfs, int *flags)
 {
     file->pins = calloc(1, sizeof *file->pins);
     if (!file->pins)
         return SQLITE_NOMEM;
+    /* SQLite asks for write access to an immutable file too, which is of use only to create it. */
+    bool immutable = sqlite3_uri_boolean(file->name, "immutable", 0);
+    if (immutable && access(file->name, F_OK) == 0)
+        *flags = as_read_only(*flags);
     int rc = stock_vfs->xOpen(stock_vfs, file->name, file->stock, *flags, flags);
     if (rc == SQLITE_OK)
         rc = qvfs_registry_find(file->name, &file->database);
     if (rc != SQLITE_OK)
         return rc;
 
-    bool immutable = sqlite3_uri_boolean(file->name, "immutable", 0);
-    file->read_only = (*flags & SQLITE_OPEN_READONLY) || !file->database->writable || immutable;
+    pthread_mutex_lock(&file->database->mutex);
+    rc = settle_access(file, *flags, immutable);
+    pthread_mutex_unlock(&file->database->mutex);
     if (file->read_only)
-        *flags = (*flags & ~(SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE)) | SQLITE_OPEN_READONLY;
-    if (immutable) {
-        /* The caller vouches that nobody changes the file, and SQLite will take no lock. */
-        pthread_mutex_lock(&file->database->mutex);
-        rc = qvfs_file_enter_cache(file);
-        pthread_mutex_unlock(&file->database->mutex);
-    }
+        *flags = as_read_only(*flags);
     return rc;
 }
 

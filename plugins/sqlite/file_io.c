@@ -23,7 +23,7 @@ static int fail(struct qvfs_file *file, int64_t error, int code)
     return qvfs_quire_failure((int)error, code);
 }
 
-/* The handle itself is writable whenever the file is. */
+/* The handle itself may be writable, for another connection's sake. */
 static bool may_write(struct qvfs_file *file)
 {
     if (file->object && !file->read_only)

@@ -54,10 +54,11 @@ int qvfs_hold_sees_writer(int fd)
     return is_locked_by_others(fd, RESERVED_BYTE, 1);
 }
 
-bool qvfs_hold_for_close(int fd, bool writable)
+int qvfs_hold_move_shared(int from, int to)
 {
-    /* Any other error means that the file system has no locks to lose. */
-    if (writable)
-        return qvfs_hold_set(fd, QVFS_HOLD_EXCLUSIVE) != -EAGAIN;
-    return is_locked_by_others(fd, PENDING_BYTE, ALL_SIZE) != 1;
+    /* Not by way of the pending byte: a writer that waits there is waiting for this very hold. */
+    int error = set_lock(to, F_RDLCK, SHARED_FIRST, SHARED_SIZE);
+    if (!error)
+        (void)qvfs_hold_set(from, QVFS_HOLD_NONE);
+    return error;
 }

@@ -3,12 +3,11 @@
  *
  * It covers the bytes that SQLite locks, so stock SQLite answers it with SQLITE_BUSY. It belongs to an open
  * file description, not to the process as SQLite's POSIX locks do. So no close of another descriptor drops
- * it, and it also keeps out this process's own connections through other VFSs.
+ * it, and it also keeps out this process's own connections through other VFSs. Closing its own descriptor
+ * may not drop it either: a child of posix_spawn() shares the description until it has run its program.
  */
 #ifndef QVFS_HOLD_H
 #define QVFS_HOLD_H
-
-#include <stdbool.h>
 
 enum qvfs_hold {
     QVFS_HOLD_NONE,
@@ -22,11 +21,7 @@ int qvfs_hold_set(int fd, enum qvfs_hold hold);
 /* Whether anyone else has begun a write transaction. Returns 0, 1 or a negative errno. */
 int qvfs_hold_sees_writer(int fd);
 
-/*
- * Whether descriptors of this file can be closed now, `fd` last. Any close ends all of the process's POSIX
- * locks on the file, which may be those of a stock connection. If `writable`, a yes comes with an exclusive
- * hold, so that it stays true.
- */
-bool qvfs_hold_for_close(int fd, bool writable);
+/* Moves a shared hold to another descriptor of the file, leaving no gap. Returns 0 or a negative errno. */
+int qvfs_hold_move_shared(int from, int to);
 
 #endif

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "names.h"
 #include "sqlite_api.h"
 
 /*
@@ -12,7 +13,7 @@
  */
 #define DEFAULT_SETTINGS "io=threads"
 
-/* SQLite's own parameters, and those that drivers mark as theirs with an underscore. */
+/* SQLite's well-known parameters, and those that drivers mark as theirs with an underscore. */
 static bool is_foreign(const char *key)
 {
     static const char *const sqlite_keys[] = {"vfs",       "mode",   "cache",     "psow",        "nolock",
@@ -69,8 +70,13 @@ int qvfs_parameters_read(const char *name, struct qvfs_parameters *out)
         const char *value = sqlite3_uri_parameter(name, key);
         if (strcasecmp(key, "budget") == 0)
             rc = read_budget(value, out);
-        else if (!is_foreign(key))
+        else if (is_foreign(key))
+            continue;
+        else if (qvfs_name_resembles_ours(key))
             rc = add_setting(key, value, out);
+        else
+            sqlite3_log(SQLITE_NOTICE, "quire: the URI parameter %.40s is not Quire's, and is left to SQLite",
+                        key);
     }
     return rc;
 }

@@ -5,7 +5,7 @@ endif()
 add_library(test_sql STATIC sql.c)
 target_link_libraries(test_sql PUBLIC test_support quire_vfs_static)
 
-foreach(name crashes failures features holds parameters random_sql)
+foreach(name crashes descriptors failures features holds parameters random_sql)
   quire_test(sqlite_${name} SOURCES ${name}.c LIBRARIES test_sql)
 endforeach()
 quire_test(sqlite_threads SOURCES threads.c LIBRARIES test_sql LABELS threads)
@@ -13,6 +13,15 @@ quire_test(sqlite_threads SOURCES threads.c LIBRARIES test_sql LABELS threads)
 if(TARGET quire_bench_sqlite)
   add_test(NAME sqlite_benchmark COMMAND quire_bench_sqlite --quick)
 endif()
+
+find_program(SQLITE_TEST_NODE node)
+if(SQLITE_TEST_NODE AND NOT CMAKE_CROSSCOMPILING AND NOT QUIRE_SANITIZE)
+  add_test(NAME sqlite_node
+           COMMAND ${SQLITE_TEST_NODE} ${CMAKE_CURRENT_SOURCE_DIR}/node.js $<TARGET_FILE:quire_vfs>)
+else()
+  add_test(NAME sqlite_node COMMAND sh -c "echo 'skipped: it needs node, a native build, and no sanitizer'; exit 77")
+endif()
+set_tests_properties(sqlite_node PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77)
 
 # The distribution's Python comes first: other builds often cannot load extensions.
 find_program(SQLITE_TEST_PYTHON python3 HINTS /usr/bin)

@@ -138,6 +138,7 @@ TEST(a_stock_connection_of_this_process_is_busy_too)
     sql_close(db);
     expect_equal(version(stock), 1);
     sql_close(stock);
+    sql_close(sql_open(path, ON_QUIRE)); /* closes the descriptors that waited for `stock` */
 }
 
 TEST(a_stock_connection_keeps_its_posix_locks)

@@ -46,6 +46,61 @@ TEST(settings_reach_the_cache_and_others_parameters_pass)
     expect_stock_finds(scratch_path("a b?.db"), 10);
 }
 
+TEST(an_unknown_parameter_is_left_to_sqlite)
+{
+    static const char *const keys[] = {
+        "reserve",
+        "exclusive",
+        "cache_size",
+        "legacy_page_size",
+        "id",
+        "key",
+        "a_name_that_is_far_longer_than_any_that_the_library_has_or_will_have"};
+    sqlite3 *first = sql_open(scratch_path("a.db"), ON_QUIRE "&reserve=8");
+
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        char *query = sqlite3_mprintf("vfs=quire&%s=0,0", keys[i]);
+        (void)take_log();
+        sqlite3 *db = sql_open(scratch_path("a.db"), query);
+        expect_text(take_log(), "left to SQLite");
+        add_rows(db, 1);
+        sql_close(db);
+        sqlite3_free(query);
+    }
+    expect_equal(count_rows(first), COUNT_OF(keys));
+    sql_close(first);
+}
+
+TEST(a_near_miss_is_refused)
+{
+    static const char *const keys[] = {"budge",      "budgets",  "bidget",     "Bugdet",   "readahead",
+                                       "read-ahead", "PageSize", "dirty_limt", "stat_fle", "i_o"};
+
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        char *query = sqlite3_mprintf("vfs=quire&%s=4M", keys[i]);
+        expect_refusal(query, keys[i]);
+        sqlite3_free(query);
+    }
+}
+
+TEST(no_setting_is_taken_for_sqlites)
+{
+    sqlite3 *db = sql_open(scratch_path("a.db"), ON_QUIRE);
+    char *report = strdup(sql_text(db, "PRAGMA quire_report=json"));
+    char *sql = sqlite3_mprintf("SELECT key FROM json_each(%Q, '$.settings')", report);
+    sqlite3_stmt *names = sql_start(db, sql);
+
+    do {
+        char *query = sqlite3_mprintf("vfs=quire&%s=other", sqlite3_column_text(names, 0));
+        expect_refusal(query, "share one cache");
+        sqlite3_free(query);
+    } while (sqlite3_step(names) == SQLITE_ROW);
+    expect_ok(sqlite3_finalize(names));
+    sqlite3_free(sql);
+    free(report);
+    sql_close(db);
+}
+
 TEST(writes_stay_off_io_uring_unless_asked)
 {
     sqlite3 *db = sql_open(scratch_path("a.db"), ON_QUIRE);
