@@ -1,5 +1,6 @@
 #include "connection.h"
 
+#include "../common/descriptors.h"
 #include "error.h"
 
 #include <errno.h>
@@ -30,8 +31,13 @@ static int libnbd_failure(void)
 
 int connection_dial(struct connection *connection, const char *uri)
 {
-    *connection = (struct connection){.handle = nbd_create()};
-    if (connection->handle && nbd_aio_connect_uri(connection->handle, uri) == 0)
+    *connection = (struct connection){0};
+    if (occupy_standard_descriptors() < 0)
+        return remote_fail(-errno, "cannot keep the NBD connection off descriptors 0 to 2");
+    connection->handle = nbd_create();
+    /* A URI names its TLS keys as local files, which libnbd does not read unless it is told to. */
+    if (connection->handle && nbd_set_uri_allow_local_file(connection->handle, true) == 0 &&
+        nbd_aio_connect_uri(connection->handle, uri) == 0)
         return 0;
     int error = libnbd_failure();
     connection_hang_up(connection);
@@ -86,7 +92,7 @@ static int finish_handshake(struct connection *connection)
     int error = learn_facts(connection->handle, &connection->facts);
     if (error)
         return error;
-    connection->socket = fcntl(nbd_aio_get_fd(connection->handle), F_DUPFD_CLOEXEC, 0);
+    connection->socket = fcntl(nbd_aio_get_fd(connection->handle), F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     if (connection->socket < 0)
         return remote_fail(-errno, "no descriptor is left for the NBD connection");
     connection->ready = true;

@@ -12,6 +12,7 @@
  */
 #include "link.h"
 
+#include "../common/descriptors.h"
 #include "error.h"
 
 #include <errno.h>
@@ -301,7 +302,7 @@ int link_open(const char *uri, bool writable, uint32_t timeout_ms, struct export
         .uri = strdup(uri),
         .writable = writable,
         .timeout_ms = timeout_ms,
-        .doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+        .doorbell = occupy_standard_descriptors() < 0 ? -1 : eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .arrivals_end = &link->arrivals,
         .fence = -1,

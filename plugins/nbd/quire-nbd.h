@@ -11,6 +11,9 @@
  *   tries again. An export that comes back with another size or a larger block, or read-only, is -ESTALE.
  * - A write that timed out may still land. The object sends no other until that connection has ended.
  * - Each request in progress may hold a buffer of its own size outside the cache's budget.
+ * - A URI may name local files to read, with tls-psk-file= or tls-certificates=. Every connection reads them
+ *   again, so give absolute paths, and check a URI that comes from a stranger.
+ * - If descriptor 0, 1 or 2 is closed, a placeholder takes its number, so that no socket can. It gives EBADF.
  */
 #ifndef QUIRE_NBD_H
 #define QUIRE_NBD_H

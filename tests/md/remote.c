@@ -360,6 +360,69 @@ TEST(a_file_on_an_http_server_is_cached)
     end_rig(&rig);
 }
 
+TEST(a_uri_may_name_its_tls_key)
+{
+    const char *keys = scratch_path("keys.psk");
+    FILE *file = fopen(keys, "we");
+    expect(file && fputs("disk:000102030405060708090a0b0c0d0e0f\n", file) >= 0 && fclose(file) == 0);
+    if (!strstr(run_ok(WORDS("nbdkit", "--dump-config"))->out, "tls=yes"))
+        skip_because("this nbdkit has no TLS");
+    const char *const *server = WORDS("--tls=require", "--tls-psk", keys, "file", make_image());
+    struct rig rig = {.image = scratch_path("image"), .store = store_start(server)};
+    rig.cache = make_cache(LEAST_BUDGET, NULL);
+    const char *uri = text("nbds+unix://disk@/?socket=%s&tls-psk-file=%s", socket_path("store", 0), keys);
+    if (quire_nbd_open(rig.cache, uri, O_RDWR, NULL, &rig.object) != 0)
+        fail_because("%s", quire_nbd_last_error());
+    expect_object(rig.object, 0, MIB, 1);
+
+    store_kill(rig.store);
+    rig.store = store_start(server);
+    object_write(rig.object, 777, MIB, 2);
+    expect_ok(make_durable(&rig));
+    expect_file(rig.image, 777, MIB, 2);
+    end_rig(&rig);
+}
+
+/* Runs `step` with descriptors 0 to 2 closed, and counts those that then lead anywhere. */
+static int standard_descriptors_taken_by(int (*step)(struct rig *rig), struct rig *rig)
+{
+    int saved[STDERR_FILENO + 1];
+    for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+        saved[fd] = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+        close(fd);
+    }
+    int error = step(rig);
+    int taken = 0;
+    for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+        int flags = fcntl(fd, F_GETFL);
+        taken += flags >= 0 && !(flags & O_PATH);
+        (void)dup2(saved[fd], fd);
+        close(saved[fd]);
+    }
+    expect_ok(error);
+    return taken;
+}
+
+static int dial(struct rig *rig)
+{
+    return open_store(rig, O_RDWR, LONG_LIMIT_MS);
+}
+
+static int dial_again(struct rig *rig)
+{
+    return quire_write(rig->object, "x", 1, 0) == 1 ? make_durable(rig) : -EIO;
+}
+
+TEST(no_connection_takes_a_standard_descriptor)
+{
+    struct rig rig = {.store = store_start(WORDS("memory", "8M")), .cache = make_cache(LEAST_BUDGET, NULL)};
+    expect_equal(standard_descriptors_taken_by(dial, &rig), 0);
+    store_kill(rig.store);
+    rig.store = store_start(WORDS("memory", "8M"));
+    expect_equal(standard_descriptors_taken_by(dial_again, &rig), 0);
+    end_rig(&rig);
+}
+
 TEST(a_bad_open_says_why)
 {
     struct rig rig = {.cache = make_cache(LEAST_BUDGET, NULL)};
