@@ -134,3 +134,21 @@ int config_finish(struct config *config)
         config->access = ACCESS_READ_WRITE;
     return 0;
 }
+
+static bool has_relative_value(const char *text, const char *key)
+{
+    for (const char *at = text; at && (at = strcasestr(at, key)) != NULL;) {
+        at += strlen(key);
+        if (*at != '/' && strncasecmp(at, "%2F", strlen("%2F")) != 0)
+            return true;
+    }
+    return false;
+}
+
+bool config_has_relative_path(const struct config *config)
+{
+    return has_relative_value(config->uri, "socket=") || has_relative_value(config->uri, "tls-psk-file=") ||
+           has_relative_value(config->uri, "tls-certificates=") ||
+           has_relative_value(config->settings, "swap_dir=") ||
+           has_relative_value(config->settings, "stats_file=");
+}

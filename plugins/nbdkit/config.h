@@ -45,4 +45,7 @@ int config_set(struct config *config, const char *key, const char *value);
 /* Fills in what is implied, and refuses parameters that contradict each other. */
 int config_finish(struct config *config);
 
+/* Whether the URI or the settings name a file from the working directory, which nbdkit may leave. */
+bool config_has_relative_path(const struct config *config);
+
 #endif

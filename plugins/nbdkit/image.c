@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <nbdkit-plugin.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -86,6 +87,22 @@ bool image_can_punch(const struct image *image)
     struct stat status;
     return !image->read_only && !image->is_device && fstat(image->fd, &status) == 0 &&
            fallocate(image->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, status.st_size, 1) == 0;
+}
+
+int image_may_write(const struct image *image)
+{
+    char path[sizeof "/proc/self/fd/2147483647"];
+    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", image->fd);
+    return access(path, W_OK);
+}
+
+void image_close(struct image *image)
+{
+    if (image->fd < 0)
+        return;
+    (void)fcntl(image->fd, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK, .l_whence = SEEK_SET});
+    close(image->fd);
+    image->fd = -1;
 }
 
 void image_discard_if_new(const struct image *image, const struct config *config)

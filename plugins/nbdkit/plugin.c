@@ -1,9 +1,12 @@
 /* The nbdkit plugin: its life from start to shutdown, and what it tells clients that it can do. */
 #include "disk.h"
+#include "host.h"
 #include "requests.h"
 #include "stop.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,6 +22,8 @@ enum { MAX_REQUEST = 32 << 20 };
 static struct config config;
 static struct image image = {.fd = -1};
 static struct disk disk;
+static struct host host;
+static int directory = -1; /* where nbdkit started, if a parameter depends on that */
 
 static int take_parameter(const char *key, const char *value)
 {
@@ -27,28 +32,100 @@ static int take_parameter(const char *key, const char *value)
 
 static int check_parameters(void)
 {
-    return config_finish(&config);
+    if (config_finish(&config) != 0 || host_read(&host) != 0)
+        return -1;
+    if (host.read_only && config.access == ACCESS_AS_ALLOWED)
+        config.access = ACCESS_READ_ONLY;
+    return 0;
 }
 
-static int open_disk(void)
+static int may_write_image(void)
 {
-    if (disk_open(&disk, &config, &image) == 0)
+    return image_may_write(&image);
+}
+
+/* The cache opens the image again after nbdkit has changed its user, so it is that user's rights that count.
+ */
+static int open_image(void)
+{
+    if (image_open(&image, &config) != 0)
+        return -1;
+    if (!host_changes_identity(&host) || image.read_only)
         return 0;
-    image_discard_if_new(&image, &config);
+    if (image.created && fchown(image.fd, host.user, host.group) != 0) {
+        nbdkit_error("cannot give %s to the user of -u: %s", config.path, strerror(errno));
+        return -1;
+    }
+    if (config.access != ACCESS_AS_ALLOWED || host_try(&host, may_write_image) == 0)
+        return 0;
+    image_close(&image);
+    config.access = ACCESS_READ_ONLY;
+    return image_open(&image, &config);
+}
+
+static int check_ready_directory(void)
+{
+    char path[PATH_MAX];
+    (void)snprintf(path, sizeof path, "%s", config.ready_file);
+    if (access(dirname(path), W_OK | X_OK) == 0)
+        return 0;
+    nbdkit_error("cannot write %s: %s", config.ready_file, strerror(errno));
     return -1;
+}
+
+static int try_disk(void)
+{
+    if (config.ready_file && check_ready_directory() != 0)
+        return -1;
+    /* Whoever waits for a ready file needs no trial of the disk, unless it depends on rights not yet lost. */
+    if (config.ready_file && !host_changes_identity(&host))
+        return 0;
+    return disk_open(&disk, &config, &image) == 0 ? disk_close(&disk) : -1;
+}
+
+/* An allocation must not wait for the kernel to write pages to this very disk. Threads and children inherit
+ * it. */
+static void become_io_flusher(void)
+{
+    if (prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0) != 0)
+        nbdkit_debug("PR_SET_IO_FLUSHER needs CAP_SYS_RESOURCE: %s", strerror(errno));
+}
+
+static int keep_directory(void)
+{
+    directory = open(".", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (directory < 0)
+        nbdkit_error("cannot open the working directory: %s", strerror(errno));
+    return directory < 0 ? -1 : 0;
 }
 
 /*
  * A cache does not survive nbdkit's fork into the background, but after the fork no error reaches the user.
- * So the disk is tried here, and opened again later. Whoever waits for a ready file needs no such trial.
+ * So the disk is tried here, and opened again later.
  */
 static int get_ready(void)
 {
-    if (config.path && image_open(&image, &config) != 0)
-        return -1;
-    if (config.ready_file)
+    int result = config_has_relative_path(&config) ? keep_directory() : 0;
+    if (result == 0 && config.path)
+        result = open_image();
+    if (result == 0 && (result = host_try(&host, try_disk)) != 0 && host_changes_identity(&host))
+        nbdkit_error(
+            "the disk was tried as the user and group of -u and -g, who must be able to open its files");
+    if (result != 0)
+        image_discard_if_new(&image, &config);
+    else if (host.user != SAME_USER)
+        become_io_flusher(); /* while nbdkit still has the right to */
+    return result;
+}
+
+static int open_disk(void)
+{
+    if (directory >= 0 && fchdir(directory) != 0)
+        nbdkit_error("cannot return to the working directory: %s", strerror(errno));
+    else if (disk_open(&disk, &config, &image) == 0)
         return 0;
-    return open_disk() == 0 ? disk_close(&disk) : -1;
+    image_discard_if_new(&image, &config);
+    return -1;
 }
 
 static int write_ready_file(void)
@@ -69,10 +146,7 @@ static int write_ready_file(void)
 
 static int start_serving(void)
 {
-    /* An allocation here must not wait for the kernel to write pages to this very disk. Threads inherit it.
-     */
-    if (prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0) != 0)
-        nbdkit_debug("PR_SET_IO_FLUSHER needs CAP_SYS_RESOURCE: %s", strerror(errno));
+    become_io_flusher();
     if (open_disk() != 0 || stop_watch_start() != 0)
         return -1;
     /* Debian 12's nbdkit 1.32.5 asks to end with its parent even without --exit-with-parent. */
@@ -90,8 +164,7 @@ static void shut_down(void)
     stop_watch_end();
     if (disk_close(&disk) != 0)
         _exit(EXIT_FAILURE);
-    if (image.fd >= 0)
-        close(image.fd);
+    image_close(&image);
     if (config.ready_file)
         (void)unlink(config.ready_file);
 }

@@ -61,7 +61,7 @@ static void each_socket(void (*visit)(int socket, const union address *local, bo
         if (getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listening, &length) != 0)
             continue;
         /* The duplicate stays what it is, should the number be closed and used again meanwhile. */
-        int socket = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+        int socket = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
         if (socket < 0)
             continue;
         union address local = {.storage = {0}};

@@ -3,7 +3,9 @@
 
 #include <inttypes.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 DISK_TEST(fio_verifies_a_swap_disk_of_eight_times_its_memory)
 {
@@ -300,4 +302,87 @@ DISK_TEST(the_plugin_survives_nbdkits_fork_and_reports_errors_before_it)
     expect_refusal(CAPTIVE("type=vnode"), 1, "needs a file");
     expect_refusal(CAPTIVE("type=swap"), 1, "needs a size");
     expect_refusal(CAPTIVE("size=1M", "timeout=soon"), 1, "not 'soon'");
+}
+
+/* The filter keeps the server from outliving a failed test: it ends with its last client. */
+#define IN_BACKGROUND(...)                                                                          \
+    WORDS("nbdkit", "-U", socket_path("plugin", 0), "--filter=exitlast", QUIRE_PLUGIN, "memory=4M", \
+          __VA_ARGS__)
+
+static struct nbd_handle *start_in_background(const char *const *words)
+{
+    expect_ok(prctl(PR_SET_CHILD_SUBREAPER, 1));
+    (void)unlink("plugin");
+    run_ok(words);
+    return connect_to(text("nbd+unix:///?socket=%s", socket_path("plugin", 0)));
+}
+
+static void end_in_background(struct nbd_handle *disk)
+{
+    int status = 0;
+    expect_ok(nbd_shutdown(disk, 0));
+    nbd_close(disk);
+    expect_at_least(wait(&status), 1);
+    expect_ok(status);
+}
+
+DISK_TEST(nbdkit_can_become_another_user)
+{
+    if (geteuid() != 0)
+        skip_because("changing the user takes root");
+    struct nbd_handle *disk =
+        start_in_background(IN_BACKGROUND("-u", "65534", "-g65534", "file=new", "size=1M"));
+    disk_write(disk, 0, MIB, 1);
+    end_in_background(disk);
+    expect_file("new", 0, MIB, 1);
+
+    expect_ok(chmod(scratch_file("roots", MIB, 2), 0644));
+    disk = start_in_background(IN_BACKGROUND("--user=65534", "--group", "65534", "file=roots"));
+    expect(nbd_is_read_only(disk));
+    expect_disk(disk, 0, MIB, 2);
+    end_in_background(disk);
+
+    /* What that user cannot do is said before the fork, while someone listens. */
+    expect_ok(unlink("plugin"));
+    expect_refusal(IN_BACKGROUND("-u65534", "-g65534", "file=roots", "readonly=0"), 1, "Permission denied");
+    expect_refusal(IN_BACKGROUND("-u65534", "-g65534", "size=1M", "ready-file=ready"), 1, "cannot write");
+    expect_ok(chmod("roots", 0600));
+    expect_refusal(IN_BACKGROUND("-u65534", "-g65534", "file=roots"), 1, "as the user and group of -u");
+}
+
+DISK_TEST(relative_paths_survive_the_move_to_the_background)
+{
+    pid_t store = store_start(WORDS("file", scratch_file("image", MIB, 1)));
+    struct nbd_handle *disk = start_in_background(IN_BACKGROUND("file=nbd+unix:///?socket=store"));
+    expect_disk(disk, 0, MIB, 1);
+    end_in_background(disk);
+    store_kill(store);
+
+    expect_ok(mkdir("swap here", 0700));
+    disk = start_in_background(IN_BACKGROUND("size=16M", "settings=swap_dir=swap here"));
+    disk_write(disk, 0, 16 * MIB, 1);
+    expect_disk(disk, 0, 16 * MIB, 1);
+    end_in_background(disk);
+}
+
+DISK_TEST(a_read_only_nbdkit_shares_its_image)
+{
+    CREATE("d", "--read-only", "--memory=4M", "--file", scratch_file("image", MIB, 1));
+    static const char *const spellings[] = {"-r", "-fr", "--readonly", "--read-only", "--read"};
+    for (size_t i = 0; i < COUNT_OF(spellings); i++)
+        expect_text(run_ok(CAPTIVE(spellings[i], "file=image", "memory=4M"))->out, "is_read_only: true");
+    expect_refusal(CAPTIVE("file=image", "memory=4M"), 1, "in use");
+    expect_refusal(CAPTIVE("-e", "-r", "file=image", "memory=4M"), 1, "in use");
+}
+
+/* The plugin counts on nbdkit for this. */
+DISK_TEST(no_image_takes_a_standard_descriptor_of_nbdkits)
+{
+    const char *image = scratch_file("image", MIB, 1);
+    static const char *const closings[] = {"<&-", ">&-", "2>&-"};
+    for (size_t i = 0; i < COUNT_OF(closings); i++) {
+        (void)run(WORDS("sh", "-c", text("exec \"$@\" %s", closings[i]), "sh", "nbdkit", "-v", "-U", "-",
+                        "--run", "echo noise; echo noise >&2", QUIRE_PLUGIN, "file=image", "memory=4M"));
+        expect_file(image, 0, MIB, 1);
+    }
 }
