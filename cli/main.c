@@ -1,10 +1,12 @@
 /* The `quire` command: picks a subcommand. */
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include <quire.h>
 
+#include "../plugins/common/descriptors.h"
 #include "commands.h"
 #include "output.h"
 
@@ -68,5 +70,8 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    if (occupy_standard_descriptors() < 0)
+        return command_error("quire", "cannot stand in for a closed standard descriptor: %s",
+                             strerror(errno));
     return finish_output("quire", dispatch(argc, argv));
 }

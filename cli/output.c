@@ -4,25 +4,48 @@
 #include <getopt.h>
 #include <math.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { MAX_MESSAGE = 8192, DELETE = 0x7f };
 
-PRINTF_LIKE(2, 0) static void print_message(const char *command, const char *format, va_list arguments)
+void message_begin(struct error_message *message)
 {
-    char message[MAX_MESSAGE];
-    (void)vsnprintf(message, sizeof message, format, arguments);
-    (void)fprintf(stderr, "%s: ", command);
-    print_text(stderr, message);
-    (void)fputc('\n', stderr);
+    *message = (struct error_message){0};
+    message->out = open_memstream(&message->text, &message->length);
+    if (!message->out)
+        message->out = stderr;
+}
+
+void message_end(struct error_message *message)
+{
+    if (message->out != stderr && fclose(message->out) == 0)
+        (void)fwrite(message->text, 1, message->length, stderr);
+    free(message->text);
+}
+
+PRINTF_LIKE(3, 0)
+static void print_message(const char *command, bool offers_help, const char *format, va_list arguments)
+{
+    char text[MAX_MESSAGE];
+    (void)vsnprintf(text, sizeof text, format, arguments);
+
+    struct error_message message;
+    message_begin(&message);
+    (void)fprintf(message.out, "%s: ", command);
+    print_text(message.out, text);
+    (void)fputc('\n', message.out);
+    if (offers_help)
+        (void)fprintf(message.out, "Try '%s --help'.\n", command);
+    message_end(&message);
 }
 
 int command_error(const char *command, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    print_message(command, format, arguments);
+    print_message(command, false, format, arguments);
     va_end(arguments);
     return EXIT_FAILURE;
 }
@@ -31,9 +54,8 @@ int usage_error(const char *command, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    print_message(command, format, arguments);
+    print_message(command, true, format, arguments);
     va_end(arguments);
-    (void)fprintf(stderr, "Try '%s --help'.\n", command);
     return EXIT_USAGE;
 }
 

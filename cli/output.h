@@ -18,6 +18,17 @@ extern "C" {
 
 enum { EXIT_USAGE = 2 };
 
+/* Gathers what is printed to `out`, and gives it to stderr in one write, which no other process's can split.
+ */
+struct error_message {
+    FILE *out;
+    char *text;
+    size_t length;
+};
+
+void message_begin(struct error_message *message);
+void message_end(struct error_message *message);
+
 /* Prints "COMMAND: message" to stderr, and returns EXIT_FAILURE. `command` is as typed: "quire bench". */
 PRINTF_LIKE(2, 3) int command_error(const char *command, const char *format, ...);
 

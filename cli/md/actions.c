@@ -84,6 +84,13 @@ int md_attach(const struct disk_home *home, const struct md_request *request)
                              home->name);
     if (device_attach(home, &record, &device) != 0)
         return EXIT_FAILURE;
+    uint64_t hidden = record.size % SECTOR;
+    if (hidden)
+        command_error(MD_COMMAND,
+                      "%s shows %" PRIu64 " of the disk's %" PRIu64 " bytes, since a device has only whole "
+                      "sectors of %d; to reach the last %" PRIu64 ", pad the disk to %" PRIu64 " bytes",
+                      device.path, record.size - hidden, record.size, SECTOR, hidden,
+                      record.size - hidden + SECTOR);
     puts(device.path);
     return EXIT_SUCCESS;
 }

@@ -109,6 +109,12 @@ static int send_command(const struct client *client, uint32_t type)
     return transmit(client->socket, &request, sizeof request);
 }
 
+void client_leave(const struct client *client)
+{
+    (void)send_command(client, NBD_CMD_DISC);
+    close(client->socket);
+}
+
 int client_flush(const struct disk_home *home)
 {
     struct client client = {.socket = -1};
@@ -121,7 +127,6 @@ int client_flush(const struct disk_home *home)
         error = receive(client.socket, &reply, sizeof reply);
     if (!error) /* NBD's errors have Linux's numbers */
         error = be32toh(reply.magic) == NBD_REPLY_MAGIC ? -(int)be32toh(reply.error) : -EPROTO;
-    (void)send_command(&client, NBD_CMD_DISC);
-    close(client.socket);
+    client_leave(&client);
     return error;
 }

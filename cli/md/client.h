@@ -12,8 +12,11 @@ struct client {
     uint16_t flags;
 };
 
-/* Both return 0 or a negative errno, and print nothing. */
+/* This and client_flush() return 0 or a negative errno, and print nothing. */
 int client_connect(const struct disk_home *home, struct client *client);
+
+/* Takes leave of the server, and closes the socket. */
+void client_leave(const struct client *client);
 
 /* Connects, has the disk flushed, and leaves. It waits as long as the flush takes. */
 int client_flush(const struct disk_home *home);

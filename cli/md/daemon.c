@@ -26,27 +26,33 @@ void show_log(const char *path)
     FILE *log = fopen(path, "re");
     if (!log)
         return;
+    struct error_message message;
+    message_begin(&message);
     char line[LOG_TAIL];
     bool cut = fseek(log, -LOG_TAIL, SEEK_END) == 0;
     for (; fgets(line, sizeof line, log); cut = false) {
         line[strcspn(line, "\n")] = '\0';
         if (!cut) {
-            print_text(stderr, line);
-            (void)fputc('\n', stderr);
+            print_text(message.out, line);
+            (void)fputc('\n', message.out);
         }
     }
+    message_end(&message);
     (void)fclose(log);
 }
 
 /* A pipe of the caller's that the daemon kept open would keep its reader waiting for ever. */
-static void close_inherited(void)
+static void close_inherited(const int *kept, size_t count)
 {
     DIR *descriptors = opendir("/proc/self/fd");
     if (!descriptors)
         return;
     for (const struct dirent *entry; (entry = readdir(descriptors));) {
         int fd = (int)strtol(entry->d_name, NULL, 10);
-        if (fd > STDERR_FILENO && fd != dirfd(descriptors))
+        bool keep = fd <= STDERR_FILENO || fd == dirfd(descriptors);
+        for (size_t i = 0; i < count; i++)
+            keep |= fd == kept[i];
+        if (!keep)
             close(fd);
     }
     closedir(descriptors);
@@ -58,7 +64,7 @@ static bool redirect(int target, const char *path, int flags)
     return fd >= 0 && dup2(fd, target) == target;
 }
 
-static _Noreturn void become_daemon(const struct daemon *daemon)
+void daemon_leave_caller(const char *log, const int *kept, size_t count)
 {
     sigset_t none;
     sigemptyset(&none);
@@ -66,9 +72,14 @@ static _Noreturn void become_daemon(const struct daemon *daemon)
     (void)setsid();
     /* The working directory may be on a file system that someone wants to unmount. */
     if (!redirect(STDIN_FILENO, "/dev/null", O_RDONLY) || !redirect(STDOUT_FILENO, "/dev/null", O_WRONLY) ||
-        !redirect(STDERR_FILENO, daemon->log, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND) || chdir("/") != 0)
-        _exit(command_error(MD_COMMAND, "cannot open %s: %s", daemon->log, strerror(errno)));
-    close_inherited();
+        !redirect(STDERR_FILENO, log, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND) || chdir("/") != 0)
+        _exit(command_error(MD_COMMAND, "cannot open %s: %s", log, strerror(errno)));
+    close_inherited(kept, count);
+}
+
+static _Noreturn void become_daemon(const struct daemon *daemon)
+{
+    daemon_leave_caller(daemon->log, NULL, 0);
     if (daemon->prepare && daemon->prepare(daemon->context) != 0)
         _exit(EXIT_FAILURE);
     execvp(daemon->argv[0], (char *const *)daemon->argv);

@@ -17,6 +17,10 @@ struct daemon {
 /* Returns the process id, or -1 after showing the program's last words. */
 pid_t daemon_start(const struct daemon *daemon);
 
+/* For a child that stays: leaves the caller's session, directory and descriptors, but for `count` in `kept`.
+ */
+void daemon_leave_caller(const char *log, const int *kept, size_t count);
+
 /* Copies the end of a log to standard error. */
 void show_log(const char *path);
 

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/loop.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -12,6 +13,8 @@
 #include "md/daemon.h"
 #include "md/fuse_loop.h"
 #include "md/kernel_nbd.h"
+#include "md/link.h"
+#include "md/server.h"
 #include "output.h"
 
 /* udev makes a device's node, and holds the device for a moment after each change. */
@@ -59,20 +62,56 @@ static bool node_appears(const struct device *device)
     return false;
 }
 
+static void limit_waits(const struct record *record)
+{
+    struct device device;
+    if (device_find(record, &device) && !device.is_loop)
+        (void)kernel_nbd_limit_waits(device.number, record->token);
+}
+
+/*
+ * Leaves a process that holds the link until the driver's connection ends. The driver would then wait for
+ * ever for what the server left unanswered, and so would whoever made those requests.
+ */
+static bool start_watcher(int socket, int link, const struct record *record)
+{
+    pid_t watcher = fork();
+    if (watcher != 0)
+        return watcher > 0;
+    const int kept[] = {socket, link};
+    daemon_leave_caller("/dev/null", kept, COUNT_OF(kept));
+    struct pollfd end = {.fd = socket, .events = POLLRDHUP};
+    while (poll(&end, 1, -1) != 1)
+        continue;
+    limit_waits(record);
+    _exit(EXIT_SUCCESS);
+}
+
 /* A driver that cannot show the token, or whose node a container lacks, is as good as none. */
 static bool attach_to_driver(const struct disk_home *home, const struct record *record, struct device *device)
 {
-    int number = kernel_nbd_connect(home, record->token);
-    if (number < 0)
+    struct client client;
+    if (client_connect(home, &client) != 0)
         return false;
-    if (device_find(record, device) && node_appears(device))
-        return true;
-    (void)kernel_nbd_disconnect((unsigned)number);
-    return false;
+    int link = link_claim(home);
+    int number = link < 0 ? -1 : kernel_nbd_connect(&client, record->token);
+    bool attached = number >= 0 && device_find(record, device) && node_appears(device) &&
+                    start_watcher(client.socket, link, record);
+    if (number >= 0 && !attached)
+        (void)kernel_nbd_disconnect((unsigned)number);
+    if (number < 0)
+        client_leave(&client);
+    else
+        close(client.socket); /* the kernel has its own reference */
+    if (link >= 0)
+        close(link);
+    return attached;
 }
 
 int device_attach(const struct disk_home *home, const struct record *record, struct device *device)
 {
+    if (link_look(home) == LINK_BROKEN && device_detach(home, record, true) != 0)
+        return EXIT_FAILURE;
     if (device_find(record, device) || attach_to_driver(home, record, device))
         return 0;
     if (fuse_loop_attach(home, record) != 0)
@@ -94,13 +133,15 @@ static int claim(const struct device *device)
     return fd;
 }
 
-static int release(int fd, const struct device *device, const struct record *record, bool force)
+static int release(int fd, const struct device *device, const struct record *record, bool flush, bool force)
 {
     /* Nobody can give a device away while it is open here, so this look settles whose it is. */
     struct device again;
     if (!device_find(record, &again) || strcmp(again.path, device->path) != 0)
         return 0;
-    if (!record->read_only && fsync(fd) != 0 && !force)
+    if (force)
+        limit_waits(record);
+    if (flush && fsync(fd) != 0 && !force)
         return command_error(MD_COMMAND, "cannot flush %s: %s; --force gives up what is unwritten",
                              device->path, strerror(errno));
     int error = 0;
@@ -111,18 +152,31 @@ static int release(int fd, const struct device *device, const struct record *rec
     return error ? command_error(MD_COMMAND, "cannot detach %s: %s", device->path, strerror(-error)) : 0;
 }
 
+/* While the device is open it stays configured, so the watcher's last word to the driver finds it there. */
+static void await_watcher(const struct disk_home *home)
+{
+    for (int waited = 0; waited < SETTLE_MS && link_look(home) == LINK_HELD; waited += PAUSE_MS)
+        pause_briefly();
+}
+
 int device_detach(const struct disk_home *home, const struct record *record, bool force)
 {
     struct device device;
     if (!device_find(record, &device))
         return 0;
+    /* Its watcher may have died with the server, and an unmount must not wait for ever. */
+    bool server_lives = server_pid(home) != 0;
+    if (!server_lives)
+        limit_waits(record);
     int fd = claim(&device);
     if (fd < 0 && errno == EBUSY)
         return command_error(MD_COMMAND, "disk %s is mounted or in use, as %s: unmount it first", home->name,
                              device.path);
     if (fd < 0)
         return command_error(MD_COMMAND, "cannot open %s: %s", device.path, strerror(errno));
-    int result = release(fd, &device, record, force);
+    int result = release(fd, &device, record, server_lives && !record->read_only, force);
+    if (result == 0 && !device.is_loop)
+        await_watcher(home);
     close(fd);
 
     /* The kernel finishes when the last program has closed the device. */

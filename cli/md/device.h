@@ -15,7 +15,7 @@ struct device {
 
 bool device_find(const struct record *record, struct device *device);
 
-/* Gives the disk a device, unless it has one. */
+/* Gives the disk a device, unless it has one that works. */
 int device_attach(const struct disk_home *home, const struct record *record, struct device *device);
 
 /* Flushes the disk's device and removes it, if it has one. Refuses one that is mounted, even with `force`. */

@@ -14,16 +14,18 @@
 #include <unistd.h>
 
 #include "md/daemon.h"
+#include "md/link.h"
 #include "output.h"
 
 /* Another program may take a free device first. */
-enum { LOOP_TRIES = 32, SECTOR = 512 };
+enum { LOOP_TRIES = 32 };
 
-/* nbdfuse is on the path of the disk's writes, like the server. The flag lasts through exec. */
-static int mark_as_flusher(const void *unused)
+/* nbdfuse is on the path of the disk's writes, like the server. The flag and the lock last through exec. */
+static int prepare_nbdfuse(const void *home)
 {
-    (void)unused;
     (void)prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0);
+    if (link_claim(home) < 0)
+        return command_error(MD_COMMAND, "cannot lock the device's state: %s", strerror(errno));
     return 0;
 }
 
@@ -39,7 +41,8 @@ static pid_t start_nbdfuse(const struct disk_home *home, const struct record *re
         .package = "libnbd-bin",
         .log = log.text,
         .ready_file = ready.text,
-        .prepare = mark_as_flusher,
+        .prepare = prepare_nbdfuse,
+        .context = home,
     });
 }
 

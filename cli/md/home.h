@@ -17,6 +17,7 @@ enum { MD_MAX_NAME = 32 };
 #define HOME_RECORD "record" /* what the disk is */
 #define HOME_ALIVE "alive"   /* locked by the server for as long as it lives */
 #define HOME_READY "ready"   /* the plugin's ready file */
+#define HOME_LINK "link"     /* locked for as long as the block device is connected to the server */
 #define HOME_STATS "stats"
 #define HOME_LOG "log"
 #define HOME_FUSE "fuse" /* nbdfuse's mount point, for the moment that it needs one */

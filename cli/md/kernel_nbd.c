@@ -8,12 +8,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "md/client.h"
+#include "md/record.h"
 
 enum {
-    /* The driver sends one request at a time on each, so a second lets a read pass a long write. */
-    CONNECTIONS = 2,
-    SECTOR = 512,
+    DRIVER_TIMEOUT_SECONDS = 30, /* its default */
     /* The largest message is the family's description, of some hundred bytes. */
     MAX_ATTRIBUTE_BYTES = 4096,
 };
@@ -95,13 +93,18 @@ static int find_family(uint16_t *family)
     return get(&message, CTRL_ATTR_FAMILY_ID, family, sizeof *family);
 }
 
-static int configure(uint16_t family, const struct client clients[CONNECTIONS], const char *token)
+/*
+ * A timeout ends the device for good, and a store may stall for any time. The driver does without one only
+ * for a device with a single connection.
+ */
+static int configure(uint16_t family, const struct client *client, const char *token)
 {
     const uint64_t block = SECTOR;
-    const uint64_t size = clients[0].size - clients[0].size % SECTOR;
-    const uint64_t flags = clients[0].flags;
-    const uint64_t no_timeout = 0; /* a flush may be long, and a server that dies closes its sockets */
-    const size_t fd_bytes = sizeof(struct nlattr) + sizeof(uint32_t);
+    const uint64_t size = client->size - client->size % SECTOR;
+    const uint64_t flags = client->flags;
+    const uint64_t no_timeout = 0;
+    const uint32_t fd = (uint32_t)client->socket;
+    const size_t fd_bytes = sizeof(struct nlattr) + sizeof fd;
 
     struct message message = start_message(family, NBD_CMD_CONNECT);
     put(&message, NBD_ATTR_SIZE_BYTES, &size, sizeof size);
@@ -109,12 +112,9 @@ static int configure(uint16_t family, const struct client clients[CONNECTIONS], 
     put(&message, NBD_ATTR_SERVER_FLAGS, &flags, sizeof flags);
     put(&message, NBD_ATTR_TIMEOUT, &no_timeout, sizeof no_timeout);
     put(&message, NBD_ATTR_BACKEND_IDENTIFIER, token, strlen(token) + 1);
-    put_header(&message, NBD_ATTR_SOCKETS | NLA_F_NESTED, CONNECTIONS * (sizeof(struct nlattr) + fd_bytes));
-    for (size_t i = 0; i < CONNECTIONS; i++) {
-        const uint32_t fd = (uint32_t)clients[i].socket;
-        put_header(&message, NBD_SOCK_ITEM | NLA_F_NESTED, fd_bytes);
-        put(&message, NBD_SOCK_FD, &fd, sizeof fd);
-    }
+    put_header(&message, NBD_ATTR_SOCKETS | NLA_F_NESTED, sizeof(struct nlattr) + fd_bytes);
+    put_header(&message, NBD_SOCK_ITEM | NLA_F_NESTED, fd_bytes);
+    put(&message, NBD_SOCK_FD, &fd, sizeof fd);
     uint32_t number = 0;
     int error = exchange(&message);
     if (!error)
@@ -122,20 +122,26 @@ static int configure(uint16_t family, const struct client clients[CONNECTIONS], 
     return error ? error : (int)number;
 }
 
-int kernel_nbd_connect(const struct disk_home *home, const char *token)
+int kernel_nbd_connect(const struct client *client, const char *token)
 {
     uint16_t family = 0;
-    struct client clients[CONNECTIONS];
-    size_t connected = 0;
-    int result = find_family(&family);
-    while (result == 0 && connected < CONNECTIONS &&
-           (result = client_connect(home, &clients[connected])) == 0)
-        connected++;
-    if (result == 0)
-        result = configure(family, clients, token);
-    while (connected > 0)
-        close(clients[--connected].socket); /* the kernel has its own references */
-    return result;
+    int error = find_family(&family);
+    return error ? error : configure(family, client, token);
+}
+
+int kernel_nbd_limit_waits(unsigned number, const char *token)
+{
+    uint16_t family = 0;
+    int error = find_family(&family);
+    if (error)
+        return error;
+    const uint32_t index = number;
+    const uint64_t timeout = DRIVER_TIMEOUT_SECONDS;
+    struct message message = start_message(family, NBD_CMD_RECONFIGURE);
+    put(&message, NBD_ATTR_INDEX, &index, sizeof index);
+    put(&message, NBD_ATTR_BACKEND_IDENTIFIER, token, strlen(token) + 1);
+    put(&message, NBD_ATTR_TIMEOUT, &timeout, sizeof timeout);
+    return exchange(&message);
 }
 
 int kernel_nbd_disconnect(unsigned number)

@@ -8,6 +8,7 @@
 
 #include "md/actions.h"
 #include "md/device.h"
+#include "md/link.h"
 #include "output.h"
 
 #define ROW "%-*s  %-6s  %-8s  %10s  %10s  %-4s  %-11s  "
@@ -30,6 +31,8 @@ static bool look_up(const char *name, struct entry *entry)
     entry->pid = server_pid(&entry->home);
     if (entry->pid == 0)
         entry->state = "dead";
+    else if (entry->attached && link_look(&entry->home) == LINK_BROKEN)
+        entry->state = "broken";
     else
         entry->state = access(home_file(&entry->home, HOME_READY).text, F_OK) == 0 ? "running" : "starting";
     return true;

@@ -6,7 +6,10 @@
 
 #include "md/home.h"
 
-enum { RECORD_MAX_FILE = 8192 };
+enum {
+    RECORD_MAX_FILE = 8192,
+    SECTOR = 512, /* of a disk's block device */
+};
 
 struct record {
     char type[8];

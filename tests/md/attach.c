@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 
 static bool may_open(const char *path)
@@ -180,4 +181,51 @@ DISK_TEST(the_device_of_a_dead_server_fails_and_can_be_destroyed)
     expect_refusal(MD("create", "dead-test", "--size=8M"), 1, "still attached");
     run_ok(MD("destroy", "dead-test"));
     expect(!is_bound(device, "dead-test"));
+}
+
+DISK_TEST(attach_says_when_the_device_hides_the_images_end)
+{
+    require_block_devices();
+    CREATE("odd", "--memory=4M", "--file", scratch_file("image", 202893, 1));
+    const struct outcome *outcome = run_ok(MD("attach", "odd"));
+    expect_text(outcome->err, "shows 202752 of the disk's 202893 bytes");
+    expect_text(outcome->err, "pad the disk to 203264");
+    expect_file(first_line(outcome), 0, 202752, 1);
+    run_ok(MD("destroy", "odd"));
+
+    CREATE("padded", "--memory=4M", "--file=image", "--size=203264");
+    outcome = run_ok(MD("attach", "padded"));
+    expect_equal(strlen(outcome->err), 0);
+    expect_file(first_line(outcome), 0, 202893, 1);
+}
+
+/* The process that `attach` left behind, which has become a child of this one, as has the server. */
+static pid_t find_tender(void)
+{
+    pid_t server = (pid_t)listed_number("pid");
+    char *children = file_text("/proc/thread-self/children");
+    if (!children)
+        skip_because("this kernel does not list a process's children");
+    char *rest = children;
+    pid_t tender = (pid_t)strtol(rest, &rest, 10);
+    if (tender == server)
+        tender = (pid_t)strtol(rest, &rest, 10);
+    free(children);
+    expect_at_least(tender, 1);
+    return tender;
+}
+
+DISK_TEST(a_device_that_lost_its_server_is_listed_as_broken_and_replaced)
+{
+    require_block_devices();
+    expect_ok(prctl(PR_SET_CHILD_SUBREAPER, 1));
+    disk_write(connect_to(CREATE("d", "--size=8M", "--memory=4M")), 0, MIB, 1);
+    (void)attach("d");
+    expect_text(run_ok(MD("list"))->out, "running");
+    pid_t tender = find_tender();
+    expect_ok(kill(tender, SIGKILL));
+    (void)child_wait(tender);
+    expect_text(run_ok(MD("list", "--json"))->out, "\"state\": \"broken\"");
+    expect_file(attach("d"), 0, MIB, 1);
+    expect_text(run_ok(MD("list"))->out, "running");
 }

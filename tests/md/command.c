@@ -5,7 +5,9 @@
 #include <linux/sched.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/file.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -278,4 +280,79 @@ DISK_TEST(the_plugin_is_found_under_any_prefix)
     run_ok(WORDS("install", "-D", "-t", "prefix/lib/quire", QUIRE_PLUGIN));
     connect_to(first_line(run_ok(WORDS("./link", "md", "create", "d", SMALL))));
     expect(!strstr(run_ok(WORDS("readelf", "--dynamic", QUIRE_COMMAND))->out, "libnbd"));
+}
+
+/* Runs a command that fails, with standard error on a socket that keeps each write apart. */
+static void expect_whole_writes(const char *const *words, const char *start, int writes)
+{
+    int ends[2];
+    expect_ok(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends));
+    const char *line[16] = {"bash", "-c", text("exec \"$@\" 2>&%d", ends[1]), "bash"};
+    for (size_t count = 4; *words; words++)
+        line[count++] = *words;
+    pid_t command = program_start(line);
+    close(ends[1]);
+    char piece[8192];
+    int count = 0;
+    for (ssize_t length; (length = recv(ends[0], piece, sizeof piece, 0)) > 0; count++) {
+        expect_equal(piece[length - 1], '\n');
+        expect(count > 0 || strncmp(piece, start, strlen(start)) == 0);
+    }
+    close(ends[0]);
+    expect_at_least(program_finish(command).status, 1);
+    expect_equal(count, writes);
+}
+
+DISK_TEST(each_message_is_one_write_so_that_commands_cannot_interleave)
+{
+    expect_whole_writes(MD("destroy", "d"), "quire md: there is no disk", 1);
+    expect_whole_writes(MD("format"), "quire md: unknown action", 1);
+    expect_whole_writes(MD("create", "d", "--file=missing"), "nbdkit: ", 2); /* the log, and the verdict */
+}
+
+/* The lowest of a process's first descriptors that is open on the same file as `own`, or -1. */
+static int lowest_descriptor_of(pid_t pid, int own)
+{
+    struct stat wanted;
+    struct stat opened;
+    expect_ok(fstat(own, &wanted));
+    for (int fd = 0; fd < 32; fd++) {
+        if (stat(text("/proc/%d/fd/%d", pid, fd), &opened) == 0 && opened.st_dev == wanted.st_dev &&
+            opened.st_ino == wanted.st_ino)
+            return fd;
+    }
+    return -1;
+}
+
+static bool waits_for_a_lock(pid_t pid)
+{
+    char *locks = file_text("/proc/locks");
+    bool waits = locks && strstr(locks, text("-> FLOCK  ADVISORY  WRITE %d ", pid));
+    free(locks);
+    return waits;
+}
+
+#define WITH_CLOSED(closings, ...) \
+    WORDS("sh", "-c", text("exec \"$@\" %s", closings), "sh", QUIRE_COMMAND, "md", __VA_ARGS__)
+
+DISK_TEST(closed_standard_descriptors_are_not_reused)
+{
+    run_ok(WITH_CLOSED("<&- 2>&-", "create", "d", SMALL, "--file=image"));
+    for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+        struct stat opened;
+        struct stat wanted;
+        expect_ok(stat(text("/proc/%" PRIu64 "/fd/%d", listed_number("pid"), fd), &opened));
+        expect_ok(stat(fd == STDERR_FILENO ? disk_file("d", "log") : "/dev/null", &wanted));
+        expect_equal(opened.st_ino, wanted.st_ino);
+    }
+    expect_refusal(WITH_CLOSED(">&-", "list"), 1, "cannot write the output: Bad file descriptor");
+
+    /* A command that waits for the disk has its directory open, and that is the first thing that it opens. */
+    int lock = open(disk_file("d", ""), O_RDONLY | O_CLOEXEC);
+    expect_ok(flock(lock, LOCK_EX));
+    pid_t command = program_start(WITH_CLOSED("<&- >&- 2>&-", "destroy", "d"));
+    await(waits_for_a_lock(command));
+    expect_at_least(lowest_descriptor_of(command, lock), STDERR_FILENO + 1);
+    close(lock);
+    expect_ok(program_finish(command).status);
 }
