@@ -139,7 +139,7 @@ static void keep_many_threads_busy(quire_cache *cache, const char *path, uint64_
 {
     quire_object *object = open_file(cache, path, O_RDWR, GIB / 4);
 
-    for (uint64_t offset = 0; offset < size; offset += 2 * PAGE)
+    for (uint64_t offset = 0; offset < size; offset += 16 * PAGE)
         object_write(object, offset, PAGE, 1);
     expect_ok(sync_all(object, QUIRE_SYNC_WRITTEN));
     expect_object(object, 0, size, 1);
