@@ -83,7 +83,8 @@ static bool start_watcher(int socket, int link, const struct record *record)
     struct pollfd end = {.fd = socket, .events = POLLRDHUP};
     while (poll(&end, 1, -1) != 1)
         continue;
-    limit_waits(record);
+    if (!link_end_was_announced(link))
+        limit_waits(record);
     _exit(EXIT_SUCCESS);
 }
 
@@ -110,7 +111,7 @@ static bool attach_to_driver(const struct disk_home *home, const struct record *
 
 int device_attach(const struct disk_home *home, const struct record *record, struct device *device)
 {
-    if (link_look(home) == LINK_BROKEN && device_detach(home, record, true) != 0)
+    if (link_is_broken(home) && device_detach(home, record, true) != 0)
         return EXIT_FAILURE;
     if (device_find(record, device) || attach_to_driver(home, record, device))
         return 0;
@@ -133,7 +134,8 @@ static int claim(const struct device *device)
     return fd;
 }
 
-static int release(int fd, const struct device *device, const struct record *record, bool flush, bool force)
+static int release(const struct disk_home *home, int fd, const struct device *device,
+                   const struct record *record, bool flush, bool force)
 {
     /* Nobody can give a device away while it is open here, so this look settles whose it is. */
     struct device again;
@@ -144,19 +146,13 @@ static int release(int fd, const struct device *device, const struct record *rec
     if (flush && fsync(fd) != 0 && !force)
         return command_error(MD_COMMAND, "cannot flush %s: %s; --force gives up what is unwritten",
                              device->path, strerror(errno));
+    link_announce_end(home);
     int error = 0;
     if (!device->is_loop)
         error = kernel_nbd_disconnect(device->number);
     else if (ioctl(fd, LOOP_CLR_FD, 0) != 0)
         error = -errno;
     return error ? command_error(MD_COMMAND, "cannot detach %s: %s", device->path, strerror(-error)) : 0;
-}
-
-/* While the device is open it stays configured, so the watcher's last word to the driver finds it there. */
-static void await_watcher(const struct disk_home *home)
-{
-    for (int waited = 0; waited < SETTLE_MS && link_look(home) == LINK_HELD; waited += PAUSE_MS)
-        pause_briefly();
 }
 
 int device_detach(const struct disk_home *home, const struct record *record, bool force)
@@ -174,9 +170,7 @@ int device_detach(const struct disk_home *home, const struct record *record, boo
                              device.path);
     if (fd < 0)
         return command_error(MD_COMMAND, "cannot open %s: %s", device.path, strerror(errno));
-    int result = release(fd, &device, record, server_lives && !record->read_only, force);
-    if (result == 0 && !device.is_loop)
-        await_watcher(home);
+    int result = release(home, fd, &device, record, server_lives && !record->read_only, force);
     close(fd);
 
     /* The kernel finishes when the last program has closed the device. */

@@ -18,13 +18,25 @@ int link_claim(const struct disk_home *home)
     return -1;
 }
 
-enum link_state link_look(const struct disk_home *home)
+bool link_is_broken(const struct disk_home *home)
 {
     int fd = open(home_file(home, HOME_LINK).text, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
-        return LINK_UNKNOWN;
+        return false;
     struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
     bool broken = fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
     close(fd);
-    return broken ? LINK_BROKEN : LINK_HELD;
+    return broken;
+}
+
+void link_announce_end(const struct disk_home *home)
+{
+    int ignored = truncate(home_file(home, HOME_LINK).text, 1);
+    (void)ignored; /* an unannounced end costs only a line in the kernel's log */
+}
+
+bool link_end_was_announced(int link)
+{
+    struct stat status;
+    return fstat(link, &status) == 0 && status.st_size > 0;
 }

@@ -10,8 +10,11 @@
 /* Gives a descriptor that holds the lock, across fork and exec too, or -1 with errno. */
 int link_claim(const struct disk_home *home);
 
-/* Unknown where the device's attach left no lock. */
-enum link_state { LINK_UNKNOWN, LINK_HELD, LINK_BROKEN };
-enum link_state link_look(const struct disk_home *home);
+/* For a disk that has a device. */
+bool link_is_broken(const struct disk_home *home);
+
+/* Says that the connection is about to be ended on purpose. The lock's holder asks with the second call. */
+void link_announce_end(const struct disk_home *home);
+bool link_end_was_announced(int link);
 
 #endif

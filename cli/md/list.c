@@ -31,7 +31,7 @@ static bool look_up(const char *name, struct entry *entry)
     entry->pid = server_pid(&entry->home);
     if (entry->pid == 0)
         entry->state = "dead";
-    else if (entry->attached && link_look(&entry->home) == LINK_BROKEN)
+    else if (entry->attached && link_is_broken(&entry->home))
         entry->state = "broken";
     else
         entry->state = access(home_file(&entry->home, HOME_READY).text, F_OK) == 0 ? "running" : "starting";
