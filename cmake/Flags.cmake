@@ -12,6 +12,7 @@ if(QUIRE_WERROR)
 endif()
 
 if(QUIRE_SANITIZE)
+  add_compile_definitions(QUIRE_CHECKED) # the library's assertions
   add_compile_options(-fsanitize=${QUIRE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${QUIRE_SANITIZE})
 endif()

@@ -1,30 +1,44 @@
 #include "access/batch.h"
 
-#include "access/demand.h"
+#include "access/hit.h"
 #include "access/read.h"
 
-static void prefetch_hit(const struct quire_request *request)
+/* The table's entries are fetched first, all at once, and then what they lead to. */
+static void prefetch_hits(const struct quire_request *requests, size_t count)
 {
-    const struct frames *frames = &request->object->vm->frames;
-    uint32_t id = object_frame(frames, request->object->object, request->offset >> frames->shift);
+    for (const struct quire_request *request = requests; request < requests + count; request++) {
+        const struct handle *handle = handle_of(request->object);
 
-    if (id != NO_FRAME) {
-        const char *data = frame_data(frames, id) + (request->offset & (frames->page_size - 1));
+        if (request->result == BATCH_PENDING)
+            __builtin_prefetch(lookaside_entry(handle, request->offset >> handle->shift));
+    }
+    for (const struct quire_request *request = requests; request < requests + count; request++) {
+        const struct handle *handle = handle_of(request->object);
 
-        __builtin_prefetch(&frames->pages[id]);
-        __builtin_prefetch(data);
-        __builtin_prefetch(data + CACHE_LINE - 1);
+        if (request->result != BATCH_PENDING)
+            continue;
+        uint32_t id = guess_frame(handle, request->offset >> handle->shift);
+        __builtin_prefetch(&handle->pages[id]);
+        __builtin_prefetch(pool_address(handle, id, request->offset));
+        __builtin_prefetch(pool_address(handle, id, request->offset) + CACHE_LINE - 1);
     }
 }
 
 static ALWAYS_INLINE bool serve_hit(const struct quire_request *request, uint32_t lane)
 {
-    const quire_object *handle = request->object;
+    const struct handle *handle = handle_of(request->object);
+    uint64_t index = request->offset >> handle->shift;
     size_t length = request->length;
 
-    if (likely(request->buf && within_page(handle->vm, length, request->offset)) &&
-        read_hit(handle, lane, request->buf, length, request->offset))
-        return true;
+    if (likely(request->buf && within_page(handle, length, request->offset))) {
+        uint32_t id = guess_frame(handle, index);
+
+        if (unlikely(!frame_has(&handle->pages[id], handle->owner, index)))
+            id = find_frame(handle, index);
+        if (likely(id != NO_FRAME && read_hit(handle, lane, id, request->buf, length, request->offset)))
+            return true;
+        find_frame(handle, index);
+    }
 
     /* Look before copying, so that the pages before a miss are not counted twice. */
     return read_cached(handle, lane, NULL, length, request->offset, NO_PAGE) == length &&
@@ -35,9 +49,7 @@ bool batch_serve_hits(struct quire_request *requests, size_t count, uint32_t lan
 {
     bool served_all = true;
 
-    for (size_t i = 0; i < count; i++)
-        if (requests[i].result == BATCH_PENDING)
-            prefetch_hit(&requests[i]);
+    prefetch_hits(requests, count);
     for (struct quire_request *request = requests; request < requests + count; request++) {
         if (request->result != BATCH_PENDING)
             continue;
@@ -64,36 +76,36 @@ static bool is_one_run(const struct fill_set *set, struct quire_request *const *
  */
 static size_t read_misses(struct quire_request *requests, size_t count, uint64_t *served)
 {
-    struct vm *vm = requests[0].object->vm;
+    struct vm *vm = handle_of(requests[0].object)->vm;
     struct quire_request *owners[FILLS_MOST];
     struct fill_set set;
     size_t taken = 0;
 
     fill_set_clear(&set);
-    vm_lock(vm);
     for (; taken < count; taken++) {
         struct quire_request *request = &requests[taken];
 
         if (request->result != BATCH_PENDING)
             continue;
-        if (taken && (request->object->vm != vm || !fill_set_room(vm, &set)))
+        if (taken && (handle_of(request->object)->vm != vm || !fill_set_room(vm, &set)))
             break;
-        struct demand demand = {.reader = reader_of(request->object),
-                                .end = pages_in(vm, request->offset + request->length)};
+        struct demand demand;
         uint32_t first_fill = set.count;
 
+        demand_init(&demand, NULL, reader_of(handle_of(request->object)),
+                    pages_in(vm, request->offset + request->length), false);
         demand_gather(&demand, request->offset >> vm->frames.shift, &set);
         served[taken] = demand.served;
         while (first_fill < set.count)
             owners[first_fill++] = request;
     }
     if (set.count && is_one_run(&set, owners)) {
-        struct reader reader = reader_of(owners[0]->object);
+        struct reader reader = reader_of(handle_of(owners[0]->object));
 
-        fill_set_follow(&set, &reader, set.fills[set.count - 1].first + set.fills[set.count - 1].count);
+        fills_follow(set.fills, set.count, &reader,
+                     set.fills[set.count - 1].first + set.fills[set.count - 1].count);
     }
-    fill_set_run(vm, &set);
-    vm_unlock(vm);
+    fills_read(set.fills, set.count);
     for (uint32_t i = 0; i < set.count; i++)
         /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): each fill of the set has an owner */
         if (set.fills[i].error && owners[i]->result == BATCH_PENDING)
@@ -111,8 +123,12 @@ void batch_serve_misses(struct quire_request *requests, size_t count, bool no_wa
 
         if (request->result == BATCH_PENDING && i >= fetched)
             fetched = i + read_misses(request, count - i, &served[i]);
-        if (request->result == BATCH_PENDING)
-            request->result = read_range(request->object, request->buf, request->length, request->offset,
-                                         served[i], no_wait);
+        if (request->result == BATCH_PENDING) {
+            struct reading reading;
+
+            read_start(&reading, handle_of(request->object), request->buf, request->length, request->offset);
+            reading.demand.served = served[i];
+            request->result = read_run(&reading, no_wait);
+        }
     }
 }

@@ -15,7 +15,7 @@
  */
 bool batch_serve_hits(struct quire_request *requests, size_t count, uint32_t lane);
 
-/* Serves the other pending requests, with their reads overlapped. No lock is held. */
+/* Serves the other pending requests, with their reads overlapped. */
 void batch_serve_misses(struct quire_request *requests, size_t count, bool no_wait);
 
 #endif

@@ -1,26 +1,24 @@
 /*
- * Blank pages: zeros in place of unread bytes, for a QUIRE_OVERWRITE pin. They stay PAGE_FILLING, and so
- * unseen, until the pin has succeeded. A pin claims all of its blanks at once or none, and waits for nothing
- * while it has them, so whoever waits for one cannot be part of a cycle.
+ * Blank pages: zeros in place of unread bytes, for a QUIRE_OVERWRITE pin. They are claimed and counted as
+ * pinned, but get their zeros, and are seen, only once nothing can fail any more. Others wait for them as for
+ * a fill. Pins take their pages in order, so two cannot wait for each other; the barrier's holder takes them
+ * for pinned.
  *
- * The caller has pinned the range's resident pages, so every filling page in it is one of its blanks.
+ * The caller has pinned the range's resident pages, so every other page in it is one of its blanks.
  */
 #ifndef QUIRE_ACCESS_BLANK_H
 #define QUIRE_ACCESS_BLANK_H
 
-#include "object/object.h"
+#include "access/demand.h"
 
-/* Claims and pins every absent page and returns 0. If frames run short it keeps none, and says how many more
- * it needs. */
-uint32_t blanks_claim(struct object *object, struct range range, uint32_t lane, uint32_t absent);
+/* A step that claims absent pages from `*next` on, which it moves, for a pin that ends at `byte_end`. */
+int blanks_claim(struct demand *demand, uint64_t *next, uint64_t end, uint64_t byte_end);
 
-/* Waits until `needed` frames are available, keeping others from those that it has so far. Drops the lock. */
-int blanks_await_frames(struct object *object, uint32_t needed);
+/* Zeroes the blanks and publishes them, dirty and with this write pin; or publishes none. The object is busy.
+ */
+int blanks_fill(struct object *object, struct range range, unsigned hints, uint32_t write_pin);
 
-/* Zeroes and publishes the blanks, which the caller has write-pinned; or publishes none. Drops the lock. */
-int blanks_fill(struct object *object, struct range range, unsigned hints);
-
-/* Removes blanks that have no pin. */
+/* Unpins a range, and removes its blanks. */
 void blanks_drop(struct object *object, struct range range);
 
 #endif

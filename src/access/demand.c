@@ -7,6 +7,11 @@
 
 #include <errno.h>
 
+static struct demand *demand_of(struct operation *operation)
+{
+    return container_of(operation, struct demand, operation);
+}
+
 uint64_t fill_set_room(const struct vm *vm, const struct fill_set *set)
 {
     /* With its last fill, a set stays small enough to survive until its reader has copied it. */
@@ -17,199 +22,257 @@ uint64_t fill_set_room(const struct vm *vm, const struct fill_set *set)
     return FILL_VECTORS - set->vectors;
 }
 
-/* False for a page that has to be waited for, or that continues a stream. */
-static bool serve_resident(const struct demand *demand, uint64_t index, uint32_t id)
-{
-    struct vm *vm = demand->reader.object->vm;
-
-    if ((load_relaxed(&page_of(vm, id)->state) & (STATE_VALID | STATE_MARKER)) != STATE_VALID)
-        return false;
-    if (index >= demand->served) {
-        vm->counters[COUNTER(hits)]++;
-        if (!demand->reader.no_reuse)
-            policy_touch(&vm->clock, &page_of(vm, id)->mark);
-        else
-            policy_pass(&page_of(vm, id)->mark);
-    }
-    return true;
-}
-
-/* Starts a fill of pages up to `end`. Returns how many, or an error. */
-static int64_t add_fill(struct demand *demand, uint64_t index, uint64_t end, enum source source,
-                        struct fill_set *set)
+enum fill_start demand_begin(struct demand *demand, struct fill *fill, uint64_t most)
 {
     struct object *object = demand->reader.object;
-    struct fill *fill = &set->fills[set->count];
-    uint64_t room = fill_set_room(object->vm, set);
+    uint64_t first = demand->run.first;
 
-    if (!room)
-        return 0;
-    /* One by one: clearing the whole would be a twentieth of a first touch. */
-    fill->object = object;
-    fill->first = index;
-    fill->count = (uint32_t)min_u64(min_u64(end - index, room), window_run(object, index));
-    fill->kind = source == SOURCE_ZEROS ? FILL_ZEROS : FILL_READ;
-    fill->hints = reader_hints(&demand->reader);
+    places_expect(object, first);
+    fill_init(fill, object, first, min_u64(demand->run.end, first + min_u64(most, window_run(object, first))),
+              demand->source == SOURCE_ZEROS ? FILL_ZEROS : FILL_READ, reader_hints(&demand->reader));
     fill->is_dirty = demand->dirties;
-    fill->new_size = 0;
-    if (!fill_begin(fill))
-        return 0;
-    object->vm->counters[COUNTER(misses)] += fill->count;
-    demand->brought_in = true;
-    set->pages += fill->count;
-    if (fill->kind == FILL_ZEROS)
-        return fill_write(fill, NULL, 0, 0) ? fill->error : (int64_t)fill->count;
-    set->vectors += fill_vectors(fill);
-    set->count++;
-    return fill->count;
+
+    enum fill_start start = fill_begin(fill);
+    if (start == FILL_BEGUN) {
+        vm_count(object->vm, COUNTER(misses), fill->count);
+        demand->brought_in = true;
+        demand->served = max_u64(demand->served, first + fill->count);
+        if (demand->dirties)
+            admit_end(&demand->admission, object);
+    }
+    return start;
 }
 
-int demand_gather(struct demand *demand, uint64_t first, struct fill_set *set)
+static int fill_zeros(struct demand *demand)
+{
+    struct fill fill;
+    enum fill_start start = demand_begin(demand, &fill, CLAIM_MOST);
+
+    if (start != FILL_BEGUN)
+        return fill_setback(&demand->operation, &fill, start);
+    return step_again_unless(fill_write(&fill, NULL, 0));
+}
+
+static void survey_absent(struct demand *demand, const struct section *section, uint64_t index)
+{
+    demand->run = (struct range){index, min_u64(demand->end, object_pages(section->object))};
+    demand->source = classify_absent(section, index, &demand->run.end);
+}
+
+/* Counts the resident pages from `index` on as hits, and describes the absent ones after them. False if it
+ * meets the end, or a page that has to be waited for or that continues a stream. */
+static bool survey(struct demand *demand, uint64_t *index)
+{
+    struct object *object = demand->reader.object;
+    struct vm *vm = object->vm;
+    struct section section = {.end = *index};
+    bool is_absent = false;
+
+    while (*index == section.end && *index < demand->end) {
+        section_lock(&section, object, *index);
+        uint64_t end =
+            object_is_barred(object) ? 0 : min_u64(min_u64(demand->end, object_pages(object)), section.end);
+        for (; *index < end; ++*index) {
+            uint32_t id = section_frame(&section, *index);
+
+            is_absent = id == NO_FRAME;
+            if (is_absent ||
+                (load_relaxed(&page_of(vm, id)->state) & (STATE_VALID | STATE_TRIGGER)) != STATE_VALID)
+                break;
+            if (*index >= demand->served) {
+                vm_count(vm, COUNTER(hits), 1);
+                note_use(vm, demand->reader.no_reuse, id);
+            }
+        }
+        if (is_absent)
+            survey_absent(demand, &section, *index);
+        section_unlock(&section);
+    }
+    return is_absent;
+}
+
+static enum fill_start add_read(struct demand *demand, struct fill_set *set)
+{
+    struct fill *fill = &set->fills[set->count];
+    enum fill_start start = demand_begin(demand, fill, fill_set_room(demand->reader.object->vm, set));
+
+    if (start == FILL_BEGUN) {
+        set->pages += fill->count;
+        set->vectors += fill_vectors(fill);
+        set->count++;
+    }
+    return start;
+}
+
+void demand_gather(struct demand *demand, uint64_t first, struct fill_set *set)
 {
     struct object *object = demand->reader.object;
     uint64_t index = first;
-    int64_t added = 1;
 
-    while (added > 0 && !object->has_barrier) {
-        uint64_t end = min_u64(demand->end, object_pages(object));
-        uint32_t id = object_frame(&object->vm->frames, object, index);
-
-        if (index >= end)
-            break;
-        if (id != NO_FRAME) {
-            added = serve_resident(demand, index, id);
+    while (index < demand->end && fill_set_room(object->vm, set) && survey(demand, &index)) {
+        if (demand->source == SOURCE_UNKNOWN) {
+            holes_probe(object, index, demand->end);
+        } else if (demand->source == SOURCE_STORE && add_read(demand, set) == FILL_BEGUN) {
+            index += set->fills[set->count - 1].count;
+        } else if (demand->source == SOURCE_ZEROS && !demand->needs_frames && set->count) {
+            index = demand->run.end;
         } else {
-            enum source source = holes_classify(object, index, &end);
-
-            if (source == SOURCE_UNKNOWN) {
-                holes_probe(object, index, end);
-                continue;
-            }
-            if (source == SOURCE_ZEROS && !demand->needs_frames) {
-                /* Only one hole is remembered, so the caller may not be able to find this one again. */
-                demand->zeros_end = index == first ? end : demand->zeros_end;
-                added = index == first && !set->count ? 0 : (int64_t)(end - index);
-            } else {
-                added =
-                    source == SOURCE_STORE && demand->no_wait ? 0 : add_fill(demand, index, end, source, set);
-            }
+            break;
         }
-        index += added > 0 ? (uint64_t)added : 0;
     }
     demand->served = max_u64(demand->served, index);
-    demand->reached = index;
-    return added < 0 ? (int)added : 0;
 }
 
-void fill_set_run(struct vm *vm, struct fill_set *set)
+void fills_follow(struct fill *fills, uint32_t count, const struct reader *reader, uint64_t end)
 {
-    struct fill *fills[FILLS_MOST];
-
-    if (!set->count)
-        return;
-    for (uint32_t i = 0; i < set->count; i++)
-        fills[i] = &set->fills[i];
-    vm_unlock(vm);
-    fills_read(fills, set->count);
-    vm_lock(vm);
-}
-
-int demand_wait_for_frames(struct object *object)
-{
-    struct vm *vm = object->vm;
-
-    /* With that many free, the claim failed in the race with the idle thread, or on a very deep index. */
-    return reclaim_wait(vm, reclaim_is_enough(vm) ? frames_available(&vm->frames) + 1 : vm->limits.claim,
-                        object);
-}
-
-static int not_yet(void)
-{
-    return error_cause(-EAGAIN, "it is not in memory yet; its read has begun");
-}
-
-static int await_resident(const struct demand *demand, uint32_t id)
-{
-    struct object *object = demand->reader.object;
-    struct vm *vm = object->vm;
-
-    if (load_relaxed(&page_of(vm, id)->state) & STATE_MARKER) {
-        streams_note_marker(&demand->reader, id);
-        return 0;
-    }
-    if (load_relaxed(&page_of(vm, id)->refs) & REFS_OPEN)
-        return 0;
-    if (demand->no_wait)
-        return not_yet();
-    if (info_of(vm, id)->flags & PAGE_FILLING)
-        prefetch_await(vm, id);
-    else
-        object_await_barrier(object);
-    return 0;
-}
-
-void demand_start_rest(const struct demand *demand, uint64_t index)
-{
-    struct object *object = demand->reader.object;
-
-    prefetch_all(object, index, min_u64(demand->end, index + vm_capacity(object->vm)),
-                 reader_hints(&demand->reader));
-}
-
-static int start_without_waiting(const struct demand *demand, uint64_t index)
-{
-    struct object *object = demand->reader.object;
-    int error = prefetch_take_error(object, index, demand->end);
-
-    if (error)
-        return error;
-    object->vm->counters[COUNTER(misses)]++;
-    demand_start_rest(demand, index);
-    return not_yet();
-}
-
-void fill_set_follow(struct fill_set *set, const struct reader *reader, uint64_t end)
-{
-    struct stream *stream = streams_note_miss(reader, set->fills[0].first, end);
+    struct stream *stream = streams_note_miss(reader, fills[0].first, end);
 
     if (!stream)
         return;
-    for (uint32_t i = 0; i < set->count; i++)
-        set->fills[i].hints |= POLICY_STREAM;
+    for (uint32_t i = 0; i < count; i++)
+        fills[i].hints |= POLICY_STREAM;
     stream_advance(reader, stream);
 }
 
-static int read_set(const struct demand *demand, struct fill_set *set)
+int demand_fetch(struct operation *operation)
 {
-    fill_set_follow(set, &demand->reader, demand->end);
-    fill_set_run(demand->reader.object->vm, set);
-    for (uint32_t i = 0; i < set->count; i++)
-        if (set->fills[i].error)
-            return set->fills[i].error;
-    return 0;
+    struct demand *demand = demand_of(operation);
+    struct fill_set set;
+
+    fill_set_clear(&set);
+    enum fill_start start = add_read(demand, &set);
+    if (start != FILL_BEGUN)
+        return demand_settle(demand, fill_setback(operation, set.fills, start));
+    if (set.fills[0].first + set.fills[0].count < demand->end)
+        demand_gather(demand, set.fills[0].first + set.fills[0].count, &set);
+    if (demand->noted_end != demand->end)
+        fills_follow(set.fills, set.count, &demand->reader, demand->end);
+    demand->noted_end = demand->end;
+    fills_read(set.fills, set.count);
+    for (uint32_t i = 0; i < set.count; i++)
+        if (set.fills[i].error)
+            return demand_settle(demand, set.fills[i].error);
+    return STEP_AGAIN;
+}
+
+static int probe(struct operation *operation)
+{
+    struct demand *demand = demand_of(operation);
+
+    holes_probe(demand->reader.object, demand->run.first, demand->end);
+    return STEP_AGAIN;
+}
+
+static int help_or_wait(struct operation *operation)
+{
+    struct demand *demand = demand_of(operation);
+    struct object *object = demand->reader.object;
+
+    if (prefetch_take_over(object, demand->run.first))
+        return STEP_AGAIN;
+    return demand_settle(
+        demand,
+        step_wait(operation, &stripe_of_tree(object->vm, object->id, tree_of(demand->run.first))->changed,
+                  "a page"));
+}
+
+static int meet_resident(struct demand *demand, struct section *section, uint64_t index, uint32_t id)
+{
+    struct page *page = page_of(section->vm, id);
+    struct page_info *info = info_of(section->vm, id);
+    bool is_valid = page_is(section, id, IS_VALID);
+    bool is_polled = info->flags & PAGE_POLLED;
+
+    if ((load_relaxed(&page->state) & STATE_TRIGGER) && (is_valid || !is_polled)) {
+        atomic_fetch_and(&page->state, ~STATE_TRIGGER);
+        info->flags &= (uint8_t)~PAGE_POLLED;
+        section_unlock(section);
+        if (is_polled)
+            demand->served = max_u64(demand->served, index + 1);
+        else
+            streams_note_trigger(&demand->reader, index, !is_valid);
+        return STEP_AGAIN;
+    }
+    if (is_valid && !(load_relaxed(&page->refs) & REFS_OPEN))
+        return section_leave(section, await_barrier(&demand->operation, section->object));
+    if (is_valid)
+        return section_leave(section, STEP_AGAIN);
+    if (!demand->operation.may_block || !section->object->reads.pages)
+        return await_page(&demand->operation, section);
+    demand->run.first = index;
+    return section_leave(section, step_work(&demand->operation, help_or_wait));
+}
+
+int demand_page_in(struct demand *demand, struct section *section, uint64_t index)
+{
+    struct object *object = section->object;
+    uint32_t id = section_frame(section, index);
+
+    demand->zeros_end = 0;
+    if (id != NO_FRAME)
+        return meet_resident(demand, section, index, id);
+    if (object_is_barred(object))
+        return section_leave(section, await_barrier(&demand->operation, object));
+    if (index >= object_pages(object))
+        return section_leave(section, STEP_AGAIN);
+    survey_absent(demand, section, index);
+    if (demand->source == SOURCE_ZEROS && !demand->needs_frames)
+        demand->zeros_end = min_u64(demand->run.end << section->vm->frames.shift, object_size(object));
+    section_unlock(section);
+    if (demand->source != SOURCE_ZEROS)
+        return step_work(&demand->operation, demand->source == SOURCE_STORE ? demand_fetch : probe);
+    return demand->needs_frames ? fill_zeros(demand) : STEP_AGAIN;
 }
 
 int demand_page(struct demand *demand, uint64_t index)
 {
+    struct section section;
+
+    section_lock(&section, demand->reader.object, index);
+    return demand_page_in(demand, &section, index);
+}
+
+/* Has the request read from `index` on. A read of it that has failed since the last poll is its result. */
+static int start_polled(struct demand *demand, uint64_t index)
+{
     struct object *object = demand->reader.object;
-    struct vm *vm = object->vm;
-    uint32_t id = object_frame(&vm->frames, object, index);
-    struct fill_set set;
+    uint64_t end = min_u64(demand->end, index + vm_capacity(object->vm));
+    int result = prefetch_take_error(object, index, demand->end);
 
-    demand->zeros_end = 0;
-    if (id != NO_FRAME)
-        return await_resident(demand, id);
-    fill_set_clear(&set);
-    int error = demand_gather(demand, index, &set);
-    if (set.count) {
-        int read_error = read_set(demand, &set);
+    if (!result && !prefetch_all(object, index, end, reader_hints(&demand->reader) | FILL_POLLED) &&
+        !object_is_barred(object))
+        result = reclaim_await_claim(&demand->operation, object);
+    return result < 0 ? result : error_cause(-EAGAIN, "it is not in memory yet; its read has begun");
+}
 
-        return error ? error : read_error;
+/* So that the pages before it do not count as hits at every poll. */
+static bool has_arriving_page(const struct object *object, uint64_t first, uint64_t end)
+{
+    const struct frames *frames = &object->vm->frames;
+
+    for (uint64_t index = first; index < end && object->reads.pages; index++) {
+        uint32_t id = object_frame(frames, object, index);
+
+        if (id == NO_FRAME)
+            return false;
+        if (!(load_relaxed(&frames->pages[id].state) & STATE_VALID))
+            return true;
     }
-    if (error || demand->reached > index || demand->zeros_end || index >= object_pages(object) ||
-        object_frame(&vm->frames, object, index) != NO_FRAME)
-        return error;
-    if (demand->no_wait)
-        return start_without_waiting(demand, index);
-    return object_await_barrier(object) ? 0 : demand_wait_for_frames(object);
+    return false;
+}
+
+int demand_poll(struct demand *demand, uint64_t first)
+{
+    struct operation *operation = &demand->operation;
+
+    if (demand->end > first + 1 && has_arriving_page(demand->reader.object, first, demand->end))
+        return start_polled(demand, first);
+
+    int result = operation_try(operation);
+    admit_end(&demand->admission, demand->reader.object);
+    if (result == STEP_WORK)
+        return start_polled(demand, demand->run.first);
+    if (result == STEP_WAIT)
+        return error_cause(-EAGAIN, "it would have to wait for %s", operation->what);
+    return result == STEP_PAUSE ? error_cause(-EAGAIN, "it would have to wait for another thread") : result;
 }

@@ -2,21 +2,30 @@
 #ifndef QUIRE_ACCESS_EDGE_H
 #define QUIRE_ACCESS_EDGE_H
 
-#include "access/handle.h"
+#include "access/demand.h"
 
 /* Whether part of the page can be zeroed without waiting: it is at rest in memory, or known to be zeros. */
 bool edge_is_ready(struct object *object, uint64_t index);
 
-/* Takes a step towards that. Drops the lock. */
-int edge_prepare(const quire_object *handle, uint64_t index);
+/* A step that gives STEP_DONE once that is so. */
+int edge_prepare(struct demand *demand, uint64_t index);
 
-/* Zeroes bytes that lie in one page, which is ready or absent. */
-int edge_zero(struct object *object, uint64_t from, uint64_t to);
+/* A step, under the barrier, that zeroes bytes in one page. If the page is absent, they are zeros already. */
+int edge_zero(struct operation *operation, struct object *object, uint64_t from, uint64_t to);
 
 /* Whether a mapping may have stored past the object's end, into bytes that growth must show as zeros. */
 bool edge_may_be_soiled(const struct object *object);
 
-/* Readies an object for growing to `size`. Its last page is ready if it may be soiled. */
-int edge_before_growth(struct object *object, uint64_t size);
+/* A step that readies an object for a write that ends at `size`. */
+int edge_before_growth(struct demand *demand, uint64_t size);
+
+/* Whether pages past the end may be poisoned, and so need edge_clear_poison() once the object has grown. */
+static inline bool edge_may_be_poisoned(const struct object *object)
+{
+    return object->window && object->window->poisoned;
+}
+
+/* The caller has the barrier. */
+void edge_clear_poison(struct object *object, uint64_t old_size);
 
 #endif

@@ -1,202 +1,199 @@
 #include "access/fill.h"
 
-#include "frame/restock.h"
-#include "frame/zeros.h"
+#include "access/placement.h"
 #include "object/huge.h"
-#include "object/resident.h"
-#include "object/swap_map.h"
-#include "os/memory.h"
+#include "object/kind.h"
+#include "object/removal.h"
+#include "object/stash.h"
 #include "pager/user.h"
 #include "reclaim/reclaim.h"
 
 #include <string.h>
 
-static uint32_t frame_of(const struct fill *fill, uint32_t i)
+/* How many of `count` pages can still be filled as the caller meant to. */
+static uint32_t still_fillable(const struct fill *fill, const struct section *section, uint32_t count)
 {
-    return object_frame(&fill->object->vm->frames, fill->object, fill->first + i);
+    const struct object *object = fill->object;
+    uint64_t end = fill->first + count;
+
+    if (section_frame(section, fill->first) != NO_FRAME)
+        return 0;
+    if (fill->kind != FILL_WRITE && fill->kind != FILL_WRITE_PART)
+        end = min_u64(end, object_pages(object));
+    /* A last page that the caller covers in part needs its other bytes, if it has any by now. */
+    if (fill->kind == FILL_BLANK && fill->data_end < object_size(object))
+        end = min_u64(end, fill->data_end >> section->vm->frames.shift);
+    if (end <= fill->first)
+        return 0;
+    if (fill->kind == FILL_WRITE || fill->kind == FILL_BLANK)
+        return (uint32_t)(section_next(section, fill->first, end, MARK_PRESENT) - fill->first);
+
+    bool is_zeros = classify_absent(section, fill->first, &end) == SOURCE_ZEROS;
+    bool is_covered =
+        fill->kind == FILL_WRITE_PART && fill->covers_start && fill->data_end >= object_size(object);
+    return is_covered || is_zeros == (fill->kind != FILL_READ) ? (uint32_t)(end - fill->first) : 0;
 }
 
-/* A mapped page must not appear before it is whole and verified, so it is put together in a pool frame. */
-static bool is_staged(const struct fill *fill)
+static uint32_t claim(struct fill *fill, const struct section *section, const struct grant *grant,
+                      uint32_t count)
 {
-    return fill->is_mapped && !fill->is_huge && fill->kind != FILL_ZEROS;
+    enum page_phase phase = fill->kind == FILL_BLANK ? PHASE_BLANK : PHASE_FILLING;
+    uint32_t claimed = 0;
+
+    for (; claimed < count && page_claim(section, fill->first + claimed, grant->ids[claimed], phase);
+         claimed++) {
+        uint32_t id = grant->ids[claimed];
+        struct page_info *info = info_of(section->vm, id);
+
+        info->staging = fill->placement->is_staged ? grant->staging[claimed] : NO_FRAME;
+        info->flags = claimed < grant->zeroed ? PAGE_ZEROED : 0;
+        if (fill->hints & FILL_POLLED) {
+            info->flags |= PAGE_POLLED;
+            atomic_fetch_or(&page_of(section->vm, id)->state, STATE_TRIGGER);
+        }
+        /* Dirty from the start: a store may land in a mapped page, and be synced, before the fill has ended.
+         */
+        if (fill->is_dirty)
+            page_enter(section, id, PHASE_FILLING_DIRTY);
+    }
+    if (claimed && fill->kind == FILL_READ) {
+        fill->store_offset = fill->object->kind->locate(section, fill->first);
+        fill->store_bytes = fill->object->kind->read_length(fill->object, fill->first, claimed);
+    }
+    if (claimed && fill->kind != FILL_BLANK)
+        visit_begin(section, &fill->visit);
+    return claimed;
 }
 
-/* Where page `i` of the fill is put together. */
-static char *target(const struct fill *fill, uint32_t i)
+static unsigned policy_hints(const struct fill *fill)
 {
-    const struct vm *vm = fill->object->vm;
-    uint32_t id = frame_of(fill, i);
-
-    if (fill->detached)
-        return fill->detached + ((size_t)i << vm->frames.shift);
-    return is_staged(fill) ? frame_data(&vm->frames, info_of(vm, id)->staging)
-                           : page_data(fill->object, fill->first + i, id);
+    return (fill->hints & ~FILL_POLLED) | (fill->placement->install ? POLICY_BLIND : 0U);
 }
 
-static void drop_unpublished(struct fill *fill)
+void fill_enlist(const struct fill *fill, uint32_t count)
 {
     struct vm *vm = fill->object->vm;
-    struct removal removal = {0};
+    struct page_name pages[2 * BATCH_MOST];
+    uint8_t hints = (uint8_t)policy_hints(fill);
 
-    for (uint32_t i = 0; i < fill->count; i++)
-        if (info_of(vm, frame_of(fill, i))->flags & PAGE_FILLING)
-            page_remove(vm, frame_of(fill, i), false, &removal);
-    removal_end(&removal);
+    stash_flush(vm); /* to keep the order in which this thread's pages came */
+    for (uint32_t done = 0, part = 0; done < count; done += part) {
+        part = (uint32_t)min_u64(count - done, COUNT_OF(pages));
+        for (uint32_t i = 0; i < part; i++) {
+            pages[i].id = fill_frame(fill, done + i);
+            pages[i].life = page_life(vm, pages[i].id);
+        }
+        places_admit(vm, pages, part, &hints, 0);
+    }
 }
 
-/* Before the fill's frames are claimed, which would cost the spare its place. True if it is zeros. */
-static bool take_spare(struct fill *fill, bool wants_zeros)
+/* A reader passes mapped pages once they are installed, however long their filler then takes to say so. */
+static bool enlists_early(const struct fill *fill)
 {
-    struct frames *frames = &fill->object->vm->frames;
-    bool is_zeroed = wants_zeros;
-
-    fill->spare = NO_SPARE;
-    fill->detached = NULL;
-    if (!fill->is_huge || !fill->is_mapped)
-        return false;
-    fill->spare = frames_take_spare(frames, &is_zeroed);
-    if (fill->spare != NO_SPARE)
-        fill->detached = spare_data(&frames->spares, fill->spare);
-    return is_zeroed;
+    return fill->placement->install && (fill->hints & POLICY_AHEAD);
 }
 
-static void release_detached(struct fill *fill)
-{
-    if (fill->spare != NO_SPARE)
-        spares_release(&fill->object->vm->frames.spares, fill->spare);
-    else if (fill->detached)
-        os_unreserve(fill->detached, os_table_span());
-    fill->spare = NO_SPARE;
-    fill->detached = NULL;
-}
+static void end_fill(struct fill *fill, uint32_t good);
 
-bool fill_begin(struct fill *fill)
+enum fill_start fill_begin(struct fill *fill)
 {
     struct object *object = fill->object;
-    struct vm *vm = object->vm;
-    bool zeros = fill->kind == FILL_ZEROS || fill->kind == FILL_WRITE_PART;
+    uint32_t barrier = object->barrier; /* whether it is mapped, and how, changes only with this */
+    struct section section;
+    struct grant grant;
 
-    fill->is_mapped = object_is_mapped(object, fill->first);
+    if (barrier & 1)
+        return FILL_STALE;
     fill->error = 0;
-    fill->is_huge = object->window && window_prepare_huge(object, fill->first, fill->count, fill->is_dirty);
-    reclaim_now(vm, (is_staged(fill) ? 2 : 1) * fill->count + vm->limits.claim - 1, object);
-    if (frames_available(&vm->frames) < fill->count + vm->limits.claim - 1)
-        fill->is_huge = false;
-    bool is_zeroed = take_spare(fill, zeros);
+    grant.count = grant.zeroed = 0;
+    placement_choose(fill);
+    fill->placement->take(fill, &grant);
+
     uint32_t wanted = fill->count;
-
-    fill->count = pages_claim(object, fill->first, fill->count,
-                              (zeros ? CLAIM_ZEROS : 0U) | (is_staged(fill) ? CLAIM_STAGED : 0U));
-    if (fill->is_huge && fill->count < wanted) {
-        /* Its frames would not pay for a huge page. */
-        drop_unpublished(fill);
-        release_detached(fill);
-        fill->count = 0;
+    uint32_t least = fill->placement->is_huge ? wanted : 1; /* fewer frames would not pay for a huge page */
+    uint32_t count = 0;
+    fill->count = 0;
+    if (grant.count >= least) {
+        section_lock(&section, object, fill->first);
+        count = object->barrier == barrier ? still_fillable(fill, &section, grant.count) : 0;
+        fill->count = count >= least ? claim(fill, &section, &grant, count) : 0;
+        section_unlock(&section);
+        fill->first_id = grant.ids[0];
+        fill->zeroed = (uint32_t)min_u64(grant.zeroed, fill->count);
     }
-    if (!fill->count)
-        return false;
-    object->busy++;
-    if (fill->is_huge)
+    if (fill->count < grant.count || !fill->count)
+        placement_give_back(fill, &grant, fill->count);
+    if (fill->count < least) {
+        if (fill->count)
+            end_fill(fill, 0);
+        return grant.count >= least && count < least ? FILL_STALE : FILL_STARVED;
+    }
+    if (fill->placement->is_huge)
         window_note_huge(object, fill->first);
-    for (uint32_t i = 0; is_zeroed && i < fill->count; i++)
-        info_of(vm, frame_of(fill, i))->is_zeroed = true;
+    if (enlists_early(fill))
+        fill_enlist(fill, fill->count);
+    fill->is_enlisted = enlists_early(fill);
+    return FILL_BEGUN;
+}
 
-    /* Dirty from the start: a store may land in a mapped page, and be synced, before the fill has ended. */
-    for (uint32_t i = 0; fill->is_dirty && i < fill->count; i++)
-        page_set_dirty(vm, frame_of(fill, i));
-
-    /* A reader passes mapped pages once they are installed, however long their filler then takes to say so.
-     */
-    for (uint32_t i = 0; fill->is_mapped && (fill->hints & POLICY_AHEAD) && i < fill->count; i++)
-        page_enlist(vm, frame_of(fill, i), fill->hints | POLICY_BLIND);
-    if (fill->kind == FILL_READ) {
-        fill->store_offset = store_offset(object, fill->first);
-        fill->store_bytes = (size_t)fill->count << vm->frames.shift;
-        if (!object->is_anonymous)
-            fill->store_bytes = min_u64(fill->store_bytes, object->store_size - fill->store_offset);
-    }
-    return true;
+int fill_setback(struct operation *operation, const struct fill *fill, enum fill_start start)
+{
+    return start == FILL_STALE ? STEP_AGAIN : reclaim_await_claim(operation, fill->object);
 }
 
 uint32_t fill_vectors(const struct fill *fill)
 {
-    return object_in_window(fill->object, fill->first) && !is_staged(fill) ? 1 : fill->count;
+    return fill->placement->is_contiguous ? 1 : fill->count;
 }
 
-/* Gives a huge fill its memory, which its lent frames pay for. No lock is held. */
-static int allocate_huge(struct fill *fill)
+static void free_staging(const struct fill *fill, const struct section *section)
 {
-    size_t size = (size_t)fill->count << fill->object->vm->frames.shift;
-    char *address = window_address(fill->object, fill->first);
+    uint32_t ids[CLAIM_MOST];
 
-    if (fill->is_mapped)
-        return fill->detached ? 0 : os_reserve(size, os_table_span(), true, (void **)&fill->detached);
+    for (uint32_t i = 0; i < fill->count; i++) {
+        struct page_info *info = info_of(section->vm, fill_frame(fill, i));
 
-    /* Anywhere else in a window, a huge page would be memory that nothing pays for. */
-    os_allow_huge(address, size, true);
-    os_populate(address, size);
-    os_allow_huge(address, size, false);
-    return 0;
-}
-
-static uint32_t install_detached(struct fill *fill, uint32_t count)
-{
-    struct window_ops *ops = fill->object->vm->window_ops;
-    unsigned shift = fill->object->vm->frames.shift;
-    size_t installed = 0;
-    int error = count ? ops->adopt(ops, window_address(fill->object, fill->first), fill->detached,
-                                   (size_t)count << shift, fill->is_dirty, &installed)
-                      : 0;
-
-    release_detached(fill);
-    fill->error = error ? error : fill->error;
-    return (uint32_t)(installed >> shift);
-}
-
-/* Puts the first `count` pages of a mapped fill in place. Returns how many now are. No lock is held. */
-static uint32_t install(struct fill *fill, uint32_t count)
-{
-    const struct frames *frames = &fill->object->vm->frames;
-    size_t zeros_size = 0;
-    const char *zeros = zeros_region(&zeros_size);
-
-    if (fill->detached)
-        return install_detached(fill, count);
-    for (uint32_t done = 0, run = 0; done < count; done += run) {
-        const char *source = is_staged(fill) ? target(fill, done) : zeros;
-
-        run = is_staged(fill) ? 1 : (uint32_t)clamp_u64(zeros_size >> frames->shift, 1, count - done);
-        while (is_staged(fill) && done + run < count &&
-               target(fill, done + run) == source + run * frames->page_size)
-            run++;
-        size_t installed = 0;
-        int error = window_install(fill->object, fill->first + done, source, run, fill->is_dirty, &installed);
-        if (error) {
-            fill->error = error;
-            return done + (uint32_t)(installed >> frames->shift); /* those may have been stored to */
-        }
+        ids[i] = info->staging;
+        info->staging = NO_FRAME;
     }
-    return count;
+    frames_give(&section->vm->frames, ids, fill->count);
 }
 
-/* Makes the first `good` pages visible, and drops the rest. */
+/* Makes the first `good` pages visible, and drops the rest. The object may be gone once its stripe is
+ * released. */
 static void end_fill(struct fill *fill, uint32_t good)
 {
     struct object *object = fill->object;
     struct vm *vm = object->vm;
-    uint64_t size = min_u64(fill->new_size, (fill->first + good) << vm->frames.shift);
+    struct page_name arrival = {fill->first_id, page_life(vm, fill->first_id)};
+    bool is_stashed = good == 1 && !(fill->hints & POLICY_AHEAD);
+    struct removal removal;
+    struct section section;
 
+    if (good && !is_stashed && !fill->is_enlisted)
+        fill_enlist(fill, good);
+    if (!good && fill->placement->is_huge && fill->placement->install)
+        fill->placement->install(fill, 0);
+    removal_start(&removal, vm);
+    section_lock(&section, object, fill->first);
+    if (fill->placement->is_staged)
+        free_staging(fill, &section);
     for (uint32_t i = 0; i < good; i++)
-        page_publish(vm, frame_of(fill, i), fill->hints | (fill->is_mapped ? POLICY_BLIND : 0U));
-    if (good && size > object_size(object))
-        object_set_size(object, size);
-    if (good < fill->count)
-        drop_unpublished(fill);
-    object_end_busy(object);
+        page_publish(&section, fill_frame(fill, i), true);
+    if (good && fill->data_end)
+        object_grow(object, min_u64(fill->data_end, (fill->first + good) << vm->frames.shift));
+    for (uint32_t i = good; i < fill->count; i++)
+        page_remove(&removal, &section, fill_frame(fill, i), false);
+    visit_end(&section, &fill->visit);
+    if (fill->is_dirty) /* the cleaner has had to pass them over */
+        event_signal(&vm->written);
+    section_unlock(&section);
+    removal_end(&removal);
+    if (is_stashed)
+        stash_arrival(vm, arrival, policy_hints(fill));
 }
 
-/* Returns how many pages, from the first, after_read accepts. No lock is held. */
+/* Returns how many pages, from the first, after_read accepts. */
 static uint32_t verify(struct fill *fill)
 {
     const struct object *object = fill->object;
@@ -208,7 +205,7 @@ static uint32_t verify(struct fill *fill)
     for (; good < fill->count && !fill->error; good += !fill->error) {
         size_t length = min_u64(frames->page_size, fill->store_bytes - good * frames->page_size);
         int result = object->hooks.after_read(object->hooks.context, (fill->first + good) << frames->shift,
-                                              target(fill, good), length);
+                                              fill->placement->target(fill, good), length);
 
         fill->error = callback_result(result, 0);
     }
@@ -216,117 +213,118 @@ static uint32_t verify(struct fill *fill)
     return good;
 }
 
-static void read_done(struct transfer *transfer, int error)
+bool fill_ends_plainly(const struct fill *fill)
+{
+    return !fill->object->hooks.after_read && !fill->placement->install;
+}
+
+void fill_end_read(struct transfer *transfer, int error)
 {
     struct fill *fill = container_of(transfer, struct fill, transfer);
     struct vm *vm = fill->object->vm;
-    size_t tail = fill->store_bytes % vm->frames.page_size;
+    size_t tail = fill->store_bytes & (vm->frames.page_size - 1);
     uint32_t good = error ? 0 : fill->count;
 
     fill->error = error;
     if (good && tail)
-        memset(target(fill, fill->count - 1) + tail, 0, vm->frames.page_size - tail);
+        memset(fill->placement->target(fill, fill->count - 1) + tail, 0, vm->frames.page_size - tail);
     if (good && fill->object->hooks.after_read)
         good = verify(fill);
-    if (fill->is_mapped)
-        good = install(fill, good);
-
-    vm_lock(vm);
-    vm->counters[error ? COUNTER(io_errors) : COUNTER(backing_reads)]++;
-    vm->counters[COUNTER(backing_read_bytes)] += error ? 0 : fill->store_bytes;
+    if (fill->placement->install)
+        good = fill->placement->install(fill, good);
+    vm_count(vm, error ? COUNTER(io_errors) : COUNTER(backing_reads), 1);
+    vm_count(vm, COUNTER(backing_read_bytes), error ? 0 : fill->store_bytes);
     end_fill(fill, good);
-    vm_unlock(vm);
 }
 
-void fills_read(struct fill *const *fills, size_t count)
+bool fill_prepare_read(struct fill *fill, struct iovec *iov)
 {
-    struct transfer *transfers[FILLS_MOST];
+    struct transfer *transfer = &fill->transfer;
+    size_t page_size = fill->object->vm->frames.page_size;
+    int error = fill->placement->prepare ? fill->placement->prepare(fill) : 0;
+
+    if (error) {
+        fill_end_read(transfer, error);
+        return false;
+    }
+    transfer_start(transfer, fill->object->pager, false, iov, fill->store_offset);
+    for (uint32_t i = 0; i < fill->count; i++)
+        transfer_add(transfer, fill->placement->target(fill, i),
+                     min_u64(page_size, fill->store_bytes - transfer->length));
+    return true;
+}
+
+void fills_read(struct fill *fills, size_t count)
+{
     struct iovec iov[FILL_VECTORS];
     struct iovec *free_iov = iov;
-    size_t started = 0;
+    struct transfers transfers;
 
-    if (!count)
+    /* A plain call is the quickest way to do one thing. */
+    if (count == 1 && fill_prepare_read(fills, iov))
+        fill_end_read(&fills->transfer,
+                      fills->object->pager->ops->transfer(fills->object->pager, &fills->transfer));
+    if (count <= 1)
         return;
-    struct vm *vm = fills[0]->object->vm;
-    for (size_t n = 0; n < count; n++) {
-        struct fill *fill = fills[n];
-        struct transfer *transfer = &fill->transfer;
-        int error = fill->is_huge ? allocate_huge(fill) : 0;
 
-        if (error) {
-            read_done(transfer, error);
-            continue;
+    struct io_port port = {.engine = &fills->object->vm->io};
+    transfers.ready = NULL;
+    transfers.done = fill_end_read;
+    transfers.count = 0;
+    for (struct fill *fill = fills; fill < fills + count; fill++) {
+        if (fill_prepare_read(fill, free_iov)) {
+            free_iov += fill->transfer.io.iov_count;
+            transfers.requests[transfers.count++] = &fill->transfer.io;
         }
-        transfer_start(transfer, fill->object->pager, false, free_iov, fill->store_offset);
-        for (uint32_t i = 0; i < fill->count; i++)
-            transfer_add(transfer, target(fill, i),
-                         min_u64(vm->frames.page_size, fill->store_bytes - transfer->length));
-        free_iov += transfer->io.iov_count;
-        transfers[started++] = transfer;
     }
-    pager_run(&vm->io, transfers, started, NULL, read_done);
+    transfers_begin(&port, &transfers);
+    transfers_finish(&port, &transfers, NULL);
+    io_port_close(&port);
 }
 
-/* No lock is held. */
-static void write_pages(const struct fill *fill, const char *data, size_t length, uint64_t offset)
+static void write_pages(const struct fill *fill, const char *data, size_t length)
 {
-    const struct vm *vm = fill->object->vm;
-    size_t page_size = vm->frames.page_size;
+    size_t page_size = fill->object->vm->frames.page_size;
 
-    if (!fill->is_mapped && fill->count > 1 && object_in_window(fill->object, fill->first))
-        os_populate(target(fill, 0), fill->count * page_size);
     if (fill->detached && fill->spare == NO_SPARE && fill->kind == FILL_ZEROS) {
         *(volatile char *)fill->detached = 0; /* the kernel zeroes it in this fault */
         return;
     }
     for (uint32_t i = 0; i < fill->count; i++) {
-        char *page = target(fill, i);
+        char *page = fill->placement->target(fill, i);
 
         if (fill->kind == FILL_WRITE)
             memcpy(page, data + i * page_size, page_size);
-        else if (!info_of(vm, frame_of(fill, i))->is_zeroed)
+        else if (i >= fill->zeroed)
             memset(page, 0, page_size);
         if (fill->kind == FILL_WRITE_PART)
-            memcpy(page + offset % page_size, data, length);
+            memcpy(page + (fill->data_end - length) % page_size, data, length);
     }
 }
 
-int fill_zero_claimed(struct object *object, uint64_t first, uint32_t count, bool is_mapped)
+uint32_t fill_put(struct fill *fill, const char *data, size_t length)
 {
-    struct fill fill = {
-        .object = object, .first = first, .count = count, .kind = FILL_ZEROS, .is_mapped = is_mapped};
-
-    if (is_mapped)
-        install(&fill, count);
-    else
-        write_pages(&fill, NULL, 0, 0);
-    return fill.error;
-}
-
-int fill_write(struct fill *fill, const char *data, size_t length, uint64_t offset)
-{
+    const struct placement *placement = fill->placement;
     struct vm *vm = fill->object->vm;
-    uint32_t good = fill->count;
-    uint32_t ready = 0;
 
     if (fill->kind != FILL_WRITE) {
-        for (uint32_t i = 0; i < fill->count; i++)
-            ready += info_of(vm, frame_of(fill, i))->is_zeroed;
-        vm->counters[COUNTER(zero_fills)] += fill->count;
-        vm->counters[COUNTER(zero_fills_prezeroed)] += ready;
-        vm_frames_freed(vm);
+        vm_count(vm, COUNTER(zero_fills), fill->count);
+        if (fill->zeroed)
+            vm_count(vm, COUNTER(zero_fills_prezeroed), fill->zeroed);
+        vm_note_stock(vm);
     }
-    if (fill->kind != FILL_ZEROS || ready < fill->count || fill->is_mapped) {
-        vm_unlock(vm);
-        fill->error = fill->is_huge ? allocate_huge(fill) : 0;
-        if (fill->error)
-            good = 0;
-        else if (!fill->is_mapped || fill->is_huge || is_staged(fill))
-            write_pages(fill, data, length, offset);
-        if (fill->is_mapped)
-            good = install(fill, good);
-        vm_lock(vm);
-    }
+    fill->error = placement->prepare ? placement->prepare(fill) : 0;
+    if (fill->error)
+        return 0;
+    if (placement->target)
+        write_pages(fill, data, length);
+    return placement->install ? placement->install(fill, fill->count) : fill->count;
+}
+
+int fill_write(struct fill *fill, const char *data, size_t length)
+{
+    uint32_t good = fill_put(fill, data, length);
+
     end_fill(fill, good);
     fill->count = good;
     return fill->error;

@@ -1,454 +1,368 @@
 #include "access/pin.h"
 
-#include "access/admit.h"
 #include "access/blank.h"
-#include "access/demand.h"
 #include "base/error.h"
 #include "object/swap_map.h"
-#include "reclaim/reclaim.h"
-#include "writeback/sync.h"
+#include "reclaim/floor.h"
 
 #include <errno.h>
 
-struct pinning {
-    const quire_object *handle;
-    uint32_t lane;
-    unsigned flags;
-    uint64_t first, next, end; /* the pages before `next` are pinned */
-    uint64_t byte_end;
-    struct demand *demand; /* apart, since compilers clear a larger struct with a slow string instruction */
-};
-
-uint32_t pin_limit(const struct vm *vm)
+static struct pinning *pinning_of(struct operation *operation)
 {
-    return (uint32_t)min_u64(vm->frames.count - vm->frames.count / 16 * 3, vm_capacity(vm));
+    return container_of(operation, struct pinning, demand.operation);
 }
 
-uint32_t handle_spans(const quire_object *handle)
+static uint32_t unit_of(unsigned flags)
 {
-    uint32_t total = load_acquire(&handle->pins);
-
-    for (int lane = 0; handle->column != NO_COLUMN && lane < OS_LANES; lane++)
-        total += load_acquire(&handle->vm->lanes[lane].handle_pins[handle->column]);
-    return total;
+    return write_pin_unit((flags & QUIRE_HOLD) != 0);
 }
 
-static int over_limit(const struct vm *vm)
+uint32_t handle_spans(const struct handle *handle)
 {
-    return error_cause(-ENOBUFS,
-                       "that would pin more than pin_limit, %u pages; unpin some, or give the cache more",
-                       pin_limit(vm));
+    return handle->column == NO_COLUMN ? load_acquire(&handle->pins)
+                                       : pins_in_column(handle->vm, handle->column);
 }
 
-/*
- * The lanes' allowances add up to no more than the limit, so a pin checks only its own. When they run short,
- * what the others have not used is taken back.
- */
-static int allow_pins(struct vm *vm, uint32_t lane, uint64_t pages)
+/* ---- Ending pins ---- */
+
+/* Passes over blanks. */
+static void remove_write_pins(struct object *object, uint64_t first, uint64_t end, uint32_t unit)
 {
-    struct lane *own = &vm->lanes[lane];
-    int64_t wanted = load_relaxed(&own->pinned) + (int64_t)pages;
+    struct section section;
 
-    if (!pages || wanted <= load_relaxed(&own->pin_allowance))
-        return 0;
-    for (int take_back = 0; take_back < 2; take_back++) {
-        int64_t left = pin_limit(vm);
+    for (uint64_t index = first; index < end; section_unlock(&section)) {
+        for (section_lock(&section, object, index); index < min_u64(end, section.end); index++) {
+            uint32_t id = section_frame(&section, index);
 
-        for (struct lane *other = vm->lanes; other < vm->lanes + OS_LANES; other++) {
-            if (take_back)
-                store_relaxed(&other->pin_allowance, load_relaxed(&other->pinned));
-            left -= other == own ? 0 : load_relaxed(&other->pin_allowance);
-        }
-        if (wanted <= left) {
-            int64_t spare = (int64_t)min_u64(min_u64((uint64_t)(left - wanted), vm->frames.count / 512), 256);
-
-            store_relaxed(&own->pin_allowance, wanted + spare);
-            vm->pins_allowed =
-                (uint32_t)clamp_u64((uint64_t)(pin_limit(vm) - left + wanted + spare), 1, vm->frames.count);
-            return 0;
+            if (page_is(&section, id, IS_VALID))
+                write_pin_remove(&section, id, unit);
         }
     }
-    return over_limit(vm);
 }
 
-/* While swap has room, the wait would be for writes, which QUIRE_NOWAIT must be spared. */
-static bool may_wait_for_room(const struct pinning *pinning)
-{
-    return !pinning->demand->no_wait || !swap_room(pinning->handle->vm);
-}
-
-/* Waits until `pages` more may be pinned, and leave frames for reads. May drop the lock. */
-static int await_room(const struct pinning *pinning, uint32_t pages)
-{
-    struct object *object = pinning->handle->object;
-    int error = reclaim_wait_room(object, TIE_PIN, pages);
-
-    if (error == -ENOBUFS && object->is_anonymous && (pinning->flags & QUIRE_WRITE) && !swap_room(object->vm))
-        return swap_exhausted(object->vm);
-    return error;
-}
-
-/* Refuses a pin that cannot fit before it reads anything. May drop the lock. */
-static int allow_range(const struct pinning *pinning)
-{
-    const struct object *object = pinning->handle->object;
-    struct vm *vm = object->vm;
-    uint32_t unpinned = 0;
-    uint32_t untied = 0;
-
-    if (pinning->end - pinning->first > pin_limit(vm))
-        return over_limit(vm);
-    for (uint64_t index = pinning->next; index < pinning->end; index++) {
-        uint32_t id = object_frame(&vm->frames, object, index);
-
-        if (id == NO_FRAME || !page_is_pinned(vm, id)) {
-            unpinned++;
-            untied += id == NO_FRAME || !page_is_dirty(vm, id);
-        }
-    }
-    int error = allow_pins(vm, pinning->lane, unpinned);
-    return error || !untied || !may_wait_for_room(pinning) ? error : await_room(pinning, untied);
-}
-
-/* Pins resident pages from `next` on, and says what stopped it. No lock is needed. */
-static enum pin_result pin_resident(struct pinning *pinning)
-{
-    const struct object *object = pinning->handle->object;
-
-    for (; pinning->next < pinning->end; pinning->next++) {
-        uint32_t id = object_frame(&object->vm->frames, object, pinning->next);
-        enum pin_result result =
-            id == NO_FRAME ? PIN_ABSENT : pin_page(object, pinning->lane, pinning->next, id);
-
-        if (result != PIN_TAKEN)
-            return result;
-        demand_note_use(pinning->handle, pinning->lane, pinning->demand->served, pinning->next, id);
-    }
-    return PIN_TAKEN;
-}
-
-static int bring_in(struct pinning *pinning)
-{
-    struct object *object = pinning->handle->object;
-    uint64_t index = pinning->next;
-
-    if (!object_marked(object, index, MARK_PRESENT) && may_wait_for_room(pinning) &&
-        !reclaim_room(object, TIE_PIN, 1))
-        return await_room(pinning, 1);
-    pinning->demand->end = pinning->end;
-
-    int error = demand_page(pinning->demand, index);
-    if (error == -EAGAIN && pinning->demand->no_wait && index + 1 < pinning->demand->end)
-        demand_start_rest(pinning->demand, index + 1);
-    return error;
-}
-
-/* Takes one step against what kept the page at `next` from being pinned. May drop the lock. */
-static int clear_obstacle(struct pinning *pinning, enum pin_result result)
-{
-    if (result == PIN_OVERFLOW)
-        return error_cause(-ENOBUFS, "one page has too many pins");
-    return result == PIN_ABSENT ? bring_in(pinning) : allow_pins(pinning->handle->vm, pinning->lane, 1);
-}
-
-static int pin_all(struct pinning *pinning)
-{
-    const struct object *object = pinning->handle->object;
-    int error = allow_range(pinning);
-
-    while (!error) {
-        enum pin_result result = pin_resident(pinning);
-
-        if (pinning->byte_end > object_size(object))
-            return -ERANGE;
-        if (result == PIN_TAKEN)
-            break;
-        error = clear_obstacle(pinning, result);
-    }
-    return error;
-}
-
-/* 1 if the pages can all be made writable now; 0 after waiting for something; or an error. */
-static int await_writable(const struct pinning *pinning)
-{
-    struct object *object = pinning->handle->object;
-    struct vm *vm = object->vm;
-    uint32_t unstable = NO_FRAME;
-    uint32_t new_dirty = 0;
-
-    for (uint64_t index = pinning->first; index < pinning->end; index++) {
-        uint32_t id = object_frame(&vm->frames, object, index);
-
-        if (id != NO_FRAME && info_of(vm, id)->write_pins == UINT16_MAX)
-            return error_cause(-ENOBUFS, "one page has too many write pins");
-        if (id != NO_FRAME && (info_of(vm, id)->flags & PAGE_STABLE))
-            unstable = id;
-        new_dirty += (id == NO_FRAME || !page_is_dirty(vm, id)) &&
-                     !(object->is_anonymous && admit_is_assured(object, index));
-    }
-    bool has_room =
-        !new_dirty || (object->is_anonymous ? reclaim_room(object, TIE_DIRTY_PINNED, new_dirty) >= new_dirty
-                                            : admit_room(object, pinning->first) != 0);
-    if (has_room && unstable == NO_FRAME && !object->has_barrier)
-        return 1;
-    if (unstable != NO_FRAME && pinning->demand->no_wait)
-        return error_cause(-EAGAIN, "it is being written");
-    if (unstable != NO_FRAME)
-        vm_wait_page(vm, unstable);
-    else if (!object_await_barrier(object))
-        return object->is_anonymous ? reclaim_wait_room(object, TIE_DIRTY_PINNED, new_dirty)
-                                    : admit_wait(object);
-    return 0;
-}
-
-static void count_write_pins(struct object *object, uint64_t first, uint64_t end, unsigned flags, int step)
-{
-    struct vm *vm = object->vm;
-
-    for (uint64_t index = first; index < end; index++) {
-        struct page_info *info = info_of(vm, object_frame(&vm->frames, object, index));
-        uint32_t change = info->write_pins == (step < 0) ? (uint32_t)step : 0;
-
-        info->write_pins = (uint16_t)(info->write_pins + step);
-        info->holds = (uint16_t)(info->holds + (flags & QUIRE_HOLD ? step : 0));
-        object->write_pinned += change;
-        vm->write_pinned_files += object->is_anonymous ? 0 : change;
-    }
-}
-
-static void give_way_to_sync(const struct pinning *pinning)
-{
-    if ((pinning->flags & QUIRE_HOLD) && !pinning->demand->no_wait)
-        sync_give_way(pinning->handle->object);
-}
-
-static int take_write_pins(const struct pinning *pinning)
-{
-    struct object *object = pinning->handle->object;
-    int error = pages_make_writable(object, pinning->first, pinning->end);
-
-    if (!error)
-        count_write_pins(object, pinning->first, pinning->end, pinning->flags, 1);
-    return error;
-}
-
-static int make_writable(const struct pinning *pinning)
-{
-    int ready = 0;
-
-    give_way_to_sync(pinning);
-    while (!ready)
-        ready = await_writable(pinning);
-    return ready < 0 ? ready : take_write_pins(pinning);
-}
-
-/* Passes over absent pages. */
-static void unpin_locked(const struct object *object, uint32_t lane, uint64_t first, uint64_t end)
-{
-    struct vm *vm = object->vm;
-
-    for (uint64_t index = first; index < end; index++) {
-        uint32_t id = object_frame(&vm->frames, object, index);
-
-        while (id != NO_FRAME && !unpin_page(vm, lane, id))
-            page_set_place(vm, id, PLACE_QUEUED);
-    }
-}
-
-static struct pinning part_of(const struct pinning *whole, uint64_t first, uint64_t end)
-{
-    struct pinning part = *whole;
-
-    part.first = part.next = first;
-    part.end = end;
-    return part;
-}
-
-/* Pins the resident pages of a range and counts the absent ones, or says what stopped it at `next`. */
-static enum pin_result pin_around_absent(struct pinning *pinning, uint32_t *absent)
-{
-    const struct object *object = pinning->handle->object;
-
-    for (; pinning->next < pinning->end; pinning->next++) {
-        uint32_t id = object_frame(&object->vm->frames, object, pinning->next);
-        enum pin_result result =
-            id == NO_FRAME ? PIN_TAKEN : pin_page(object, pinning->lane, pinning->next, id);
-
-        if (result != PIN_TAKEN)
-            return result;
-        *absent += id == NO_FRAME;
-    }
-    return PIN_TAKEN;
-}
-
-/* The frames count against pin_limit while they are gathered, so that they leave others enough. */
-static int await_frames(const struct pinning *pinning, uint32_t absent, uint32_t missing)
-{
-    struct vm *vm = pinning->handle->vm;
-
-    lane_add(pinning->lane, &vm->lanes[pinning->lane].pinned, absent);
-    int error = blanks_await_frames(pinning->handle->object, frames_available(&vm->frames) + missing);
-    lane_add(pinning->lane, &vm->lanes[pinning->lane].pinned, -(int64_t)absent);
-    return error;
-}
-
-/* The whole range is pinned, blanks included. A failure gives up the covered part. */
-static int finish_overwrite(const struct pinning *whole, struct range covered, uint32_t blanks)
-{
-    struct object *object = whole->handle->object;
-    int error = take_write_pins(whole);
-
-    for (uint64_t index = covered.first; index < covered.end; index++) {
-        uint32_t id = object_frame(&object->vm->frames, object, index);
-
-        if (!(info_of(object->vm, id)->flags & PAGE_FILLING))
-            handle_hit(whole->handle, whole->lane, id);
-    }
-    if (!error && blanks) {
-        error = blanks_fill(object, covered, reader_hints(&whole->demand->reader));
-        if (error)
-            count_write_pins(object, whole->first, whole->end, whole->flags, -1);
-    }
-    if (error) {
-        unpin_locked(object, whole->lane, covered.first, covered.end);
-        blanks_drop(object, covered);
-    }
-    return error;
-}
-
-/* Pins all the covered pages and gives 1; or pins none, and gives an error, or 0 after clearing an obstacle.
- */
-static int try_overwrite(const struct pinning *whole, struct range covered)
-{
-    struct object *object = whole->handle->object;
-    struct pinning part = part_of(whole, covered.first, covered.end);
-    uint32_t absent = 0;
-    int ready = await_writable(whole);
-
-    if (ready <= 0)
-        return ready;
-    enum pin_result result = pin_around_absent(&part, &absent);
-    int error = result == PIN_TAKEN ? allow_pins(object->vm, part.lane, absent) : 0;
-    bool may_claim = result == PIN_TAKEN && !error;
-    uint32_t missing = may_claim ? blanks_claim(object, covered, part.lane, absent) : 0;
-
-    if (may_claim && !missing) {
-        error = finish_overwrite(whole, covered, absent);
-        return error ? error : 1;
-    }
-    unpin_locked(object, part.lane, part.first, part.next);
-    if (missing)
-        return await_frames(whole, absent, missing);
-    return error ? error : clear_obstacle(&part, result);
-}
-
-/* The end of the pages that need no read. A last page that is covered in part may gain bytes at any wait. */
-static uint64_t covered_end(const struct pinning *pinning)
-{
-    const struct object *object = pinning->handle->object;
-
-    return pinning->byte_end < object_size(object) ? pinning->byte_end >> object->vm->frames.shift
-                                                   : pinning->end;
-}
-
-/* The edges, which have to be read, come first: nothing is blank while anything is left to wait for. */
-static int pin_overwrite(const struct pinning *whole, uint64_t covered_first)
-{
-    const struct object *object = whole->handle->object;
-    struct pinning head = part_of(whole, whole->first, covered_first);
-    struct pinning tail = part_of(whole, whole->end, whole->end);
-    int result = allow_range(whole);
-
-    if (!result)
-        result = pin_all(&head);
-    if (!result)
-        give_way_to_sync(whole);
-    while (!result) {
-        if (whole->byte_end > object_size(object)) {
-            result = -ERANGE;
-        } else if (covered_end(whole) < tail.first) {
-            tail = part_of(whole, covered_end(whole), whole->end);
-            result = pin_all(&tail);
-        } else {
-            result = try_overwrite(whole, (struct range){covered_first, tail.first});
-        }
-    }
-    if (result > 0)
-        return 0;
-    unpin_locked(object, whole->lane, head.first, head.next);
-    unpin_locked(object, whole->lane, tail.first, tail.next);
-    return result;
-}
-
-static int pin_plain(struct pinning *pinning)
-{
-    int error = pin_all(pinning);
-
-    if (!error && (pinning->flags & QUIRE_WRITE))
-        error = make_writable(pinning);
-    if (error)
-        unpin_locked(pinning->handle->object, pinning->lane, pinning->first, pinning->next);
-    return error;
-}
-
-static int pin_locked(struct pinning *pinning, uint64_t offset)
-{
-    struct vm *vm = pinning->handle->vm;
-
-    vm_lock(vm);
-    int error = (pinning->flags & QUIRE_OVERWRITE) && pages_in(vm, offset) < covered_end(pinning)
-                    ? pin_overwrite(pinning, pages_in(vm, offset))
-                    : pin_plain(pinning);
-    vm_unlock(vm);
-    return error;
-}
-
-int pin_range(quire_object *handle, uint64_t offset, size_t length, unsigned flags, struct quire_span *span)
-{
-    struct vm *vm = handle->vm;
-    struct demand demand = {
-        .reader = reader_of(handle), .needs_frames = true, .no_wait = (flags & QUIRE_NOWAIT) != 0};
-    struct pinning pinning = {
-        .handle = handle,
-        .lane = os_lane(),
-        .flags = flags,
-        .first = offset >> vm->frames.shift,
-        .next = offset >> vm->frames.shift,
-        .end = pages_in(vm, offset + length),
-        .byte_end = offset + length,
-        .demand = &demand,
-    };
-
-    if (flags & QUIRE_WRITE || pin_resident(&pinning) != PIN_TAKEN ||
-        pinning.byte_end > object_size(handle->object)) {
-        int error = pin_locked(&pinning, offset);
-
-        if (error)
-            return error;
-    }
-    span_set(span, handle, pinning.lane, offset, length,
-             object_frame(&vm->frames, handle->object, pinning.first), flags & (QUIRE_WRITE | QUIRE_HOLD));
-    return 0;
-}
-
-void unpin_range(const quire_object *handle, uint64_t first, uint64_t pages, unsigned flags)
+void unpin_range(const struct handle *handle, uint64_t first, uint64_t pages, uint32_t id, unsigned flags)
 {
     struct object *object = handle->object;
     struct vm *vm = handle->vm;
     uint32_t lane = os_lane();
-    uint64_t end = first + pages;
 
-    while (!(flags & QUIRE_WRITE) && first < end &&
-           unpin_page(vm, lane, object_frame(&vm->frames, object, first)))
-        first++;
-    if (first == end)
-        return;
-    vm_lock(vm);
-    if (flags & QUIRE_WRITE) {
-        count_write_pins(object, first, end, flags, -1);
-        admit_charge(object, first, end);
+    if ((flags & QUIRE_WRITE) && (pages > 1 || !write_pin_try_remove(info_of(vm, id), unit_of(flags)))) {
+        remove_write_pins(object, first, first + pages, unit_of(flags));
+        admit_charge(object, first, first + pages);
     }
-    unpin_locked(object, lane, first, end);
-    vm_announce(vm);
-    vm_unlock(vm);
+    unpin_page(vm, lane, id);
+    for (uint64_t index = first + 1; index < first + pages; index++)
+        unpin_page(vm, lane, object_frame(&vm->frames, object, index));
+}
+
+/* ---- Hits ---- */
+
+bool pin_hit(struct handle *handle, uint32_t lane, uint64_t offset, size_t length, unsigned flags,
+             struct quire_span *span)
+{
+    struct object *object = handle->object;
+    uint64_t index = offset >> handle->shift;
+    uint32_t id = guess_frame(handle, index);
+    bool writes = flags & QUIRE_WRITE;
+
+    if (!frame_has(&handle->pages[id], handle->owner, index) ||
+        !(load_relaxed(&handle->pages[id].refs) & REFS_OPEN))
+        id = find_frame(handle, index);
+    if (id == NO_FRAME)
+        return false;
+    struct page *page = &handle->pages[id];
+    __builtin_prefetch(pool_address(handle, id, offset));
+    if (writes && (!(load_relaxed(&page->state) & STATE_WRITABLE) ||
+                   ((flags & QUIRE_HOLD) && object->writes.hold_waiters)))
+        return false;
+    if (pin_page(object, lane, index, id, writes ? 0 : REFS_POSTABLE) != PIN_TAKEN)
+        return false;
+
+    /* Write-back clears the bit and then counts the write pins, so one of the two sees the other. */
+    bool has_write_pin = writes && write_pin_add(info_of(handle->vm, id), unit_of(flags));
+    if (offset + length > object_size(object) ||
+        (writes && (!has_write_pin || !(atomic_load(&page->state) & STATE_WRITABLE)))) {
+        if (has_write_pin)
+            remove_write_pins(object, index, index + 1, unit_of(flags));
+        unpin_page(handle->vm, lane, id);
+        return false;
+    }
+    handle_hit(handle, lane, id);
+    span_set(span, handle, lane, offset, length, id, flags);
+    return true;
+}
+
+/* ---- Making the pinned pages writable ---- */
+
+static int commit_step(struct operation *operation)
+{
+    struct pinning *pinning = pinning_of(operation);
+    struct object *object = pinning->handle->object;
+
+    if (!pinning->has_blanks)
+        return STEP_DONE;
+    if (!object_begin_busy(object))
+        return await_barrier(operation, object);
+    int error = blanks_fill(object, (struct range){pinning->first, pinning->end},
+                            reader_hints(&pinning->demand.reader), unit_of(pinning->flags));
+    object_end_busy(object);
+    return error;
+}
+
+/* Gives write pins to the next pages that are ready for them, up to a blank one. Releases the stripe. */
+static int write_pin_run(struct pinning *pinning, struct section *section)
+{
+    uint64_t first = pinning->next_written;
+    uint64_t end = first;
+    bool has_too_many = false;
+
+    for (; end < min_u64(pinning->end, section->end) && !has_too_many; end += !has_too_many) {
+        uint32_t id = section_frame(section, end);
+
+        if (page_is_busy(section, id))
+            break;
+        has_too_many = !write_pin_add(info_of(section->vm, id), unit_of(pinning->flags));
+    }
+    pinning->next_written = end;
+    if (first == end && !has_too_many)
+        return await_page(&pinning->demand.operation, section);
+
+    bool is_writable = pages_make_writable(section, first, end);
+    for (uint64_t index = first; index < end; index++)
+        write_pins_note(section, section_frame(section, index));
+    int error = is_writable ? section_leave(section, 0) : pages_unprotect(section, first, end);
+    return has_too_many ? error_cause(-ENOBUFS, "one page has too many write pins")
+                        : step_again_unless(error);
+}
+
+static int write_pin_step(struct operation *operation)
+{
+    struct pinning *pinning = pinning_of(operation);
+    struct object *object = pinning->handle->object;
+    struct section section;
+
+    if (pinning->next_written == pinning->end) {
+        operation->step = commit_step;
+        return STEP_AGAIN;
+    }
+    section_lock(&section, object, pinning->next_written);
+    if (object_is_barred(object))
+        return section_leave(&section, await_barrier(operation, object));
+    if (page_phase(&section, section_frame(&section, pinning->next_written)) != PHASE_BLANK)
+        return write_pin_run(pinning, &section);
+    while (pinning->next_written < min_u64(pinning->end, section.end) &&
+           page_phase(&section, section_frame(&section, pinning->next_written)) == PHASE_BLANK)
+        pinning->next_written++;
+    return section_leave(&section, STEP_AGAIN);
+}
+
+/* The pages from `first` on that are absent or clean; with `for_pin`, and not pinned, or else not assured of
+ * swap. */
+static uint32_t count_untied(const struct pinning *pinning, uint64_t first, bool for_pin)
+{
+    struct section section;
+    uint32_t count = 0;
+
+    for (uint64_t index = first; index < pinning->end; section_unlock(&section)) {
+        for (section_lock(&section, pinning->handle->object, index);
+             index < min_u64(pinning->end, section.end); index++) {
+            uint32_t id = section_frame(&section, index);
+
+            if (id == NO_FRAME || !page_is(&section, id, IS_DIRTY))
+                count += for_pin ? id == NO_FRAME || !page_is_pinned(section.vm, id)
+                                 : !admit_is_assured(&section, index);
+        }
+    }
+    return count;
+}
+
+static int admit_step(struct operation *operation)
+{
+    struct pinning *pinning = pinning_of(operation);
+    struct object *object = pinning->handle->object;
+    int result = STEP_DONE;
+
+    if ((pinning->flags & QUIRE_HOLD) && !(pinning->flags & QUIRE_NOWAIT))
+        result = sync_give_way(operation, object, &pinning->yielding);
+    uint32_t count = result == STEP_DONE ? count_untied(pinning, pinning->first, false) : 0;
+    if (count)
+        result = admit_pinned(operation, &pinning->demand.admission, object, pinning->first, count);
+    if (result == STEP_DONE)
+        operation->step = write_pin_step;
+    return step_again_unless(result);
+}
+
+/* ---- Pinning each page ---- */
+
+/* STEP_DONE if `pages` more may be pinned, and leave frames for reads. */
+static int need_room(struct pinning *pinning, uint32_t pages)
+{
+    struct object *object = pinning->handle->object;
+    struct tying tying = {object, TIE_PIN, pages, 0};
+
+    if (floor_room(&tying) >= pages)
+        return STEP_DONE;
+    int result = floor_await(&pinning->demand.operation, &tying);
+    if (result == -ENOBUFS && object->is_anonymous && (pinning->flags & QUIRE_WRITE) &&
+        !swap_room(object->vm))
+        return swap_exhausted(object->vm);
+    return result;
+}
+
+/* The pages that an overwrite need not read. A last page that is covered in part may gain bytes at any time.
+ */
+static struct range covered(const struct pinning *pinning)
+{
+    const struct object *object = pinning->handle->object;
+
+    if (!(pinning->flags & QUIRE_OVERWRITE))
+        return (struct range){0, 0};
+    return (struct range){
+        pages_in(object->vm, pinning->offset),
+        pinning->byte_end < object_size(object) ? pinning->byte_end >> pinning->handle->shift : pinning->end};
+}
+
+static int bring_in(struct pinning *pinning, uint64_t index, bool is_absent)
+{
+    struct range blanks = covered(pinning);
+    int result = is_absent ? need_room(pinning, 1) : STEP_DONE;
+
+    if (result != STEP_DONE)
+        return result;
+    if (is_absent && index == pinning->next && index >= blanks.first && index < blanks.end) {
+        result = blanks_claim(&pinning->demand, &pinning->next,
+                              min_u64(blanks.end, pinning->end - pinning->has_tail), pinning->byte_end);
+        pinning->has_blanks |= pinning->next > index;
+        return result;
+    }
+    pinning->demand.end = index < blanks.end ? index + 1 : pinning->end;
+    return demand_page(&pinning->demand, index);
+}
+
+/* STEP_DONE once the page is pinned. */
+static int pin_one(struct pinning *pinning, uint64_t index)
+{
+    struct object *object = pinning->handle->object;
+    uint32_t lane = os_local.lane;
+    uint32_t id = object_frame(&object->vm->frames, object, index);
+    enum pin_result result = id == NO_FRAME ? PIN_ABSENT : pin_page(object, lane, index, id, 0);
+
+    if (result == PIN_TAKEN) {
+        demand_note_use(pinning->handle, lane, pinning->demand.served, index, id);
+        return STEP_DONE;
+    }
+    if (pinning->byte_end > object_size(object))
+        return -ERANGE;
+    if (result == PIN_OVERFLOW)
+        return error_cause(-ENOBUFS, "one page has too many pins");
+    if (result == PIN_OVER_ALLOWANCE)
+        return step_again_unless(pins_allow(object->vm, lane, !page_is_pinned(object->vm, id)));
+    return bring_in(pinning, index, id == NO_FRAME);
+}
+
+static int gather_step(struct operation *operation)
+{
+    struct pinning *pinning = pinning_of(operation);
+
+    os_lane();
+    /* An overwrite's last edge comes before its blanks, so that nobody waits for those while it is read. */
+    if (!pinning->has_tail && pinning->next == pinning->first && covered(pinning).end == pinning->end - 1 &&
+        covered(pinning).first < pinning->end - 1) {
+        int result = pin_one(pinning, pinning->end - 1);
+
+        if (result != STEP_DONE)
+            return result;
+        pinning->has_tail = true;
+        pinning->demand.served = 0;
+    }
+    for (; pinning->next < pinning->end - pinning->has_tail; pinning->next++) {
+        int result = pin_one(pinning, pinning->next);
+
+        if (result != STEP_DONE)
+            return result;
+    }
+    pinning->next = pinning->end;
+    if (pinning->byte_end > object_size(pinning->handle->object))
+        return -ERANGE;
+    operation->step = admit_step;
+    return pinning->flags & QUIRE_WRITE ? STEP_AGAIN : STEP_DONE;
+}
+
+static uint64_t count_unpinned(const struct pinning *pinning)
+{
+    const struct vm *vm = pinning->handle->vm;
+    uint64_t count = 0;
+
+    for (uint64_t index = pinning->first; index < pinning->end; index++) {
+        uint32_t id = object_frame(&vm->frames, pinning->handle->object, index);
+
+        count += id == NO_FRAME || !page_is_pinned(vm, id);
+    }
+    return count;
+}
+
+/* Refuses a pin that cannot fit before it reads anything. */
+static int allow_step(struct operation *operation)
+{
+    struct pinning *pinning = pinning_of(operation);
+    struct vm *vm = pinning->handle->vm;
+
+    if (pinning->end - pinning->first > pin_limit(vm))
+        return pins_over_limit(vm);
+    uint32_t pages = (uint32_t)count_unpinned(pinning);
+
+    /* A refusal has counted the posts, which may be on these very pages. */
+    int result = pins_allow(vm, os_lane(), pages);
+    if (result && count_unpinned(pinning) < pages)
+        return STEP_AGAIN;
+    if (!result && pages && floor_room(&(struct tying){pinning->handle->object, TIE_PIN, pages, 0}) < pages)
+        result = need_room(pinning, count_untied(pinning, pinning->first, true));
+    if (result != STEP_DONE)
+        return result;
+    operation->step = gather_step;
+    return gather_step(operation);
+}
+
+void pin_start(struct pinning *pinning, struct handle *handle, uint64_t offset, size_t length, unsigned flags)
+{
+    pinning->handle = handle;
+    pinning->flags = flags;
+    pinning->offset = offset;
+    pinning->byte_end = offset + length;
+    pinning->first = pinning->next = pinning->next_written = offset >> handle->shift;
+    pinning->end = pages_in(handle->vm, offset + length);
+    pinning->has_blanks = pinning->has_tail = false;
+    pinning->yielding = (struct yielding){0};
+    demand_init(&pinning->demand, allow_step, reader_of(handle), pinning->end, true);
+}
+
+int pin_end(struct pinning *pinning, int error, struct quire_span *span)
+{
+    struct handle *handle = pinning->handle;
+    struct object *object = handle->object;
+
+    admit_end(&pinning->demand.admission, object);
+    if (pinning->yielding.is_counted)
+        sync_stop_yielding(object, &pinning->yielding);
+    if (error) {
+        remove_write_pins(object, pinning->first, pinning->next_written, unit_of(pinning->flags));
+        blanks_drop(object, (struct range){pinning->first, pinning->next});
+        if (pinning->has_tail && pinning->next < pinning->end)
+            blanks_drop(object, (struct range){pinning->end - 1, pinning->end});
+        return error;
+    }
+    span_set(span, handle, os_lane(), pinning->offset, pinning->byte_end - pinning->offset,
+             object_frame(&handle->vm->frames, object, pinning->first), pinning->flags);
+    return 0;
+}
+
+int pin_range(struct handle *handle, uint64_t offset, size_t length, unsigned flags, struct quire_span *span)
+{
+    struct pinning pinning;
+
+    pin_start(&pinning, handle, offset, length, flags);
+    int error = flags & QUIRE_NOWAIT
+                    ? demand_poll(&pinning.demand, flags & QUIRE_OVERWRITE ? pinning.end : pinning.first)
+                    : operation_run(&pinning.demand.operation);
+    return pin_end(&pinning, error, span);
 }

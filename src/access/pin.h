@@ -1,51 +1,17 @@
-/* Pins. No lock is held for any of these, but for the last two. */
+/* Pinning a range for a span, and ending that. object/pins.h has the pins of single pages. */
 #ifndef QUIRE_ACCESS_PIN_H
 #define QUIRE_ACCESS_PIN_H
 
-#include "access/handle.h"
+#include "access/demand.h"
+#include "access/hit.h"
+#include "writeback/sync.h"
 
-/* What a span's `reserved` words hold. */
+/* What a span's `reserved` words hold. A posted pin has no pages, and its post's address in place of the
+ * first. */
 enum { SPAN_HANDLE, SPAN_FIRST, SPAN_PAGES, SPAN_KIND };
 
-enum pin_result { PIN_TAKEN, PIN_ABSENT, PIN_OVER_ALLOWANCE, PIN_OVERFLOW };
-
-/* One atomic operation. The count of lives in `refs` makes it fail if the frame has changed pages. */
-static ALWAYS_INLINE enum pin_result pin_page(const struct object *object, uint32_t lane, uint64_t index,
-                                              uint32_t id)
-{
-    struct page *page = page_of(object->vm, id);
-    struct lane *own = &object->vm->lanes[lane];
-    uint64_t refs = load_acquire(&page->refs);
-
-    do {
-        if (unlikely(!(refs & REFS_OPEN) || !page_is(page, object, index) ||
-                     (load_relaxed(&page->state) & STATE_MARKER)))
-            return PIN_ABSENT;
-        if (unlikely((refs & REFS_PINS) == REFS_PINS))
-            return PIN_OVERFLOW;
-        if (unlikely(!(refs & REFS_PINS) && load_relaxed(&own->pinned) >= load_relaxed(&own->pin_allowance)))
-            return PIN_OVER_ALLOWANCE;
-    } while (unlikely(!atomic_compare_exchange_weak(&page->refs, &refs, refs + REFS_PIN)));
-    lane_add(lane, &own->pinned, (refs & REFS_PINS) == 0);
-    return PIN_TAKEN;
-}
-
-/* False if this is the last pin of a parked page, which takes the lock to end. */
-static ALWAYS_INLINE bool unpin_page(struct vm *vm, uint32_t lane, uint32_t id)
-{
-    struct page *page = page_of(vm, id);
-    uint64_t refs = load_relaxed(&page->refs);
-
-    do {
-        if (unlikely((refs & (REFS_PINS | REFS_PARKED)) == (REFS_PIN | REFS_PARKED)))
-            return false;
-    } while (unlikely(!atomic_compare_exchange_weak(&page->refs, &refs, refs - REFS_PIN)));
-    lane_add(lane, &vm->lanes[lane].pinned, -(int64_t)((refs & REFS_PINS) == REFS_PIN));
-    return true;
-}
-
 /* Counting a span out is an unpin's last step: from then on the handle may be closed. */
-static ALWAYS_INLINE void count_spans(quire_object *handle, uint32_t lane, uint32_t step)
+static ALWAYS_INLINE void count_spans(struct handle *handle, uint32_t lane, uint32_t step)
 {
     if (likely(handle->column != NO_COLUMN))
         lane_add(lane, &handle->vm->lanes[lane].handle_pins[handle->column], step);
@@ -54,28 +20,80 @@ static ALWAYS_INLINE void count_spans(quire_object *handle, uint32_t lane, uint3
 }
 
 /* `id` is the first page's frame. */
-static ALWAYS_INLINE void span_set(struct quire_span *span, quire_object *handle, uint32_t lane,
+static ALWAYS_INLINE void span_set(struct quire_span *span, struct handle *handle, uint32_t lane,
                                    uint64_t offset, size_t length, uint32_t id, unsigned flags)
 {
-    const struct frames *frames = &handle->vm->frames;
-    uint64_t first = offset >> frames->shift;
+    uint64_t first = offset >> handle->shift;
 
-    span->data = page_data(handle->object, first, id) + (offset & (frames->page_size - 1));
+    span->data = page_data(handle->object, first, id) + (offset & handle->page_mask);
     span->length = length;
     span->reserved[SPAN_HANDLE] = (uintptr_t)handle;
     span->reserved[SPAN_FIRST] = first;
-    span->reserved[SPAN_PAGES] = (pages_in(handle->vm, offset + length) - first) << 32 | id;
-    span->reserved[SPAN_KIND] = (uint64_t)flags << 32 | handle->generation;
+    span->reserved[SPAN_PAGES] = (((offset + length - 1) >> handle->shift) + 1 - first) << 32 | id;
+    span->reserved[SPAN_KIND] = (uint64_t)(flags & (QUIRE_WRITE | QUIRE_HOLD)) << 32 | handle->generation;
     count_spans(handle, lane, 1);
 }
 
+enum posting { POSTED, POST_REFUSED, POST_OUTDATED };
+
+/* A read pin within one page, by a post. After POST_OUTDATED the caller has to end the post. */
+static ALWAYS_INLINE enum posting pin_by_post(struct handle *handle, uint32_t lane, uint32_t id,
+                                              uint64_t offset, size_t length, struct quire_span *span)
+{
+    const uint64_t needed = REFS_OPEN | REFS_POSTABLE;
+    struct page *page = &handle->pages[id];
+    struct lane *own = &handle->vm->lanes[lane];
+    _Atomic uint64_t *post = &own->posts[id % POSTS];
+
+    /* The caller's first load then overlaps the atomic operation, which would otherwise hold it back. */
+    __builtin_prefetch(pool_address(handle, id, offset));
+    uint64_t refs = load_acquire(&page->refs);
+    uint64_t state = load_relaxed(&page->state);
+    if (unlikely((refs & needed) != needed || (state & STATE_TRIGGER) ||
+                 !frame_has(page, handle->owner, offset >> handle->shift) || !handle->post_column ||
+                 !load_relaxed(&own->may_post) || load_relaxed(post)))
+        return POST_REFUSED;
+    atomic_exchange(post, round_down(refs, REFS_LIFE) | handle->post_column | id);
+    if (unlikely(((atomic_load(&page->refs) ^ refs) & (REFS_OPEN | ~(REFS_LIFE - 1))) ||
+                 offset + length > object_size(handle->object)))
+        return POST_OUTDATED;
+    handle_hit(handle, lane, id);
+    *span = (struct quire_span){address_in(handle, id, state, offset),
+                                length,
+                                {(uintptr_t)handle, (uintptr_t)post, 0, handle->generation}};
+    return POSTED;
+}
+
+/* A pin within one page that needs no lock: it is resident, and for a write pin dirty. */
+bool pin_hit(struct handle *handle, uint32_t lane, uint64_t offset, size_t length, unsigned flags,
+             struct quire_span *span);
+
 /* Pins a range that is not empty, and lies in one page or in the window. */
-int pin_range(quire_object *handle, uint64_t offset, size_t length, unsigned flags, struct quire_span *span);
+struct pinning {
+    struct demand demand;
+    struct handle *handle;
+    unsigned flags;
+    uint64_t offset, byte_end;
+    uint64_t first, end;
+    uint64_t next;         /* the pages before this are pinned, or blank */
+    uint64_t next_written; /* and those before this have their write pins, unless they are blank */
+    bool has_blanks;
+    bool has_tail; /* the last page is pinned out of turn */
+    struct yielding yielding;
+};
 
-/* Ends the pins of `pages` pages from `first`. */
-void unpin_range(const quire_object *handle, uint64_t first, uint64_t pages, unsigned flags);
+void pin_start(struct pinning *pinning, struct handle *handle, uint64_t offset, size_t length,
+               unsigned flags);
 
-uint32_t pin_limit(const struct vm *vm);
-uint32_t handle_spans(const quire_object *handle);
+/* Follows the operation: sets the span, or after an error undoes all. Returns the error. */
+int pin_end(struct pinning *pinning, int error, struct quire_span *span);
+
+/* All of that, in this thread. */
+int pin_range(struct handle *handle, uint64_t offset, size_t length, unsigned flags, struct quire_span *span);
+
+/* Ends the pins of `pages` pages from `first`, whose frame is `id`. */
+void unpin_range(const struct handle *handle, uint64_t first, uint64_t pages, uint32_t id, unsigned flags);
+
+uint32_t handle_spans(const struct handle *handle);
 
 #endif

@@ -3,12 +3,13 @@
 #include "access/fill.h"
 #include "object/holes.h"
 #include "object/huge.h"
-#include "object/resident.h"
+#include "object/phase.h"
 #include "reclaim/reclaim.h"
 
 /*
- * Four long reads keep a quick device busy. With a whole window at the device, they tend to end together, and
- * it then idles until the reader has caught up and asked for more. Paced, the next ones are ready to start.
+ * Four long reads keep a quick device busy. With a stream's whole lead at the device, they tend to end
+ * together, and it then idles until the reader has caught up and asked for more. Paced, the next ones are
+ * ready to start.
  */
 #define LONG_READ (UINT64_C(512) << 10)
 #define QUICK_PER_MEBIBYTE (4 * MILLISECOND)
@@ -18,101 +19,205 @@ struct prefetch {
     struct fill fill;
 };
 
+static void follow(struct task *task);
+
+/* Has a worker start what is to come. It may ask the store about holes, which a step must not. */
+static void call_follower(struct object *object)
+{
+    struct object_reads *reads = &object->reads;
+
+    ASSERT_LOCKED(&object->lock);
+    if (reads->is_following || ranges_empty(&reads->to_come))
+        return;
+    reads->is_following = true;
+    reads->follower = (struct task){.run = follow, .group = &object->pager->group};
+    object->users++;
+    workers_submit(&object->vm->io.workers, &reads->follower, TASK_READ);
+}
+
 static void run_prefetch(struct task *task)
 {
     struct prefetch *prefetch = container_of(task, struct prefetch, task);
     struct fill *fill = &prefetch->fill;
     struct object *object = fill->object;
-    struct vm *vm = object->vm;
+    struct object_reads *reads = &object->reads;
     uint64_t start = os_now();
-    struct range rest;
 
-    fills_read(&fill, 1);
-    vm_lock(vm);
+    fills_read(fill, 1);
     if (fill->store_bytes >= LONG_READ && object->pager->ops->descriptor)
-        object->reads_quickly = os_now() - start < QUICK_PER_MEBIBYTE * fill->store_bytes >> 20;
-    vm->prefetching -= fill->count;
-    object->prefetching -= fill->count;
+        reads->are_quick = os_now() - start < QUICK_PER_MEBIBYTE * fill->store_bytes >> 20;
+    object->vm->prefetching -= fill->count;
+    lock_acquire(&object->lock);
     if (fill->error) {
-        object->failed_prefetch = (struct range){fill->first, fill->first + fill->count};
-        object->prefetch_error = fill->error;
-        object->to_prefetch = (struct ranges){0};
+        reads->failed = (struct range){fill->first, fill->first + fill->count};
+        reads->error = fill->error;
+        reads->to_come = (struct ranges){0};
     }
-    vm_free(vm, prefetch, sizeof *prefetch);
-    if (ranges_take(&object->to_prefetch, &rest))
-        prefetch_all(object, rest.first, rest.end, object->prefetch_hints);
-    object->users--;
-    vm_announce(vm);
-    vm_unlock(vm);
+    reads->pages -= fill->count;
+    call_follower(object);
+    lock_release(&object->lock);
+    vm_free(object->vm, prefetch, sizeof *prefetch);
+    object_release(object);
 }
 
-/* Returns how many pages it started. */
-static uint32_t start_run(struct object *object, uint64_t first, uint64_t end, unsigned hints)
+static bool has_room(const struct object *object, uint64_t first, uint64_t end)
+{
+    const struct vm *vm = object->vm;
+
+    /* Frames that wait for slow stores must leave plenty for everyone else; one read is always allowed. */
+    if (vm->prefetching >= vm->frames.count / (object->reads.pages ? 4 : 2))
+        return false;
+    /* A small mapped page under way takes two frames. */
+    return !object_is_mapped(object, first) || object->reads.pages < vm->frames.count / 16 ||
+           (end - first == table_pages(object->window) && window_can_be_huge(object, false));
+}
+
+/* Moves `*first` past the pages that it started. */
+static enum fill_start start_run(struct object *object, uint64_t *first, uint64_t end, unsigned hints)
 {
     struct vm *vm = object->vm;
 
-    /* Frames that wait for slow stores must leave plenty for everyone else; one read is always allowed. */
-    if (vm->prefetching >= vm->frames.count / (object->prefetching ? 4 : 2))
-        return 0;
-    /* A small mapped page under way takes two frames. */
-    bool is_huge = end - first == UINT64_C(1) << vm->frames.extent_shift && object->window &&
-                   window_can_be_huge(object, false);
-    if (object_is_mapped(object, first) && !is_huge && object->prefetching >= vm->frames.count / 16)
-        return 0;
+    if (!has_room(object, *first, end))
+        return FILL_STARVED;
     reclaim_now(vm, vm->limits.claim, object);
     struct prefetch *prefetch = vm_allocate(vm, sizeof *prefetch);
     if (!prefetch)
-        return 0;
-    prefetch->task = (struct task){.run = run_prefetch, .group = &object->pager->group};
-    prefetch->fill = (struct fill){
-        .object = object, .first = first, .count = (uint32_t)(end - first), .hints = hints | POLICY_AHEAD};
-    if (!fill_begin(&prefetch->fill)) {
+        return FILL_STARVED;
+    fill_init(&prefetch->fill, object, *first, end, FILL_READ,
+              hints & FILL_POLLED ? hints : hints | POLICY_AHEAD);
+
+    enum fill_start start = fill_begin(&prefetch->fill);
+    if (start != FILL_BEGUN) {
         vm_free(vm, prefetch, sizeof *prefetch);
-        return 0;
+        return start;
     }
     uint32_t count = prefetch->fill.count;
-
-    prefetch->task.is_paced = object->reads_quickly && prefetch->fill.store_bytes >= LONG_READ;
+    prefetch->task =
+        (struct task){.run = run_prefetch,
+                      .group = &object->pager->group,
+                      .is_paced = object->reads.are_quick && prefetch->fill.store_bytes >= LONG_READ};
     vm->prefetching += count;
-    object->prefetching += count;
-    vm->counters[COUNTER(read_ahead_pages)] += count;
+    object->reads.pages += count;
+    vm_count(vm, hints & FILL_POLLED ? COUNTER(misses) : COUNTER(read_ahead_pages), count);
     object->users++;
     workers_submit(&vm->io.workers, &prefetch->task, TASK_READ);
-    return count;
+    *first += count;
+    return FILL_BEGUN;
 }
 
-uint64_t prefetch_start(struct object *object, uint64_t first, uint64_t end, unsigned hints)
+/* Moves `*first` to the next absent page of its section, and lowers `*end` to those that are like it. */
+static enum source survey(struct object *object, uint64_t *first, uint64_t *end)
 {
-    while (!object->has_barrier && !object->is_closing) {
+    struct section section;
+    enum source source = SOURCE_ZEROS;
+
+    section_lock(&section, object, *first);
+    uint64_t stop = min_u64(*end, section.end);
+    *first = section_next_without(&section, *first, stop, MARK_PRESENT);
+    *end = stop;
+    if (*first < stop)
+        source = classify_absent(&section, *first, end);
+    section_unlock(&section);
+    return source;
+}
+
+static void set_trigger(struct object *object, uint64_t index)
+{
+    struct section section;
+
+    section_lock(&section, object, index);
+    uint32_t id = section_frame(&section, index);
+    if (id != NO_FRAME && page_is(&section, id, IS_VALID | IS_ARRIVING))
+        atomic_fetch_or(&page_of(object->vm, id)->state, STATE_TRIGGER);
+    section_unlock(&section);
+}
+
+/* Adds to what is to come. Unless `is_urgent`, only if a read is under way whose end will see to it. */
+static bool postpone(struct object *object, struct range range, unsigned hints, bool is_urgent)
+{
+    lock_acquire(&object->lock);
+    bool is_kept = is_urgent || object->reads.pages;
+    if (is_kept) {
+        ranges_add(&object->reads.to_come, range);
+        object->reads.hints = (uint8_t)hints;
+    }
+    if (is_urgent)
+        call_follower(object);
+    lock_release(&object->lock);
+    return is_kept;
+}
+
+static uint64_t start_range(struct object *object, uint64_t first, uint64_t end, unsigned hints,
+                            bool may_probe)
+{
+    while (!object_is_barred(object) && !object->is_closing) {
         uint64_t stop = min_u64(end, object_pages(object));
 
-        first = object_next_without(object, first, stop, MARK_PRESENT);
         if (first >= stop)
             return end;
-        enum source source = holes_classify(object, first, &stop);
-        if (source == SOURCE_UNKNOWN) {
-            holes_probe(object, first, stop);
-        } else if (source == SOURCE_ZEROS) {
-            first = stop;
-        } else {
-            uint32_t started =
-                start_run(object, first, min_u64(stop, first + window_run(object, first)), hints);
+        enum source source = survey(object, &first, &stop);
 
-            if (!started)
+        /* Only one hole is remembered, so a caller who polls two would never find both known. */
+        if (source == SOURCE_ZEROS) {
+            first = stop;
+        } else if (source == SOURCE_STORE || (hints & FILL_POLLED)) {
+            if (start_run(object, &first, min_u64(stop, first + window_run(object, first)), hints) ==
+                FILL_STARVED)
                 break;
-            first += started;
+        } else if (may_probe) {
+            holes_probe(object, first, end);
+        } else {
+            postpone(object, (struct range){first, end}, hints, true);
+            return end;
         }
     }
     return first;
 }
 
-void prefetch_all(struct object *object, uint64_t first, uint64_t end, unsigned hints)
+static uint64_t start_marked(struct object *object, uint64_t first, uint64_t end, unsigned hints,
+                             bool may_probe)
 {
-    first = prefetch_start(object, first, end, hints);
-    if (first < end && object->prefetching) {
-        ranges_add(&object->to_prefetch, (struct range){first, end});
-        object->prefetch_hints = (uint8_t)hints;
+    uint64_t reached = start_range(object, first, end, hints, may_probe);
+
+    if (reached > first && (hints & POLICY_STREAM))
+        set_trigger(object, first);
+    return reached;
+}
+
+uint64_t prefetch_start(struct object *object, uint64_t first, uint64_t end, unsigned hints)
+{
+    return start_marked(object, first, end, hints, false);
+}
+
+bool prefetch_all(struct object *object, uint64_t first, uint64_t end, unsigned hints)
+{
+    uint64_t reached = prefetch_start(object, first, end, hints);
+
+    /* If the reads that it began have all ended already, the rest has no end to wait for. */
+    return reached >= end || postpone(object, (struct range){reached, end}, hints, reached > first);
+}
+
+static void follow(struct task *task)
+{
+    struct object *object = container_of(task, struct object, reads.follower);
+    struct object_reads *reads = &object->reads;
+    struct range range;
+
+    lock_acquire(&object->lock);
+    while (ranges_take(&reads->to_come, &range)) {
+        unsigned hints = reads->hints;
+
+        lock_release(&object->lock);
+        uint64_t reached = start_marked(object, range.first, range.end, hints, true);
+        lock_acquire(&object->lock);
+        if (reached < range.end && (reads->pages || reached > range.first))
+            ranges_add(&reads->to_come, (struct range){reached, range.end});
+        if (reached < range.end && reads->pages)
+            break;
     }
+    reads->is_following = false;
+    lock_release(&object->lock);
+    object_release(object);
 }
 
 struct wanted_page {
@@ -125,32 +230,33 @@ static bool reads_page(const struct task *task, const void *key)
     const struct fill *fill = &container_of(task, struct prefetch, task)->fill;
     const struct wanted_page *page = key;
 
-    return fill->object == page->object && page->index - fill->first < fill->count;
+    return task->run == run_prefetch && fill->object == page->object &&
+           page->index - fill->first < fill->count;
 }
 
-void prefetch_await(struct vm *vm, uint32_t id)
+bool prefetch_take_over(struct object *object, uint64_t index)
 {
-    struct wanted_page page = {info_of(vm, id)->object, page_index(vm, id)};
-    struct task *task =
-        page.object->prefetching ? workers_take_over(&vm->io.workers, reads_page, &page) : NULL;
+    struct wanted_page page = {object, index};
+    struct task *task = workers_take_over(&object->vm->io.workers, reads_page, &page);
 
-    if (!task) {
-        vm_wait_page(vm, id);
-        return;
-    }
-    vm_unlock(vm);
-    run_prefetch(task);
-    vm_lock(vm);
+    if (task)
+        run_prefetch(task);
+    return task != NULL;
 }
 
 int prefetch_take_error(struct object *object, uint64_t index, uint64_t end)
 {
-    struct range failed = object->failed_prefetch;
+    struct object_reads *reads = &object->reads;
 
-    if (failed.end <= index || failed.first >= end)
+    if (!reads->error)
         return 0;
-    object->failed_prefetch = (struct range){0, 0};
+    lock_acquire(&object->lock);
+    struct range failed = reads->failed;
+    int error = failed.end <= index || failed.first >= end ? 0 : atomic_exchange(&reads->error, 0);
+    lock_release(&object->lock);
+
     bool is_own = failed.first >= index && failed.end <= end;
-    bool stands = object_next_without(object, failed.first, failed.end, MARK_PRESENT) < failed.end;
-    return is_own && stands ? object->prefetch_error : 0;
+    return error && is_own && object_next_without(object, failed.first, failed.end, MARK_PRESENT) < failed.end
+               ? error
+               : 0;
 }

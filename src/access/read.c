@@ -1,6 +1,6 @@
 #include "access/read.h"
 
-#include "access/demand.h"
+#include "access/hit.h"
 #include "object/holes.h"
 
 /* Pages that are checked, copied and checked again together. */
@@ -35,7 +35,8 @@ static ALWAYS_INLINE void find_run(const struct object *object, uint64_t offset,
         __builtin_prefetch(frame_data(frames, id) + (count ? 0 : offset & (frames->page_size - 1)));
         run->ids[count] = id;
         run->states[count] = load_acquire(&frames->pages[id].state);
-        if ((run->states[count] & READ_MASK) != wanted || !page_is(&frames->pages[id], object, index + count))
+        if ((run->states[count] & READ_MASK) != wanted ||
+            !frame_has(&frames->pages[id], object->id, index + count))
             break;
     }
     run->count = count;
@@ -125,7 +126,7 @@ static bool copy_run(const struct object *object, const struct run *run, char *b
     return is_whole;
 }
 
-static size_t read_some(const quire_object *handle, uint32_t lane, char *buffer, size_t length,
+static size_t read_some(const struct handle *handle, uint32_t lane, char *buffer, size_t length,
                         uint64_t offset, uint64_t served)
 {
     const struct object *object = handle->object;
@@ -154,7 +155,7 @@ static size_t read_some(const quire_object *handle, uint32_t lane, char *buffer,
     return end - offset;
 }
 
-size_t read_cached(const quire_object *handle, uint32_t lane, char *buffer, size_t length, uint64_t offset,
+size_t read_cached(const struct handle *handle, uint32_t lane, char *buffer, size_t length, uint64_t offset,
                    uint64_t served)
 {
     size_t page_size = handle->vm->frames.page_size;
@@ -175,7 +176,7 @@ static size_t read_locked(const struct object *object, uint32_t id, char *buffer
     uint64_t index = offset >> frames->shift;
     uint64_t state = load_acquire(&page->state);
 
-    if (!page_is(page, object, index) || !page_try_lock(page, state))
+    if (!frame_has(page, object->id, index) || !page_try_lock(page, state))
         return 0;
     uint64_t end =
         max_u64(min_u64(min_u64(offset + length, (index + 1) << frames->shift), object_size(object)), offset);
@@ -186,51 +187,78 @@ static size_t read_locked(const struct object *object, uint32_t id, char *buffer
     return end - offset;
 }
 
-ssize_t read_range(const quire_object *handle, char *buffer, size_t length, uint64_t offset, uint64_t served,
-                   bool no_wait)
+/* Copies what is there. True if that was the rest of the read, or the rest of the object. */
+static bool copy_on(struct reading *reading)
 {
-    struct object *object = handle->object;
-    struct vm *vm = handle->vm;
-    struct demand demand = {.reader = reader_of(handle),
-                            .end = pages_in(vm, offset + length),
-                            .no_wait = no_wait,
-                            .served = served};
-    uint32_t lane = os_lane();
-    size_t done = 0;
+    const struct handle *handle = reading->handle;
+    const struct object *object = handle->object;
+    char *buffer = reading->buffer ? reading->buffer + reading->done : NULL;
+    uint64_t offset = reading->offset + reading->done;
+    size_t left = reading->length - reading->done;
+    size_t part = 0;
 
-    for (unsigned setbacks = 0;; setbacks++) {
-        uint32_t id = object_frame(&vm->frames, object, (offset + done) >> vm->frames.shift);
-        size_t part = 0;
+    if (reading->setbacks++ >= SETBACKS_MOST && buffer && !may_fault(buffer, left)) {
+        uint32_t id = object_frame(&handle->vm->frames, object, offset >> handle->shift);
 
-        if (setbacks >= SETBACKS_MOST && id != NO_FRAME && buffer && !may_fault(buffer, length))
-            part = read_locked(object, id, buffer + done, length - done, offset + done);
-        if (!part)
-            part = read_cached(handle, lane, buffer ? buffer + done : NULL, length - done, offset + done,
-                               demand.served);
-
-        done += part;
-        setbacks = part ? 0 : setbacks;
-        if (done == length || (part && (offset + done) % vm->frames.page_size) ||
-            offset + done >= object_size(object))
-            return (ssize_t)done;
-
-        uint64_t index = (offset + done) >> vm->frames.shift;
-        id = object_frame(&vm->frames, object, index);
-        if (id != NO_FRAME)
-            page_await_writer(page_of(vm, id));
-        vm_lock(vm);
-        int error = demand_page(&demand, index);
-        uint64_t zeros_end =
-            min_u64(min_u64(demand.zeros_end << vm->frames.shift, object_size(object)), offset + length);
-        vm_unlock(vm);
-        if (error)
-            return error;
-        if (zeros_end > offset + done) {
-            if (buffer)
-                memset(buffer + done, 0, zeros_end - (offset + done));
-            done = zeros_end - offset;
-            if (done == length || zeros_end % vm->frames.page_size)
-                return (ssize_t)done;
-        }
+        part = id == NO_FRAME ? 0 : read_locked(object, id, buffer, left, offset);
     }
+    if (!part)
+        part = read_cached(handle, os_lane(), buffer, left, offset, reading->demand.served);
+    reading->done += part;
+    reading->setbacks = part ? 0 : reading->setbacks;
+    return part == left || (part && ((offset + part) & handle->page_mask));
+}
+
+/* Gives the zeros that demand_page() found. True as for copy_on(). */
+static bool copy_zeros(struct reading *reading)
+{
+    uint64_t end = min_u64(reading->demand.zeros_end, reading->offset + reading->length);
+
+    if (end <= reading->offset + reading->done)
+        return false;
+    if (reading->buffer)
+        memset(reading->buffer + reading->done, 0, end - reading->offset - reading->done);
+    reading->done = end - reading->offset;
+    return reading->done == reading->length || (end & reading->handle->page_mask);
+}
+
+static int read_step(struct operation *operation)
+{
+    struct reading *reading = container_of(operation, struct reading, demand.operation);
+    const struct handle *handle = reading->handle;
+
+    if (!reading->has_missed && copy_on(reading))
+        return STEP_DONE;
+    reading->has_missed = false;
+    if (reading->offset + reading->done >= object_size(handle->object))
+        return STEP_DONE;
+
+    size_t done = reading->done;
+    int result = demand_page(&reading->demand, (reading->offset + done) >> handle->shift);
+    if (reading->demand.zeros_end && copy_zeros(reading))
+        return STEP_DONE;
+
+    /* The page is there, and a writer has it. */
+    return result == STEP_AGAIN && reading->done == done && reading->setbacks > SETBACKS_MOST ? STEP_PAUSE
+                                                                                              : result;
+}
+
+void read_start(struct reading *reading, const struct handle *handle, char *buffer, size_t length,
+                uint64_t offset)
+{
+    demand_init(&reading->demand, read_step, reader_of(handle), pages_in(handle->vm, offset + length), false);
+    reading->handle = handle;
+    reading->buffer = buffer;
+    reading->length = length;
+    reading->offset = offset;
+    reading->done = reading->setbacks = 0;
+    reading->has_missed = false;
+}
+
+ssize_t read_run(struct reading *reading, bool no_wait)
+{
+    int error = no_wait ? demand_poll(&reading->demand, reading->offset >> reading->handle->shift)
+                        : operation_run(&reading->demand.operation);
+
+    return error ? error : (ssize_t)reading->done;
 }

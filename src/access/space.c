@@ -1,21 +1,33 @@
 #include "access/space.h"
 
 #include "base/error.h"
-#include "object/resident.h"
+#include "object/places.h"
 #include "object/swap_map.h"
 #include "reclaim/reclaim.h"
 
 #include <errno.h>
 
-/* Pages that are reserved under one hold of the lock, and with one system call if they lie in a row. */
+/* Pages that are reserved with one system call, if they lie in a row. */
 #define RESERVE_STEP 8192
 
-static uint64_t count_held(const struct object *object, uint64_t first, uint64_t end)
+struct reserving {
+    struct operation operation;
+    struct object *object;
+    uint64_t first, next, end;
+    bool has_barrier;
+};
+
+static struct reserving *reserving_of(struct operation *operation)
+{
+    return container_of(operation, struct reserving, operation);
+}
+
+static uint64_t count_assigned(struct object *object, uint64_t first, uint64_t end)
 {
     uint64_t count = 0;
 
-    while ((first = object_next(object, first, end, MARK_HELD)) < end) {
-        uint64_t stop = object_next_without(object, first, end, MARK_HELD);
+    while ((first = object_next(object, first, end, MARK_ASSIGNED)) < end) {
+        uint64_t stop = object_next_without(object, first, end, MARK_ASSIGNED);
 
         count += stop - first;
         first = stop;
@@ -23,61 +35,112 @@ static uint64_t count_held(const struct object *object, uint64_t first, uint64_t
     return count;
 }
 
-/* Reserves some pages from `*next` on, or waits for what that takes. */
-static int reserve_some(struct object *object, uint64_t *next, uint64_t end)
+/* Assigns blocks to pages, and returns how far it got. */
+static uint64_t assign_blocks(struct object *object, uint64_t index, uint64_t end)
 {
-    struct vm *vm = object->vm;
-    uint64_t first = *next;
-    uint64_t stop = first;
+    struct section section = {.end = index};
+
+    while (index == section.end && index < end) {
+        section_lock(&section, object, index);
+        for (; index < min_u64(end, section.end) && object->kind->assign(&section, index); index++) {
+            uint32_t id = section_frame(&section, index);
+
+            section_mark(&section, index, MARK_RESERVED);
+            if (id != NO_FRAME && page_place(object->vm, id) == PLACE_STUCK)
+                page_set_place(&section, id, PLACE_QUEUED);
+        }
+        section_unlock(&section);
+    }
+    return index;
+}
+
+static int allocate_blocks(struct object *object, uint64_t index, uint64_t end)
+{
+    struct range run = {0, 0}; /* bytes of the file */
+    struct section section;
     int error = 0;
 
-    if (object_await_barrier(object))
-        return 0;
+    while (index < end && !error) {
+        section_lock(&section, object, index);
+        uint64_t offset = object->kind->locate(&section, index);
+        uint64_t next = swap_run_end(&section, index, end, MARK_ASSIGNED);
+        section_unlock(&section);
+
+        if (offset != run.end && run.first < run.end)
+            error = object->pager->ops->allocate(object->pager, run.first, run.end - run.first);
+        run.first = offset == run.end ? run.first : offset;
+        run.end = offset + ((next - index) << object->vm->frames.shift);
+        index = next;
+    }
+    return error ? error : object->pager->ops->allocate(object->pager, run.first, run.end - run.first);
+}
+
+static int reserve_some(struct operation *operation)
+{
+    struct reserving *reserving = reserving_of(operation);
+    struct object *object = reserving->object;
+    uint64_t first = reserving->next;
+
+    if (!object_begin_busy(object))
+        return STEP_AGAIN;
+    uint64_t end = min_u64(min_u64(reserving->end, object_pages(object)), first + RESERVE_STEP);
+    reserving->next = assign_blocks(object, first, end);
+    int error = first < reserving->next ? allocate_blocks(object, first, reserving->next) : 0;
+    object_end_busy(object);
+    if (error)
+        return swap_failed(object->vm, error, "swap in ", "");
+    return first == reserving->next && first < end && !swap_room(object->vm) ? -ENOSPC : STEP_AGAIN;
+}
+
+static int reserve_step(struct operation *operation)
+{
+    const struct reserving *reserving = reserving_of(operation);
+    struct object *object = reserving->object;
+    struct vm *vm = object->vm;
+
+    if (reserving->next >= min_u64(reserving->end, object_pages(object)))
+        return STEP_DONE;
+    if (object_is_barred(object))
+        return await_barrier(operation, object);
     if (vm_capacity(vm) < vm->frames.count / 4)
         return error_cause(-ENOMEM,
                            "the map of that much swap does not fit in the budget; give the cache more");
-    if (!reclaim_is_enough(vm))
-        return reclaim_wait(vm, vm->limits.claim, object);
-    for (; stop < min_u64(end, first + RESERVE_STEP) && swap_hold(object, stop); stop++) {
-        uint32_t id = object_frame(&vm->frames, object, stop);
+    if (frames_available(&vm->frames) < vm->limits.claim)
+        return reclaim_await_claim(operation, object);
+    return step_work(operation, reserve_some);
+}
 
-        index_mark(&vm->nodes, &object->index, stop, MARK_RESERVED);
-        if (id != NO_FRAME && info_of(vm, id)->place == PLACE_STUCK)
-            page_set_place(vm, id, PLACE_QUEUED);
-    }
-    if (stop == first)
-        return swap_room(vm) ? -ENOMEM : -ENOSPC;
+static int release_blocks(struct operation *operation)
+{
+    const struct reserving *reserving = reserving_of(operation);
 
-    object->busy++;
-    for (; *next < stop && !error; first = *next) {
-        uint64_t offset = store_offset(object, first);
+    swap_release(reserving->object, reserving->first, reserving->end, true);
+    object_lower_barrier(reserving->object);
+    return STEP_DONE;
+}
 
-        *next = swap_run_end(object, first, stop, MARK_HELD);
-        vm_unlock(vm);
-        error = object->pager->ops->allocate(object->pager, offset, (*next - first) << vm->frames.shift);
-        vm_lock(vm);
-    }
-    object_end_busy(object);
-    return error ? error_cause(error, "swap in %.300s: %s", vm->settings.swap_dir, error_text(error)) : 0;
+static int undo_step(struct operation *operation)
+{
+    struct reserving *reserving = reserving_of(operation);
+    int result = object_bar_step(operation, reserving->object, &reserving->has_barrier);
+
+    return result == STEP_DONE ? step_work(operation, release_blocks) : result;
 }
 
 static int reserve_swap(struct object *object, uint64_t first, uint64_t end)
 {
+    struct reserving reserving = {.object = object, .first = first, .next = first, .end = end};
     bool had_none = object_next(object, first, end, MARK_RESERVED) == end;
-    uint64_t next = first;
-    int error = 0;
 
-    if (end - first - count_held(object, first, end) > swap_room(object->vm))
+    if (end - first - count_assigned(object, first, end) > swap_room(object->vm))
         return error_cause(-ENOSPC, "that is more swap than swap_limit leaves; raise it");
-    while (!error && next < min_u64(end, object_pages(object)))
-        error = reserve_some(object, &next, min_u64(end, object_pages(object)));
+    operation_init(&reserving.operation, reserve_step);
+    int error = operation_run(&reserving.operation);
 
     /* Half a reservation only fills the disk, but an earlier one must stand. */
-    if (error && had_none) {
-        object_raise_barrier(object);
-        swap_release(object, first, end, true);
-        object_lower_barrier(object);
-    }
+    operation_init(&reserving.operation, undo_step);
+    if (error && had_none)
+        operation_run(&reserving.operation);
     return error;
 }
 
@@ -95,9 +158,7 @@ int space_allocate(struct object *object, uint64_t from, uint64_t to)
 
     /* Pages are written whole. */
     from = round_down(from, vm->frames.page_size);
-    vm_unlock(vm);
     int error = pager->ops->allocate(pager, from, round_up(to, vm->frames.page_size) - from);
-    vm_lock(vm);
     object->writes.changes++;
     return error;
 }
@@ -117,9 +178,7 @@ static int seek_store(struct object *object, uint64_t offset, bool hole, uint64_
 
         result = index < end || hole ? (int64_t)max_u64(offset, index << vm->frames.shift) : -ENXIO;
     } else if (offset < stored && pager->ops->seek) {
-        vm_unlock(vm);
         result = pager->ops->seek(pager, offset, hole);
-        vm_lock(vm);
     }
     if (result == -ENXIO)
         *found = hole ? offset : UINT64_MAX;

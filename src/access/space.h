@@ -1,4 +1,4 @@
-/* Reserving room in a store, and finding where it has data. Each drops the lock. Ranges are bytes. */
+/* Reserving room in a store, and finding where it has data. Each may block. Ranges are bytes. */
 #ifndef QUIRE_ACCESS_SPACE_H
 #define QUIRE_ACCESS_SPACE_H
 

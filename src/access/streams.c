@@ -1,7 +1,7 @@
 #include "access/streams.h"
 
 #include "access/prefetch.h"
-#include "object/resident.h"
+#include "object/window.h"
 
 /* Two misses in a row happen by chance, or for a record that straddles pages. Three rarely do. */
 #define MISSES_FOR_STREAM 3
@@ -12,13 +12,21 @@
 /* A stream is taken to have ended once the others have moved this often without it. */
 #define FORGOTTEN_AFTER (UINT64_C(4) * STREAMS)
 
-unsigned reader_hints(const struct reader *reader)
-{
-    return (reader->pattern == QUIRE_SEQUENTIAL ? POLICY_SEQUENTIAL : 0U) |
-           (reader->no_reuse ? POLICY_NOREUSE : 0U);
-}
+/* A thread's own candidate is stale after this many more of its misses. */
+#define CANDIDATE_LIFE 32
 
-static bool follows(const struct object *object, uint64_t end, uint64_t index)
+/* A candidate as it is stored. Its end and its time are kept modulo the sizes of their fields. */
+union candidate {
+    uint64_t word;
+    struct {
+        uint16_t end, length;
+        unsigned misses : 2, tag : 14, stash : 4, time : 12;
+    };
+};
+
+_Static_assert(sizeof(union candidate) == sizeof(uint64_t) && STASHES == 16, "a candidate is one word");
+
+static bool follows(struct object *object, uint64_t end, uint64_t index)
 {
     return index >= end && index - end <= GAP_MOST &&
            object_next_without(object, end, index, MARK_PRESENT) == index;
@@ -29,11 +37,16 @@ static struct stream *new_stream(const struct reader *reader, uint64_t end, uint
     struct streams *table = reader->object->vm->streams;
     struct stream *oldest = table->streams;
 
+    lock_acquire(&table->lock);
     for (struct stream *stream = table->streams; stream < table->streams + STREAMS; stream++)
         if (stream->used < oldest->used)
             oldest = stream;
-    *oldest =
-        (struct stream){reader->identity, end, end, ++table->clock, (uint32_t)min_u64(length, INT32_MAX)};
+    oldest->identity = reader->identity;
+    oldest->ahead = oldest->next = end;
+    oldest->used = ++table->clock;
+    oldest->lead = (uint32_t)min_u64(length, INT32_MAX);
+    table->live |= UINT32_C(1) << (oldest - table->streams);
+    lock_release(&table->lock);
     return oldest;
 }
 
@@ -41,55 +54,105 @@ struct stream *streams_resume(const struct reader *reader, uint64_t first, uint6
 {
     struct streams *table = reader->object->vm->streams;
 
-    if (reader->pattern == QUIRE_RANDOM)
-        return NULL;
-    for (struct stream *stream = table->streams; stream < table->streams + STREAMS; stream++) {
-        if (stream->identity == reader->identity && follows(reader->object, stream->ahead, first)) {
-            stream->next = stream->ahead = end;
-            return stream;
-        }
+    for (uint32_t live = reader->pattern == QUIRE_RANDOM ? 0 : table->live; live; live &= live - 1) {
+        struct stream *stream = &table->streams[__builtin_ctz(live)];
+
+        if (stream->identity != reader->identity || !follows(reader->object, stream->ahead, first))
+            continue;
+        lock_acquire(&table->lock);
+        bool is_same = stream->identity == reader->identity;
+        if (is_same)
+            stream->ahead = stream->next = end;
+        lock_release(&table->lock);
+        return is_same ? stream : NULL;
     }
     return NULL;
 }
 
+static uint64_t mix(const struct reader *reader, uint64_t value)
+{
+    return (reader->object->id + value * UINT64_C(0x632BE59BD9B4E019)) * UINT64_C(0x9E3779B97F4A7C15);
+}
+
+/* A candidate lies in the bucket of the section in which it ends. */
+static _Atomic uint64_t *bucket_of(const struct reader *reader, uint64_t index)
+{
+    return reader->object->vm->streams
+        ->candidates[(mix(reader, index >> SECTION_BITS) >> 32) % CANDIDATE_BUCKETS];
+}
+
+/* Removes and gives a candidate that a miss at `first` follows. Otherwise it gives one with no misses. */
+static union candidate take_candidate(const struct reader *reader, _Atomic uint64_t *bucket,
+                                      union candidate own, uint64_t first)
+{
+    for (int way = 0; way < CANDIDATE_WAYS; way++) {
+        union candidate other = {load_relaxed(&bucket[way])};
+        uint16_t gap = (uint16_t)(first - other.end);
+
+        if (gap <= GAP_MOST && gap <= first && other.misses && other.tag == own.tag &&
+            (other.stash != own.stash || ((own.time - other.time) & 0xFFF) <= CANDIDATE_LIFE) &&
+            follows(reader->object, first - gap, first)) {
+            store_relaxed(&bucket[way], 0);
+            return other;
+        }
+    }
+    return (union candidate){0};
+}
+
+/* An empty way, or else this thread's oldest, or else one by chance. */
+static void put_candidate(_Atomic uint64_t *bucket, union candidate own)
+{
+    int chosen = own.time % CANDIDATE_WAYS;
+
+    for (int way = 0, oldest = CANDIDATE_WAYS; way < CANDIDATE_WAYS; way++) {
+        union candidate other = {load_relaxed(&bucket[way])};
+        int age = !other.misses ? INT16_MAX : other.stash == own.stash ? (own.time - other.time) & 0xFFF : 0;
+
+        chosen = age > oldest ? way : chosen;
+        oldest = age > oldest ? age : oldest;
+    }
+    store_relaxed(&bucket[chosen], own.word);
+}
+
 struct stream *streams_note_miss(const struct reader *reader, uint64_t first, uint64_t end)
 {
-    const struct object *object = reader->object;
-    struct streams *table = object->vm->streams;
+    struct vm *vm = reader->object->vm;
     struct stream *stream = streams_resume(reader, first, end);
 
     if (stream || reader->pattern == QUIRE_RANDOM)
         return stream;
     if (reader->pattern == QUIRE_SEQUENTIAL)
-        return new_stream(reader, end, object->vm->limits.run);
+        return new_stream(reader, end, vm->limits.run);
 
-    for (struct candidate *candidate = table->candidates; candidate < table->candidates + STREAMS;
-         candidate++) {
-        if (candidate->identity != reader->identity)
-            continue;
-        if (candidate->end == end) /* more of the same request */
-            return NULL;
-        if (follows(object, candidate->end, first)) {
-            candidate->end = end;
-            if (++candidate->misses < MISSES_FOR_STREAM)
-                return NULL;
-            candidate->identity = NULL;
-            return new_stream(reader, end, end - candidate->first);
-        }
-    }
-    table->candidates[table->next_candidate++ % STREAMS] =
-        (struct candidate){reader->identity, first, end, 1};
+    uint32_t stash = os_local.lane % STASHES;
+    uint32_t time = load_relaxed(&vm->streams->misses[stash].count) + 1;
+    union candidate own = {.end = (uint16_t)end,
+                           .tag = mix(reader, reader->identity == reader->object->window) >> 50 & 0x3FFF,
+                           .stash = stash & 0xF,
+                           .time = time & 0xFFF};
+    union candidate last = take_candidate(reader, bucket_of(reader, first), own, first);
+
+    store_relaxed(&vm->streams->misses[stash].count, time);
+    if (!last.misses && first >= SECTION_PAGES && first % SECTION_PAGES < GAP_MOST)
+        last = take_candidate(reader, bucket_of(reader, first - SECTION_PAGES), own, first);
+    uint64_t length = end - first + (last.misses ? last.length + (uint16_t)(first - last.end) : 0U);
+    if (last.misses + 1 == MISSES_FOR_STREAM)
+        return new_stream(reader, end, length);
+    own.misses = (last.misses + 1U) & 3;
+    own.length = (uint16_t)min_u64(length, UINT16_MAX);
+    put_candidate(bucket_of(reader, end), own);
     return NULL;
 }
 
 /* All streams together stay within an eighth of the cache, in fair shares. */
-static uint64_t window_limit(const struct vm *vm, const struct stream *own)
+static uint64_t lead_limit(const struct vm *vm, const struct stream *own)
 {
     const struct streams *table = vm->streams;
     uint64_t total = vm->frames.count / 8;
     uint64_t outstanding = 0;
     uint64_t active = 1;
 
+    ASSERT_LOCKED(&table->lock);
     for (const struct stream *stream = table->streams; stream < table->streams + STREAMS; stream++) {
         if (stream != own && stream->identity && table->clock - stream->used < FORGOTTEN_AFTER) {
             outstanding += stream->ahead - stream->next;
@@ -99,79 +162,85 @@ static uint64_t window_limit(const struct vm *vm, const struct stream *own)
     return min_u64(min_u64(vm->limits.read_ahead, total / active), total - min_u64(total, outstanding));
 }
 
-static void set_marker(struct object *object, uint64_t index)
+/* The end of the stream's next chunk, or its start if that would go too far ahead. */
+static uint64_t chunk_end(const struct object *object, const struct stream *stream)
 {
-    uint32_t id = object_frame(&object->vm->frames, object, index);
+    const struct vm *vm = object->vm;
+    uint64_t first = stream->ahead;
+    uint64_t huge = UINT64_C(1) << vm->frames.huge_shift;
 
-    if (id != NO_FRAME)
-        atomic_fetch_or(&page_of(object->vm, id)->state, STATE_MARKER);
+    if (first >= object_pages(object))
+        return first;
+
+    /* In a window, whole huge pages are worth a little overshoot. */
+    if (stream->lead > huge && window_run(object, round_down(first, huge)) == huge) {
+        uint64_t chunk = window_run(object, first);
+
+        return first + chunk / 2 > stream->next + stream->lead ? first : first + chunk;
+    }
+
+    /* At least two chunks are under way, and four once they are large enough for a device to like. */
+    uint64_t chunk = clamp_u64(max_u64(min_u64(stream->lead / 2, 32), stream->lead / 4), 1, vm->limits.run);
+    uint64_t end = min_u64(first + chunk, section_end_of(first));
+    return end > stream->next + stream->lead ? first : end;
 }
 
 void stream_advance(const struct reader *reader, struct stream *stream)
 {
     struct object *object = reader->object;
-    struct vm *vm = object->vm;
+    struct streams *table = object->vm->streams;
 
-    stream->used = ++vm->streams->clock;
-    stream->window = (uint32_t)min_u64(UINT64_C(2) * max_u64(stream->window, 1), window_limit(vm, stream));
+    lock_acquire(&table->lock);
+    stream->used = ++table->clock;
+    stream->lead = (uint32_t)min_u64(UINT64_C(2) * max_u64(stream->lead, 1), lead_limit(object->vm, stream));
+    for (uint64_t first = stream->ahead, end = 0;
+         stream->identity == reader->identity && stream->ahead == first &&
+         (end = chunk_end(object, stream)) > first;
+         first = end) {
+        stream->ahead = end;
+        lock_release(&table->lock);
+        uint64_t reached = prefetch_start(object, first, end, reader_hints(reader) | POLICY_STREAM);
+        lock_acquire(&table->lock);
 
-    /* At least two chunks are under way, and four once they are large enough for a device to like. */
-    uint64_t chunk =
-        clamp_u64(max_u64(min_u64(stream->window / 2, 32), stream->window / 4), 1, vm->limits.run);
-    uint64_t usual = chunk;
-    while (stream->ahead < object_pages(object)) {
-        uint64_t first = stream->ahead;
-        uint64_t span = UINT64_C(1) << vm->frames.extent_shift;
-        bool in_spans = stream->window > span && window_run(object, round_down(first, span)) == span;
-
-        /* In a window, whole spans are worth a little overshoot. */
-        chunk = in_spans ? window_run(object, first) : usual;
-        if (first + (in_spans ? chunk / 2 : chunk) > stream->next + stream->window)
-            return;
-
-        stream->ahead += chunk;
-        uint64_t reached = prefetch_start(object, first, first + chunk, reader_hints(reader) | POLICY_STREAM);
-        if (reached > first)
-            set_marker(object, first);
-
-        /* If the lock was dropped, the entry may have moved on, or be another stream's. */
-        if (stream->identity != reader->identity || stream->ahead != first + chunk)
-            return;
-        if (reached < stream->ahead) {
+        /* The entry may have moved on meanwhile, or be another stream's. */
+        if (reached < end && stream->identity == reader->identity && stream->ahead == end)
             stream->ahead = max_u64(reached, stream->next);
-            return;
-        }
     }
+    lock_release(&table->lock);
 }
 
-void streams_note_marker(const struct reader *reader, uint32_t id)
+void streams_note_trigger(const struct reader *reader, uint64_t index, bool is_filling)
 {
-    struct vm *vm = reader->object->vm;
-    uint64_t index = page_index(vm, id);
+    struct streams *table = reader->object->vm->streams;
+    struct stream *found = NULL;
 
-    /* A stream meets its markers in order, unless it is a mapping's, which notices only those it waits for.
+    /* A stream meets its triggers in order, unless it is a mapping's, which notices only those it waits for.
      */
-    uint64_t reach = info_of(vm, id)->flags & PAGE_FILLING ? NO_PAGE : CLAIM_MOST;
+    uint64_t reach = is_filling ? NO_PAGE : CLAIM_MOST;
 
-    atomic_fetch_and(&page_of(vm, id)->state, ~STATE_MARKER);
     if (reader->pattern == QUIRE_RANDOM)
         return;
-    for (struct stream *stream = vm->streams->streams; stream < vm->streams->streams + STREAMS; stream++) {
+    lock_acquire(&table->lock);
+    for (struct stream *stream = table->streams; !found && stream < table->streams + STREAMS; stream++)
         if (stream->identity == reader->identity && index >= stream->next && index < stream->ahead &&
-            index - stream->next <= reach) {
-            stream->next = index;
-            stream_advance(reader, stream);
-            return;
-        }
-    }
+            index - stream->next <= reach)
+            found = stream;
+    if (found)
+        found->next = index;
+    lock_release(&table->lock);
+    if (found)
+        stream_advance(reader, found);
 }
 
 void streams_forget(struct streams *streams, const void *identity)
 {
+    lock_acquire(&streams->lock);
     for (int i = 0; i < STREAMS; i++) {
-        if (streams->streams[i].identity == identity)
-            streams->streams[i] = (struct stream){0};
-        if (streams->candidates[i].identity == identity)
-            streams->candidates[i].identity = NULL;
+        if (streams->streams[i].identity == identity) {
+            streams->streams[i].identity = NULL;
+            streams->streams[i].used = 0;
+            streams->live &= ~(UINT32_C(1) << i);
+        }
     }
+    lock_release(&streams->lock);
 }

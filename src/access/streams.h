@@ -1,7 +1,7 @@
 /*
  * Read-ahead. Misses that follow one another make a stream, which is then read ahead in chunks. The first
- * page of each chunk has STATE_MARKER, so the reader's arrival there extends the stream; all its other hits
- * stay lock-free.
+ * page of each chunk has STATE_TRIGGER, so the reader's arrival there extends the stream; all its other hits
+ * stay lock-free. A miss that belongs to no stream takes no lock here.
  */
 #ifndef QUIRE_ACCESS_STREAMS_H
 #define QUIRE_ACCESS_STREAMS_H
@@ -11,6 +11,8 @@
 #include <quire.h>
 
 #define STREAMS 32
+#define CANDIDATE_BUCKETS 64
+#define CANDIDATE_WAYS 8
 
 /* Whose access this is, and what it has said about itself. */
 struct reader {
@@ -21,29 +23,33 @@ struct reader {
 };
 
 struct stream {
-    const void *identity;
-    uint64_t next;  /* where the reader was last seen */
-    uint64_t ahead; /* the end of what has been read for it */
-    uint64_t used;  /* the table's clock at that time */
-    uint32_t window;
+    _Atomic(const void *) identity; /* (R) */
+    _Atomic uint64_t ahead;         /* (R) the end of what has been read for it */
+    uint64_t next;                  /* (L) where the reader was last seen */
+    uint64_t used;                  /* (L) the table's clock at that time */
+    uint32_t lead;                  /* (L) how far it may be ahead */
 };
 
-/* Misses that may be the start of a stream. They are kept apart, so that random ones displace no stream. */
-struct candidate {
-    const void *identity;
-    uint64_t first, end;
-    uint32_t misses;
-};
-
+/* All zeros is an empty table. */
 struct streams {
+    _Alignas(CACHE_LINE) _Atomic uint32_t live; /* (R) a bit for each stream that has an identity */
+    _Alignas(CACHE_LINE) struct lock lock;
+    uint64_t clock; /* (L) */
     struct stream streams[STREAMS];
-    struct candidate candidates[STREAMS];
-    uint64_t clock;
-    uint32_t next_candidate;
+
+    /* Misses that may be the start of a stream. They are hints, so a race can only lose one. */
+    _Alignas(CACHE_LINE) _Atomic uint64_t candidates[CANDIDATE_BUCKETS][CANDIDATE_WAYS];
+    struct {
+        _Alignas(CACHE_LINE) _Atomic uint32_t count;
+    } misses[STASHES];
 };
 
 /* The policy's hints for the pages that this reader brings in. */
-unsigned reader_hints(const struct reader *reader);
+static inline unsigned reader_hints(const struct reader *reader)
+{
+    return (reader->pattern == QUIRE_SEQUENTIAL ? POLICY_SEQUENTIAL : 0U) |
+           (reader->no_reuse ? POLICY_NOREUSE : 0U);
+}
 
 /* A request missed at `first`, and runs to `end`. Gives its stream, if it belongs to one. */
 struct stream *streams_note_miss(const struct reader *reader, uint64_t first, uint64_t end);
@@ -51,11 +57,11 @@ struct stream *streams_note_miss(const struct reader *reader, uint64_t first, ui
 /* The same, for a stream that is already known. */
 struct stream *streams_resume(const struct reader *reader, uint64_t first, uint64_t end);
 
-/* Reads ahead of a stream. May drop the lock, but never waits. */
+/* Reads ahead of a stream. It never waits. */
 void stream_advance(const struct reader *reader, struct stream *stream);
 
-/* The reader has come to a page with STATE_MARKER. May drop the lock, but never waits. */
-void streams_note_marker(const struct reader *reader, uint32_t id);
+/* The reader has come to a page that had STATE_TRIGGER, and that may still be filling. It never waits. */
+void streams_note_trigger(const struct reader *reader, uint64_t index, bool is_filling);
 
 void streams_forget(struct streams *streams, const void *identity);
 

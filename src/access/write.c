@@ -1,11 +1,10 @@
 #include "access/write.h"
 
-#include "access/admit.h"
-#include "access/demand.h"
 #include "access/edge.h"
-#include "access/extent.h"
+#include "access/hit.h"
 #include "frame/zeros.h"
-#include "object/holes.h"
+#include "object/removal.h"
+#include "object/swap_map.h"
 #include "reclaim/reclaim.h"
 
 #include <errno.h>
@@ -15,231 +14,319 @@
 /* Pages that are tested for zeros before any is written. */
 #define LOOK_AHEAD 256
 
-struct writing {
-    const quire_object *handle;
-    uint32_t lane;
-    struct demand demand;
-    const char *data;
-    size_t length;
-    uint64_t offset;
-};
+static int write_step(struct operation *operation);
 
-/*
- * Each step is called with the lock and returns without it. It gives the bytes that it wrote, 0 if it only
- * waited or prepared, or an error.
- */
-static ssize_t unlocked(struct vm *vm, ssize_t result)
+static struct writing *writing_of(struct operation *operation)
 {
-    vm_unlock(vm);
-    return result;
+    return container_of(operation, struct writing, demand.operation);
+}
+
+static uint64_t position(const struct writing *writing)
+{
+    return writing->offset + writing->done;
 }
 
 static size_t part_in_page(const struct writing *writing)
 {
-    size_t page_size = writing->handle->vm->frames.page_size;
-
-    return min_u64(writing->length, page_size - writing->offset % page_size);
+    return min_u64(writing->length - writing->done, (~position(writing) & writing->handle->page_mask) + 1);
 }
 
-static ssize_t write_resident(struct writing *writing, uint64_t index, uint32_t id)
+/* Releases the stripe, to get the promise that a page needs before it may become dirty. */
+static int ask_admission(struct writing *writing, const struct section *section, uint64_t index,
+                         uint32_t pages)
 {
-    struct object *object = writing->handle->object;
-    struct vm *vm = object->vm;
-    struct page *page = page_of(vm, id);
-    size_t length = part_in_page(writing);
-    bool was_dirty = page_is_dirty(vm, id);
+    section_unlock(section);
+    return step_again_unless(
+        admit_some(&writing->demand.operation, &writing->demand.admission, section->object, index, pages));
+}
 
-    if (info_of(vm, id)->flags & PAGE_FILLING)
-        return unlocked(vm, demand_page(&writing->demand, index));
-    if (info_of(vm, id)->flags & PAGE_STABLE) {
-        vm_wait_page(vm, id);
-        return unlocked(vm, 0);
-    }
-    if (load_relaxed(&page->state) & STATE_MARKER)
-        return unlocked(vm, demand_page(&writing->demand, index));
-    if (!was_dirty && !admit_room(object, index))
-        return unlocked(vm, admit_wait(object));
-    int error = pages_make_writable(object, index, index + 1);
-    if (!was_dirty)
-        admit_charge(object, index, index + 1);
-    if (error)
-        return unlocked(vm, error);
-    if (!page_try_lock(page, load_relaxed(&page->state))) {
-        vm_unlock(vm);
-        page_await_writer(page);
-        return 0;
-    }
+static void note_dirtied(struct writing *writing, uint64_t first, uint64_t end)
+{
+    admit_end(&writing->demand.admission, writing->handle->object);
+    admit_charge(writing->handle->object, first, end);
+}
+
+/* Releases the stripe. */
+static int copy_in(struct writing *writing, struct section *section, uint64_t index, uint32_t id)
+{
+    struct page *page = page_of(section->vm, id);
+    size_t length = part_in_page(writing);
+
+    if (!pages_make_writable(section, index, index + 1))
+        return step_again_unless(pages_unprotect(section, index, index + 1));
+    if (!page_try_lock(page, load_relaxed(&page->state)))
+        return section_leave(section, STEP_PAUSE);
 
     /* A reader that sees the new size finds the page locked, and so waits for the bytes. */
-    if (writing->offset + length > object_size(object))
-        object_set_size(object, writing->offset + length);
-    vm_unlock(vm);
-    memmove(page_data(object, index, id) + writing->offset % vm->frames.page_size, writing->data, length);
+    object_grow(section->object, position(writing) + length);
+    section_unlock(section);
+    memmove(page_data(section->object, index, id) + (position(writing) & writing->handle->page_mask),
+            writing->buffer + writing->done, length);
     page_unlock(page);
-    demand_note_use(writing->handle, writing->lane, writing->demand.served, index, id);
-    return (ssize_t)length;
+    demand_note_use(writing->handle, os_local.lane, writing->demand.served, index, id);
+    writing->done += length;
+    return STEP_AGAIN;
+}
+
+static int write_resident(struct writing *writing, struct section *section, uint64_t index, uint32_t id)
+{
+    if (!page_is(section, id, IS_VALID) || (load_relaxed(&page_of(section->vm, id)->state) & STATE_TRIGGER))
+        return demand_page_in(&writing->demand, section, index);
+    if (page_is_busy(section, id))
+        return await_page(&writing->demand.operation, section);
+    bool is_clean = !page_is(section, id, IS_DIRTY);
+    if (is_clean && !writing->demand.admission.promised)
+        return ask_admission(writing, section, index, 1);
+
+    int result = copy_in(writing, section, index, id);
+    if (is_clean)
+        note_dirtied(writing, index, index + 1);
+    return result;
 }
 
 /* Whether a write to part of an absent page leaves nothing of what the store has there. */
-static bool needs_no_read(struct object *object, uint64_t index, uint64_t offset, size_t length)
+static bool needs_no_read(const struct writing *writing, const struct section *section, uint64_t index)
 {
     uint64_t end = index + 1;
 
-    return (offset % object->vm->frames.page_size == 0 && offset + length >= object_size(object)) ||
-           holes_classify(object, index, &end) == SOURCE_ZEROS;
+    return ((position(writing) & writing->handle->page_mask) == 0 &&
+            position(writing) + part_in_page(writing) >= object_size(section->object)) ||
+           classify_absent(section, index, &end) == SOURCE_ZEROS;
 }
 
-static ssize_t write_absent(struct writing *writing, uint64_t index)
+static int fill_in(struct writing *writing, uint64_t index, uint32_t pages, bool is_whole)
 {
     struct object *object = writing->handle->object;
-    struct vm *vm = object->vm;
-    size_t length = part_in_page(writing);
-    struct fill fill = {.object = object,
-                        .first = index,
-                        .count = 1,
-                        .kind = length == vm->frames.page_size ? FILL_WRITE : FILL_WRITE_PART,
-                        .hints = reader_hints(&writing->demand.reader),
-                        .is_dirty = true};
+    unsigned shift = writing->handle->shift;
+    struct fill fill;
 
-    if (fill.kind == FILL_WRITE_PART && !needs_no_read(object, index, writing->offset, length)) {
-        writing->demand.end = index + 1;
-        return unlocked(vm, demand_page(&writing->demand, index));
+    fill_init(&fill, object, index, index + pages, is_whole ? FILL_WRITE : FILL_WRITE_PART,
+              reader_hints(&writing->demand.reader) |
+                  (load_relaxed(&object->next_write) == index ? POLICY_STREAM : 0U));
+    fill.is_dirty = true;
+    fill.covers_start = (position(writing) & writing->handle->page_mask) == 0;
+    fill.data_end = position(writing) + (is_whole ? (size_t)pages << shift : part_in_page(writing));
+
+    enum fill_start start = fill_begin(&fill);
+    if (start != FILL_BEGUN)
+        return fill_setback(&writing->demand.operation, &fill, start);
+    admit_end(&writing->demand.admission, object);
+    store_relaxed(&object->next_write, index + fill.count);
+    vm_count(object->vm, COUNTER(misses), fill.count);
+    handle_moves_to(writing->handle, os_local.lane, fill_frame(&fill, fill.count - 1));
+
+    int error = fill_write(&fill, writing->buffer + writing->done, part_in_page(writing));
+    if (!fill.count)
+        return error;
+    writing->done += is_whole ? (size_t)fill.count << shift : part_in_page(writing);
+    note_dirtied(writing, index, index + fill.count);
+    return STEP_AGAIN;
+}
+
+static int write_absent(struct writing *writing, struct section *section, uint64_t index)
+{
+    struct demand *demand = &writing->demand;
+    bool is_whole = part_in_page(writing) > writing->handle->page_mask;
+    uint64_t end = index + 1;
+
+    if (!is_whole && !needs_no_read(writing, section, index)) {
+        demand->end = end;
+        return demand_page_in(demand, section, index);
     }
-    uint32_t room = admit_room(object, index);
-    if (!room)
-        return unlocked(vm, admit_wait(object));
-    if (fill.kind == FILL_WRITE) {
-        uint64_t end = index + min_u64(writing->length >> vm->frames.shift, min_u64(room, vm->limits.run));
-
-        fill.count = (uint32_t)(object_next(object, index, end, MARK_PRESENT) - index);
+    if (is_whole) {
+        end = index + min_u64((writing->piece_end - writing->done) >> writing->handle->shift,
+                              section->vm->limits.run);
+        end = section_next(section, index, end, MARK_PRESENT);
     }
-    if (!fill_begin(&fill))
-        return unlocked(vm, demand_wait_for_frames(object));
-    if (fill.kind == FILL_WRITE)
-        length = (size_t)fill.count << vm->frames.shift;
-    if (object->next_write == index)
-        fill.hints |= POLICY_STREAM;
-    object->next_write = index + fill.count;
-    fill.new_size = writing->offset + length;
-    vm->counters[COUNTER(misses)] += fill.count;
-    handle_moves_to(writing->handle, writing->lane,
-                    object_frame(&vm->frames, object, index + fill.count - 1));
+    section_unlock(section);
 
-    int error = fill_write(&fill, writing->data, length, writing->offset);
-    admit_charge(object, index, index + fill.count);
-    if (error && fill.count)
-        return unlocked(vm, (ssize_t)fill.count << vm->frames.shift);
-    return unlocked(vm, error ? error : (ssize_t)length);
+    int result =
+        admit_some(&demand->operation, &demand->admission, section->object, index, (uint32_t)(end - index));
+    return result == STEP_DONE
+               ? fill_in(writing, index, (uint32_t)min_u64(end - index, demand->admission.promised), is_whole)
+               : result;
 }
 
-/* False if the caller has to look again, or has failed with `*error`. */
-static bool may_write(const struct writing *writing, int *error)
+static int write_bytes(struct writing *writing)
 {
-    struct object *object = writing->handle->object;
-    uint64_t end = writing->offset + writing->length;
-    uint64_t last = object_size(object) >> object->vm->frames.shift;
+    const struct handle *handle = writing->handle;
+    struct object *object = handle->object;
+    uint64_t index = position(writing) >> handle->shift;
+    uint32_t id =
+        index >= writing->demand.served ? object_frame(&handle->vm->frames, object, index) : NO_FRAME;
+    struct section section;
 
-    if (object_await_barrier(object))
-        return false;
-    if (end <= object_size(object))
-        return true;
-    if (edge_may_be_soiled(object) && !edge_is_ready(object, last)) {
-        *error = edge_prepare(writing->handle, last);
-        return false;
+    if (id != NO_FRAME && write_hit(handle, os_local.lane, id, writing->buffer + writing->done,
+                                    opaque_length(part_in_page(writing)), position(writing))) {
+        writing->done += part_in_page(writing);
+        return STEP_AGAIN;
     }
-    *error = edge_before_growth(object, end);
-    return *error == 0;
+    section_lock(&section, object, index);
+    if (object_is_barred(object))
+        return section_leave(&section, await_barrier(&writing->demand.operation, object));
+    id = section_frame(&section, index);
+    return id == NO_FRAME ? write_absent(writing, &section, index)
+                          : write_resident(writing, &section, index, id);
 }
 
-static ssize_t write_step(struct writing *writing)
-{
-    struct object *object = writing->handle->object;
-    struct vm *vm = object->vm;
-    uint64_t index = writing->offset >> vm->frames.shift;
-    size_t length = part_in_page(writing);
-    int error = 0;
+/* ---- Whole pages of zeros in anonymous memory are stored by storing nothing ---- */
 
-    if (index >= writing->demand.served &&
-        write_hit(writing->handle, writing->lane, writing->data, length, writing->offset))
-        return (ssize_t)length;
-    vm_lock(vm);
-    if (!may_write(writing, &error))
-        return unlocked(vm, error);
-    uint32_t id = object_frame(&vm->frames, object, index);
-    return id == NO_FRAME ? write_absent(writing, index) : write_resident(writing, index, id);
+static void stop_barring(struct writing *writing)
+{
+    if (writing->has_barrier)
+        object_lower_barrier(writing->handle->object);
+    writing->has_barrier = false;
+    writing->demand.operation.step = write_step;
 }
 
-/* Whole pages of zeros in anonymous memory are stored by storing nothing. -EBUSY if one is pinned. */
-static ssize_t write_zeros(const struct writing *writing)
+static int end_zeros(struct operation *operation)
+{
+    struct writing *writing = writing_of(operation);
+    struct object *object = writing->handle->object;
+
+    swap_release(object, writing->clearing.first, writing->clearing.left.end, false);
+    object_grow(object, writing->offset + writing->piece_end);
+    writing->done = writing->piece_end;
+    stop_barring(writing);
+    return STEP_AGAIN;
+}
+
+static int clear_step(struct operation *operation)
+{
+    struct writing *writing = writing_of(operation);
+    struct object *object = writing->handle->object;
+    struct clearing *clearing = &writing->clearing;
+    int result = clearing_step(operation, object, clearing);
+
+    if (result != STEP_DONE)
+        return result;
+    swap_forget(object, clearing->first, clearing->left.end);
+    return step_work(operation, end_zeros);
+}
+
+/* A pinned page has to get its zeros like any other bytes. */
+static int freeze_step(struct operation *operation)
+{
+    struct writing *writing = writing_of(operation);
+    struct object *object = writing->handle->object;
+    int result = object_bar_step(operation, object, &writing->has_barrier);
+
+    if (result != STEP_DONE)
+        return result;
+    operation->step = clear_step;
+    if (pages_freeze(object, writing->clearing.first, writing->clearing.left.end, false)) {
+        writing->is_zeros = false;
+        stop_barring(writing);
+    }
+    return STEP_AGAIN;
+}
+
+static int write_zeros(struct writing *writing)
 {
     struct object *object = writing->handle->object;
-    struct vm *vm = object->vm;
-    uint64_t first = writing->offset >> vm->frames.shift;
-    uint64_t end = first + (writing->length >> vm->frames.shift);
-    int error = 0;
+    uint64_t first = position(writing) >> writing->handle->shift;
+    uint64_t end = (writing->offset + writing->piece_end) >> writing->handle->shift;
+    struct section section;
 
-    vm_lock(vm);
-    if (!may_write(writing, &error))
-        return unlocked(vm, error);
+    /* In this order, since a page that leaves is stored by then. */
     if (object_next(object, first, end, MARK_PRESENT) < end ||
         object_next(object, first, end, MARK_STORED) < end) {
-        object_raise_barrier(object);
-        error = extent_drop_anonymous(object, first, end, false);
-        object_lower_barrier(object);
+        writing->clearing = clearing_of(first, end);
+        writing->demand.operation.step = freeze_step;
+        return writing->demand.operation.may_block ? STEP_AGAIN
+                                                   : step_work(&writing->demand.operation, freeze_step);
     }
-    if (!error && writing->offset + writing->length > object_size(object))
-        object_set_size(object, writing->offset + writing->length);
-    return unlocked(vm, error ? error : (ssize_t)writing->length);
+    section_lock(&section, object, first);
+    if (object_is_barred(object))
+        return section_leave(&section, await_barrier(&writing->demand.operation, object));
+    object_grow(object, writing->offset + writing->piece_end);
+    writing->done = writing->piece_end;
+    return section_leave(&section, STEP_AGAIN);
 }
 
-/* Shortens an anonymous write to whole pages that are all zeros, and says so, or to bytes with no such page.
- */
-static bool take_zero_pages(struct writing *writing)
+/* The next piece of an anonymous write: whole pages that are all zeros, or bytes with no such page. */
+static void find_piece(struct writing *writing)
 {
     size_t page_size = writing->handle->vm->frames.page_size;
-    size_t length = part_in_page(writing);
-    bool is_zeros = length == page_size && zeros_test(writing->data, page_size);
+    size_t end = writing->done + part_in_page(writing);
 
-    for (int pages = 1; pages < LOOK_AHEAD && writing->length - length >= page_size &&
-                        zeros_test(writing->data + length, page_size) == is_zeros;
+    writing->is_zeros =
+        end - writing->done == page_size && zeros_test(writing->buffer + writing->done, page_size);
+    for (int pages = 1; pages < LOOK_AHEAD && writing->length - end >= page_size &&
+                        zeros_test(writing->buffer + end, page_size) == writing->is_zeros;
          pages++)
-        length += page_size;
-    writing->length = length;
-    return is_zeros;
+        end += page_size;
+    writing->piece_end = end;
 }
 
-static size_t write_plain(const quire_object *handle, const char *buffer, size_t length, uint64_t offset,
+/* An access past the old end may have had its page poisoned for a moment. */
+static int end_growth(struct writing *writing)
+{
+    struct object *object = writing->handle->object;
+
+    if (writing->offset + writing->length <= writing->old_size || !edge_may_be_poisoned(object))
+        return STEP_DONE;
+    if (!object_raise_barrier(object))
+        return await_barrier(&writing->demand.operation, object);
+    edge_clear_poison(object, writing->old_size);
+    object_lower_barrier(object);
+    return STEP_DONE;
+}
+
+static int write_step(struct operation *operation)
+{
+    struct writing *writing = writing_of(operation);
+    int result = STEP_DONE;
+
+    if (writing->done == writing->length)
+        return demand_settle(&writing->demand, end_growth(writing));
+    os_lane();
+    if (!writing->is_tail_ready)
+        result = edge_before_growth(&writing->demand, writing->offset + writing->length);
+    if (result != STEP_DONE)
+        return result;
+    writing->is_tail_ready = true;
+    if (writing->done == writing->piece_end)
+        find_piece(writing);
+    if (writing->is_zeros)
+        admit_end(&writing->demand.admission, writing->handle->object);
+    return demand_settle(&writing->demand, writing->is_zeros ? write_zeros(writing) : write_bytes(writing));
+}
+
+void write_start(struct writing *writing, const struct handle *handle, const char *buffer, size_t length,
+                 uint64_t offset)
+{
+    demand_init(&writing->demand, write_step, reader_of(handle), 0, true);
+    writing->handle = handle;
+    writing->buffer = buffer;
+    writing->length = length;
+    writing->done = 0;
+    writing->offset = offset;
+    writing->old_size = object_size(handle->object);
+    writing->piece_end = handle->object->is_anonymous ? 0 : length;
+    writing->is_zeros = writing->is_tail_ready = writing->has_barrier = false;
+}
+
+void write_end(struct writing *writing)
+{
+    admit_end(&writing->demand.admission, writing->handle->object);
+    stop_barring(writing);
+}
+
+static size_t write_plain(const struct handle *handle, const char *buffer, size_t length, uint64_t offset,
                           int *error)
 {
-    struct writing writing = {
-        .handle = handle, .lane = os_lane(), .demand = {.reader = reader_of(handle), .needs_frames = true}};
-    bool is_zeros = false;
-    size_t done = 0;
+    struct writing writing;
 
-    while (done < length) {
-        writing.data = buffer + done;
-        writing.offset = offset + done;
-        if (!writing.length) {
-            writing.length = length - done;
-            is_zeros = handle->object->is_anonymous && take_zero_pages(&writing);
-        }
-        ssize_t result = is_zeros ? write_zeros(&writing) : write_step(&writing);
-        if (result == -EBUSY && is_zeros) {
-            is_zeros = false;
-        } else if (result < 0) {
-            *error = (int)result;
-            break;
-        } else {
-            done += (size_t)result;
-            writing.length -= (size_t)result;
-        }
-    }
-    return done;
+    write_start(&writing, handle, buffer, length, offset);
+    *error = operation_run(&writing.demand.operation);
+    write_end(&writing);
+    return writing.done;
 }
 
 /* A fault on the caller's buffer may need the very page that a copy from it holds, so the bytes are staged.
  */
-static size_t write_bounced(const quire_object *handle, const char *buffer, size_t length, uint64_t offset,
+static size_t write_bounced(const struct handle *handle, const char *buffer, size_t length, uint64_t offset,
                             char *bounce, int *error)
 {
     size_t page_size = handle->vm->frames.page_size;
@@ -254,7 +341,8 @@ static size_t write_bounced(const quire_object *handle, const char *buffer, size
     return done;
 }
 
-size_t write_range(const quire_object *handle, const char *buffer, size_t length, uint64_t offset, int *error)
+size_t write_range(const struct handle *handle, const char *buffer, size_t length, uint64_t offset,
+                   int *error)
 {
     struct vm *vm = handle->vm;
     size_t size = min_u64(length, vm->frames.page_size);
@@ -265,14 +353,10 @@ size_t write_range(const quire_object *handle, const char *buffer, size_t length
     if (size <= sizeof small)
         return write_bounced(handle, buffer, length, offset, small, error);
 
-    vm_lock(vm);
     char *large = reclaim_allocate(vm, size, error);
-    vm_unlock(vm);
     if (!large)
         return 0;
     size_t done = write_bounced(handle, buffer, length, offset, large, error);
-    vm_lock(vm);
     vm_free(vm, large, size);
-    vm_unlock(vm);
     return done;
 }

@@ -1,38 +1,31 @@
-/* Copying in. No lock is held for either of these. */
+/* Copying in. */
 #ifndef QUIRE_ACCESS_WRITE_H
 #define QUIRE_ACCESS_WRITE_H
 
-#include "access/handle.h"
+#include "access/demand.h"
+#include "access/reshape.h"
 
-#include <string.h>
+/* A write from a buffer that cannot fault into a cache. However it ends, `done` bytes were written. */
+struct writing {
+    struct demand demand;
+    const struct handle *handle;
+    const char *buffer;
+    size_t length, done;
+    uint64_t offset;
+    uint64_t old_size;
+    size_t piece_end; /* the bytes up to this are all pages of zeros, or have none */
+    bool is_zeros, is_tail_ready, has_barrier;
+    struct clearing clearing;
+};
 
-/* A write within one page that is already dirty. It takes only the page's own lock. */
-static ALWAYS_INLINE bool write_hit(const quire_object *handle, uint32_t lane, const void *buffer,
-                                    size_t length, uint64_t offset)
-{
-    const struct frames *frames = &handle->vm->frames;
-    const struct object *object = handle->object;
-    uint64_t index = offset >> frames->shift;
-    uint32_t id = object_frame(frames, object, index);
+void write_start(struct writing *writing, const struct handle *handle, const char *buffer, size_t length,
+                 uint64_t offset);
 
-    if (id == NO_FRAME)
-        return false;
-    struct page *page = &frames->pages[id];
-    char *target = page_data(object, index, id) + (offset & (frames->page_size - 1));
-    __builtin_prefetch(target, 1);
-    uint64_t state = load_acquire(&page->state);
-    if (!page_is(page, object, index) || offset + length > object_size(object) || !page_try_lock(page, state))
-        return false;
+/* Follows the operation, however it ended. */
+void write_end(struct writing *writing);
 
-    /* Had a truncation cut into this page since, it would have changed the page's version. */
-    memmove(target, buffer, length);
-    page_unlock(page);
-    handle_hit(handle, lane, id);
-    return true;
-}
-
-/* A whole write. If it stops short, `*error` says why. */
-size_t write_range(const quire_object *handle, const char *buffer, size_t length, uint64_t offset,
+/* A whole write, in this thread and from any buffer. If it stops short, `*error` says why. */
+size_t write_range(const struct handle *handle, const char *buffer, size_t length, uint64_t offset,
                    int *error);
 
 #endif

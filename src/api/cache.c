@@ -134,7 +134,6 @@ static int start(quire_cache *cache, uint64_t budget)
         return error;
     cache->generation = os_generation;
     cache->vm.streams = &cache->streams;
-    os_mutex_init(&cache->open_lock);
     stats_init(&cache->stats, cache);
     error = daemon_start(&cache->daemon, &cache->vm);
     if (error) {
@@ -196,10 +195,8 @@ int quire_destroy(quire_cache *cache)
 
     if (error)
         return (int)call_leave(&call, error);
-    vm_lock(&cache->vm);
     if (cache->handles)
-        error = error_cause(-EBUSY, "%u of its handles are open; close them first", cache->handles);
-    vm_unlock(&cache->vm);
+        error = error_cause(-EBUSY, "%u of its handles are open; close them first", (unsigned)cache->handles);
     if (!error) {
         stop(cache);
         release(cache);
@@ -207,7 +204,7 @@ int quire_destroy(quire_cache *cache)
     return (int)call_leave(&call, error);
 }
 
-/* The caller has the open lock, so nobody else changes the settings. */
+/* The caller has the open mutex, so nobody else changes the settings. */
 static int change_setting(quire_cache *cache, const char *name, const char *value)
 {
     struct vm *vm = &cache->vm;
@@ -220,13 +217,14 @@ static int change_setting(quire_cache *cache, const char *name, const char *valu
         error = stats_set_file(&cache->stats, changed.stats_file);
     if (error)
         return error;
-    vm_lock(vm);
+    os_mutex_lock(&vm->settings_mutex);
     vm->settings = changed;
+    os_mutex_unlock(&vm->settings_mutex);
     vm_apply_settings(vm);
     zeroer_configure(&cache->daemon.zeroer, &vm->settings);
-    vm_call_daemon(vm, 0);
-    vm_announce(vm);
-    vm_unlock(vm);
+    alarm_set(&vm->daemon, 0);
+    event_signal(&vm->written);
+    event_signal(&vm->frames.freed);
     return 0;
 }
 
@@ -244,9 +242,9 @@ int quire_set(quire_cache *cache, const char *name, const char *value)
 
         copy_text(own_name, sizeof own_name, name);
         copy_text(own_value, sizeof own_value, value);
-        pthread_mutex_lock(&cache->open_lock);
+        os_mutex_lock(&cache->open_mutex);
         error = change_setting(cache, own_name, own_value);
-        pthread_mutex_unlock(&cache->open_lock);
+        os_mutex_unlock(&cache->open_mutex);
     }
     return (int)call_leave(&call, error);
 }
@@ -259,12 +257,8 @@ int quire_counter(quire_cache *cache, const char *name, uint64_t *out)
     if (error || !name || !out)
         return (int)call_leave(&call, error ? error : null_argument(name ? "out" : "the name"));
     int counter = counter_find(name);
-    if (counter >= 0) {
-        vm_lock(&cache->vm);
-        uint64_t value = report_counter(cache, (enum counter)counter);
-        vm_unlock(&cache->vm);
-        *out = value;
-    }
+    if (counter >= 0)
+        *out = report_counter(cache, (enum counter)counter);
     return (int)call_leave(&call, counter < 0 ? counter : 0);
 }
 
@@ -282,8 +276,19 @@ ssize_t quire_report(quire_cache *cache, enum quire_format format, char *buf, si
 
 const char *cache_check(quire_cache *cache)
 {
-    vm_lock(&cache->vm);
-    const char *broken = vm_check(&cache->vm);
-    vm_unlock(&cache->vm);
-    return broken;
+    /* With no handle, only an open and the daemon could have frames in their hands. */
+    bool is_at_rest = !cache->handles && os_mutex_try(&cache->open_mutex);
+    const char *broken = NULL;
+
+    if (is_at_rest) {
+        os_mutex_lock(&cache->daemon.round);
+        nodes_drain(&cache->vm.nodes);
+        uint32_t made = cache->handles_made;
+        broken = vm_check(&cache->vm, true);
+        if (cache->handles || made != cache->handles_made)
+            broken = NULL;
+        os_mutex_unlock(&cache->daemon.round);
+        os_mutex_unlock(&cache->open_mutex);
+    }
+    return broken ? broken : vm_check(&cache->vm, false);
 }

@@ -14,12 +14,13 @@ struct quire_cache {
     void *allocation;      /* (C) */
     struct os_fence fence; /* round the arena, which pins point into */
     struct daemon daemon;
-    struct streams streams; /* (L) */
-    uint32_t handles;       /* (L) open, or on their way in or out */
-    uint32_t handles_made;  /* (L) */
+    struct streams streams;
+    _Atomic uint32_t handles; /* open, or on their way in or out */
+    _Atomic uint32_t handles_made, handles_attached;
+    _Atomic uint64_t columns_taken;
 
-    /* Taken before the cache's lock. Orders opens, last closes and changes of settings. */
-    pthread_mutex_t open_lock;
+    /* Orders opens, last closes, first mappings and changes of settings. It may be held across a wait. */
+    struct os_mutex open_mutex;
     void *files; /* a tsearch() tree of holders */
     struct stats stats;
 };
@@ -40,10 +41,10 @@ enum access { ACCESS_ANY, ACCESS_READ, ACCESS_WRITE };
 int call_enter(struct call *call, const quire_cache *cache);
 
 /* The same for a handle, whose mode must also allow `access`. */
-int call_enter_handle(struct call *call, const quire_object *handle, enum access access);
+int call_enter_handle(struct call *call, const struct handle *handle, enum access access);
 
 /* Notes the call's range and stores its end, or refuses it. */
-int call_range(struct call *call, const quire_object *handle, uint64_t offset, uint64_t length,
+int call_range(struct call *call, const struct handle *handle, uint64_t offset, uint64_t length,
                uint64_t *end);
 
 /* Sets the thread's message for a failed call. */

@@ -35,7 +35,7 @@ int call_enter(struct call *call, const quire_cache *cache)
     return 0;
 }
 
-int call_enter_handle(struct call *call, const quire_object *handle, enum access access)
+int call_enter_handle(struct call *call, const struct handle *handle, enum access access)
 {
     if (!handle)
         return null_argument("the object");
@@ -49,7 +49,8 @@ int call_enter_handle(struct call *call, const quire_object *handle, enum access
     return error;
 }
 
-int call_range(struct call *call, const quire_object *handle, uint64_t offset, uint64_t length, uint64_t *end)
+int call_range(struct call *call, const struct handle *handle, uint64_t offset, uint64_t length,
+               uint64_t *end)
 {
     call->has_range = true;
     call->offset = offset;

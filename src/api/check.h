@@ -5,7 +5,7 @@
 #include <quire.h>
 
 /*
- * Checks every frame, index and count of a cache against the others, under the cache's lock, so it is safe
+ * Checks every frame, index and count of a cache against the others, under all its stripes, so it is safe
  * while other threads work. Returns NULL, or the invariant that is broken.
  */
 const char *cache_check(quire_cache *cache);

@@ -1,42 +1,29 @@
 /* Size, space, durability, advice and mappings. */
 #include "access/demand.h"
-#include "access/extent.h"
-#include "access/pin.h"
 #include "access/prefetch.h"
+#include "access/reshape.h"
 #include "access/space.h"
 #include "api/cache.h"
 #include "base/error.h"
 #include "map/mapping.h"
-#include "reclaim/reclaim.h"
+#include "reclaim/victims.h"
 #include "writeback/cleaner.h"
 #include "writeback/sync.h"
 
 #include <errno.h>
 
-/* Checks a call on a range, and takes the cache's lock if it may go ahead. */
-static int lock_range(struct call *call, const quire_object *handle, enum access access, uint64_t offset,
-                      uint64_t length, uint64_t *end)
+/* Checks a call on a range. */
+static int enter_range(struct call *call, quire_object *object, enum access access, uint64_t offset,
+                       uint64_t length, uint64_t *end)
 {
-    int error = call_enter_handle(call, handle, access);
+    int error = call_enter_handle(call, handle_of(object), access);
 
-    if (!error)
-        error = call_range(call, handle, offset, length, end);
-    if (!error)
-        vm_lock(handle->vm);
-    return error;
+    return error ? error : call_range(call, handle_of(object), offset, length, end);
 }
 
-static int lock_handle(struct call *call, const quire_object *handle, enum access access)
+static struct object *object_of(quire_object *object)
 {
-    uint64_t end = 0;
-
-    return lock_range(call, handle, access, 0, QUIRE_TO_END, &end);
-}
-
-static int64_t unlock_and_leave(const struct call *call, const quire_object *handle, int64_t result)
-{
-    vm_unlock(handle->vm);
-    return call_leave(call, result);
+    return handle_of(object)->object;
 }
 
 static int too_large(uint64_t size)
@@ -46,65 +33,60 @@ static int too_large(uint64_t size)
 
 int64_t quire_size(quire_object *object)
 {
-    if (likely(object && object->generation == os_generation && !os_local.callback))
-        return (int64_t)object_size(object->object);
+    if (likely(object && handle_of(object)->generation == os_generation && !os_local.callback))
+        return (int64_t)object_size(object_of(object));
 
     struct call call = {.what = "get the size of"};
-    int error = call_enter_handle(&call, object, ACCESS_ANY);
-    return call_leave(&call, error ? error : (int64_t)object_size(object->object));
+    int error = call_enter_handle(&call, handle_of(object), ACCESS_ANY);
+    return call_leave(&call, error ? error : (int64_t)object_size(object_of(object)));
 }
 
 int quire_truncate(quire_object *object, uint64_t size)
 {
     struct call call = {.what = "set the size of"};
-    int error = lock_handle(&call, object, ACCESS_WRITE);
+    int error = call_enter_handle(&call, handle_of(object), ACCESS_WRITE);
 
-    if (error)
-        return (int)call_leave(&call, error);
-    return (int)unlock_and_leave(&call, object,
-                                 size > QUIRE_MAX_SIZE ? too_large(size) : extent_truncate(object, size));
+    if (!error)
+        error = size > QUIRE_MAX_SIZE ? too_large(size) : reshape_truncate(handle_of(object), size);
+    return (int)call_leave(&call, error);
 }
 
 int quire_allocate(quire_object *object, uint64_t offset, uint64_t length)
 {
     struct call call = {.what = "allocate"};
     uint64_t end = 0;
-    int error = lock_range(&call, object, ACCESS_WRITE, offset, length, &end);
+    int error = enter_range(&call, object, ACCESS_WRITE, offset, length, &end);
 
-    if (error)
-        return (int)call_leave(&call, error);
-    return (int)unlock_and_leave(
-        &call, object, end > QUIRE_MAX_SIZE ? too_large(end) : space_allocate(object->object, offset, end));
+    if (!error)
+        error = end > QUIRE_MAX_SIZE ? too_large(end) : space_allocate(object_of(object), offset, end);
+    return (int)call_leave(&call, error);
 }
 
 int quire_discard(quire_object *object, uint64_t offset, uint64_t length)
 {
     struct call call = {.what = "discard"};
     uint64_t end = 0;
-    int error = lock_range(&call, object, ACCESS_WRITE, offset, length, &end);
+    int error = enter_range(&call, object, ACCESS_WRITE, offset, length, &end);
 
-    return (int)(error ? call_leave(&call, error)
-                       : unlock_and_leave(&call, object, extent_discard(object, offset, end)));
+    return (int)call_leave(&call, error ? error : reshape_discard(handle_of(object), offset, end));
 }
 
 int quire_refresh(quire_object *object, uint64_t offset, uint64_t length)
 {
     struct call call = {.what = "refresh"};
     uint64_t end = 0;
-    int error = lock_range(&call, object, ACCESS_ANY, offset, length, &end);
+    int error = enter_range(&call, object, ACCESS_ANY, offset, length, &end);
 
-    return (int)(error ? call_leave(&call, error)
-                       : unlock_and_leave(&call, object, extent_refresh(object->object, offset, end)));
+    return (int)call_leave(&call, error ? error : reshape_refresh(handle_of(object), offset, end));
 }
 
 int64_t quire_seek(quire_object *object, uint64_t offset, int hole)
 {
     struct call call = {.what = hole ? "find a hole in" : "find data in"};
     uint64_t end = 0;
-    int error = lock_range(&call, object, ACCESS_ANY, offset, QUIRE_TO_END, &end);
+    int error = enter_range(&call, object, ACCESS_ANY, offset, QUIRE_TO_END, &end);
 
-    return error ? call_leave(&call, error)
-                 : unlock_and_leave(&call, object, space_seek(object->object, offset, hole != 0));
+    return call_leave(&call, error ? error : space_seek(object_of(object), offset, hole != 0));
 }
 
 static int sync_range(struct object *object, uint64_t from, uint64_t to, enum quire_sync_level level)
@@ -120,21 +102,41 @@ static int sync_range(struct object *object, uint64_t from, uint64_t to, enum qu
         cleaner_request(object, first, end);
         return 0;
     }
-    int error = sync_pages(object, first, end);
-    return !error && level == QUIRE_SYNC_DURABLE ? sync_flush(object) : error;
+    return sync_run(object, first, end, level == QUIRE_SYNC_DURABLE);
 }
 
 int quire_sync(quire_object *object, uint64_t offset, uint64_t length, enum quire_sync_level level)
 {
     struct call call = {.what = "sync"};
     uint64_t end = 0;
-    int error = lock_range(&call, object, ACCESS_ANY, offset, length, &end);
+    int error = enter_range(&call, object, ACCESS_ANY, offset, length, &end);
 
-    return (int)(error ? call_leave(&call, error)
-                       : unlock_and_leave(&call, object, sync_range(object->object, offset, end, level)));
+    return (int)call_leave(&call, error ? error : sync_range(object_of(object), offset, end, level));
 }
 
-static int advise(quire_object *handle, uint64_t from, uint64_t to, enum quire_advice advice)
+struct dropping {
+    struct operation operation;
+    struct object *object;
+    struct range left;
+};
+
+static int drop_step(struct operation *operation)
+{
+    struct dropping *dropping = container_of(operation, struct dropping, operation);
+
+    return reclaim_range(operation, dropping->object, &dropping->left);
+}
+
+static void drop_range(struct object *object, uint64_t first, uint64_t end)
+{
+    struct dropping dropping = {.object = object, .left = {first, end}};
+
+    operation_init(&dropping.operation, drop_step);
+    operation_run(&dropping.operation);
+    cleaner_request(object, first, end);
+}
+
+static int advise(struct handle *handle, uint64_t from, uint64_t to, enum quire_advice advice)
 {
     struct object *object = handle->object;
     struct vm *vm = handle->vm;
@@ -158,9 +160,8 @@ static int advise(quire_object *handle, uint64_t from, uint64_t to, enum quire_a
                          reader_hints(&reader));
         break;
     case QUIRE_DONTNEED:
-        object_await_barrier(object);
-        reclaim_range(object, pages_in(vm, from),
-                      to >= object_size(object) ? object_pages(object) : to >> vm->frames.shift);
+        drop_range(object, pages_in(vm, from),
+                   to >= object_size(object) ? object_pages(object) : to >> vm->frames.shift);
         break;
     default:
         return error_cause(-EINVAL, "%d is not a quire_advice", (int)advice);
@@ -173,13 +174,12 @@ int quire_advise(quire_object *object, uint64_t offset, uint64_t length, enum qu
 {
     struct call call = {.what = "take advice on"};
     uint64_t end = 0;
-    int error = lock_range(&call, object, ACCESS_ANY, offset, length, &end);
+    int error = enter_range(&call, object, ACCESS_ANY, offset, length, &end);
 
-    return (int)(error ? call_leave(&call, error)
-                       : unlock_and_leave(&call, object, advise(object, offset, end, advice)));
+    return (int)call_leave(&call, error ? error : advise(handle_of(object), offset, end, advice));
 }
 
-static int map(quire_object *handle, unsigned flags, const void *address)
+static int map(struct handle *handle, unsigned flags, const void *address)
 {
     if (!address)
         return null_argument("the address");
@@ -189,25 +189,27 @@ static int map(quire_object *handle, unsigned flags, const void *address)
         return error_cause(-EBADF, "the handle is read-only");
     if (!handle->object->window)
         return error_cause(-EINVAL, "it was opened without map_size; set that in its options");
-    return mapping_begin(handle, flags != 0);
+    os_mutex_lock(&cache_of(handle->vm)->open_mutex);
+    int error = mapping_prepare(handle->vm);
+    os_mutex_unlock(&cache_of(handle->vm)->open_mutex);
+    return error ? error : mapping_begin(handle, flags != 0);
 }
 
 int quire_map(quire_object *object, unsigned flags, void **address)
 {
     struct call call = {.what = "map"};
-    int error = lock_handle(&call, object, ACCESS_READ);
+    int error = call_enter_handle(&call, handle_of(object), ACCESS_READ);
 
-    error = (int)(error ? call_leave(&call, error)
-                        : unlock_and_leave(&call, object, map(object, flags, address)));
+    error = (int)call_leave(&call, error ? error : map(handle_of(object), flags, address));
     if (address)
-        *address = error ? NULL : object->object->window->base;
+        *address = error ? NULL : object_of(object)->window->base;
     return error;
 }
 
 int quire_unmap(quire_object *object)
 {
     struct call call = {.what = "unmap"};
-    int error = lock_handle(&call, object, ACCESS_ANY);
+    int error = call_enter_handle(&call, handle_of(object), ACCESS_ANY);
 
-    return (int)(error ? call_leave(&call, error) : unlock_and_leave(&call, object, mapping_end(object)));
+    return (int)call_leave(&call, error ? error : mapping_end(handle_of(object)));
 }

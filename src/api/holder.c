@@ -1,11 +1,14 @@
 #include "api/holder.h"
 
 #include "access/pin.h"
+#include "access/reshape.h"
 #include "base/error.h"
 #include "frame/ledger.h"
 #include "map/mapping.h"
+#include "object/removal.h"
 #include "object/swap_map.h"
 #include "reclaim/reclaim.h"
+#include "writeback/cleaner.h"
 #include "writeback/sync.h"
 
 #include <errno.h>
@@ -32,62 +35,101 @@ struct holder *holder_find(quire_cache *cache, struct file_identity identity)
     return found ? container_of(*found, struct holder, identity) : NULL;
 }
 
+/* A holder counts as a handle from here on, so the cache is in use while it may have frames in its hands. */
 struct holder *holder_allocate(quire_cache *cache, enum holder_kind kind, const char *name, int *error)
 {
-    vm_lock(&cache->vm);
+    cache->handles++;
+    cache->handles_made++;
+
     struct holder *holder = reclaim_allocate(&cache->vm, holder_size(name), error);
-    vm_unlock(&cache->vm);
     if (holder) {
         holder->kind = kind;
         memcpy(holder->name, name, strlen(name) + 1);
+    } else {
+        cache->handles--;
     }
     return holder;
 }
 
 void holder_free(quire_cache *cache, struct holder *holder)
 {
-    vm_lock(&cache->vm);
     vm_free(&cache->vm, holder, holder_size(holder->name));
-    vm_unlock(&cache->vm);
+    cache->handles--;
 }
 
 /* Each handle also pays for a node of the tree, which the first on a file needs. */
-static quire_object *allocate_handle(struct vm *vm, int *error)
+static struct handle *allocate_handle(struct vm *vm, int *error)
 {
-    return reclaim_allocate(vm, sizeof(quire_object) + TREE_NODE_SIZE, error);
+    return reclaim_allocate(vm, sizeof(struct handle) + TREE_NODE_SIZE, error);
 }
 
-static void free_handle(struct vm *vm, quire_object *handle)
+static void free_handle(struct vm *vm, struct handle *handle)
 {
     vm_free(vm, handle, sizeof *handle + TREE_NODE_SIZE);
 }
 
-static void attach_handle(quire_object *handle, struct holder *holder, int access_mode)
+static uint8_t take_column(quire_cache *cache)
 {
-    struct vm *vm = holder->object.vm;
-    unsigned column = (unsigned)__builtin_ctzll(~vm->pin_columns_taken);
+    uint64_t taken = cache->columns_taken;
+    unsigned column = 0;
 
-    handle->object = &holder->object;
+    do {
+        column = (unsigned)__builtin_ctzll(~taken);
+        if (column >= PIN_COLUMNS)
+            return NO_COLUMN;
+    } while (!atomic_compare_exchange_weak(&cache->columns_taken, &taken, taken | UINT64_C(1) << column));
+    return (uint8_t)column;
+}
+
+/* While it is set the cleaner stands still, so whoever waits for the object's pages has to look again. */
+static void set_closing(struct object *object, bool is_closing)
+{
+    if (atomic_exchange(&object->is_closing, is_closing) == is_closing)
+        return;
+    if (cleaner_is_active(object))
+        job_hurry(&object->writes.cleaner);
+    event_signal(object_event(object));
+    event_signal(&object->vm->written);
+    event_signal(&object->vm->frames.freed);
+}
+
+static quire_object *attach_handle(struct handle *handle, struct holder *holder, int access_mode)
+{
+    struct object *object = &holder->object;
+    struct vm *vm = object->vm;
+
+    handle->object = object;
     handle->vm = vm;
     handle->generation = os_generation;
     handle->read_generation = access_mode == O_WRONLY ? 0 : os_generation;
     handle->write_generation = access_mode == O_RDONLY ? 0 : os_generation;
-    handle->way = cache_of(vm)->handles_made++ % RECENT_WAYS;
-    handle->column = column < PIN_COLUMNS ? (uint8_t)column : NO_COLUMN;
-    if (column < PIN_COLUMNS)
-        vm->pin_columns_taken |= UINT64_C(1) << column;
+    handle->way = cache_of(vm)->handles_attached++ % RECENT_WAYS;
+    handle->column = take_column(cache_of(vm));
+    handle->post_column =
+        handle->column == NO_COLUMN ? 0 : (handle->column + UINT64_C(1)) << POST_COLUMN_SHIFT;
+    handle->owner = object->id;
+    handle->shift = (uint8_t)vm->frames.shift;
+    handle->page_mask = vm->frames.page_size - 1;
+    handle->salt = object->salt;
+    handle->lookaside = vm->lookaside;
+    handle->lookaside_mask = vm->lookaside_mask;
+    handle->pages = vm->frames.pages;
+    handle->arena = vm->frames.arena;
     holder->handles++;
-    holder->object.is_closing = false; /* a close that is waiting is no longer the last */
-    vm_announce(vm);
-    cache_of(vm)->handles++;
+    set_closing(object, false); /* a close that is waiting is no longer the last */
+    return public_handle(handle);
 }
 
-static void remove_object(struct object *object)
+static int make_window(struct object *object, uint64_t map_size)
 {
-    list_remove(&object->link);
-    object->vm->counters[COUNTER(objects)]--;
-    if (object->window)
-        window_destroy(object);
+    int error = reclaim_charge(object->vm, window_cost(map_size));
+
+    if (error)
+        return error;
+    error = window_create(object, map_size);
+    if (error)
+        ledger_refund(&object->vm->frames, window_cost(map_size));
+    return error;
 }
 
 static int start_object(struct vm *vm, struct holder *holder, uint64_t size,
@@ -96,84 +138,121 @@ static int start_object(struct vm *vm, struct holder *holder, uint64_t size,
     struct object *object = &holder->object;
     struct pager *pagers[] = {
         [HOLDER_FILE] = &holder->file.pager, [HOLDER_PAGER] = &holder->user.pager, NULL};
-    uint64_t map_size = options->map_size == QUIRE_TO_END ? size : options->map_size;
-    int error = options->map_size ? reclaim_for_bookkeeping(vm, window_cost(map_size)) : 0;
 
-    if (error)
-        return error;
     object_init(object, vm, pagers[holder->kind], size, holder->name);
     if (holder->kind != HOLDER_ANONYMOUS)
         object->hooks = (struct object_hooks){options->context, options->after_read, options->before_write};
     holder->map_size = options->map_size;
-    if (options->map_size)
-        error = window_create(object, map_size);
-    if (!error && holder->kind == HOLDER_FILE &&
-        !tsearch(&holder->identity, &cache_of(vm)->files, compare_identities))
-        error = -ENOMEM;
+
+    int error = options->map_size
+                    ? make_window(object, options->map_size == QUIRE_TO_END ? size : options->map_size)
+                    : 0;
     if (error)
-        remove_object(object);
-    return error;
+        return error;
+    if (holder->kind == HOLDER_FILE &&
+        !tsearch(&holder->identity, &cache_of(vm)->files, compare_identities)) {
+        if (object->window)
+            window_destroy(object);
+        return -ENOMEM;
+    }
+    object_enlist(object);
+    if (object->window)
+        window_enlist(object);
+    return 0;
 }
 
 int holder_start(quire_cache *cache, struct holder *holder, uint64_t size,
                  const struct quire_object_options *options, int access_mode, quire_object **out)
 {
-    struct vm *vm = &cache->vm;
     int error = 0;
+    struct handle *handle = allocate_handle(&cache->vm, &error);
 
-    vm_lock(vm);
-    quire_object *handle = allocate_handle(vm, &error);
-    if (handle) {
-        error = start_object(vm, holder, size, options);
-        if (error) {
-            free_handle(vm, handle);
-        } else {
-            attach_handle(handle, holder, access_mode);
-            *out = handle;
-        }
-    }
-    vm_unlock(vm);
+    if (!handle)
+        return error;
+    error = start_object(&cache->vm, holder, size, options);
+    if (error)
+        free_handle(&cache->vm, handle);
+    else
+        *out = attach_handle(handle, holder, access_mode);
     return error;
 }
 
 int holder_add_handle(struct holder *holder, int access_mode, quire_object **out)
 {
-    struct vm *vm = holder->object.vm;
     int error = 0;
 
-    vm_lock(vm);
-    *out = allocate_handle(vm, &error);
-    if (*out)
-        attach_handle(*out, holder, access_mode);
-    vm_unlock(vm);
+    /* The room for the handle may have to come from this very object's cleaner. */
+    set_closing(&holder->object, false);
+    struct handle *handle = allocate_handle(holder->object.vm, &error);
+    if (handle) {
+        cache_of(holder->object.vm)->handles++;
+        *out = attach_handle(handle, holder, access_mode);
+    }
     return error;
 }
 
-/* Waits for the library's own threads to leave an object. Drops the lock. */
-static void await_quiet(struct object *object)
+/* Whether the library's own threads have left an object. */
+static bool is_deserted(struct object *object)
 {
-    while (object->is_closing && (object->busy || object->users || object->writes.is_cleaning))
-        vm_wait(object->vm, NEVER);
+    return !object->users && !cleaner_is_active(object) && object_is_quiet(object);
 }
 
-/* The object has no handle and is quiet. Drops the lock. */
+struct destroying {
+    struct operation operation;
+    struct object *object;
+    struct clearing clearing;
+    bool has_barrier;
+};
+
+static struct destroying *destroying_of(struct operation *operation)
+{
+    return container_of(operation, struct destroying, operation);
+}
+
+static int empty_step(struct operation *operation)
+{
+    struct destroying *destroying = destroying_of(operation);
+
+    return pages_remove_frozen(operation, destroying->object, &destroying->clearing.left);
+}
+
+static int freeze_step(struct operation *operation)
+{
+    struct destroying *destroying = destroying_of(operation);
+    struct object *object = destroying->object;
+    int result = object_bar_step(operation, object, &destroying->has_barrier);
+
+    if (result != STEP_DONE)
+        return result;
+    if (object->window)
+        window_delist(object);
+    operation->step = empty_step;
+    return step_again_unless(pages_freeze(object, 0, NO_PAGE, false));
+}
+
+/* The object has no handle. An evictor may still find its pages, and call its cleaner, until they have gone.
+ */
 static void destroy_object(struct holder *holder)
 {
     struct object *object = &holder->object;
+    struct destroying destroying = {.object = object, .clearing = clearing_of(0, NO_PAGE)};
     struct vm *vm = object->vm;
 
     mapping_forget(object);
-    object_raise_barrier(object);
-    pages_freeze(object, 0, NO_PAGE, false);
-    pages_remove_frozen(object, 0, NO_PAGE);
+    EVENT_AWAIT(object_event(object), !object->users, "an object's faults")
+    operation_init(&destroying.operation, freeze_step);
+    operation_run(&destroying.operation);
     swap_forget(object, 0, NO_PAGE);
     swap_release(object, 0, NO_PAGE, true);
-    remove_object(object);
+    object_lower_barrier(object);
+    object_delist(object);
+    EVENT_AWAIT(object_event(object), is_deserted(object), "an object's cleaner")
+    if (object->window)
+        window_destroy(object);
+    nodes_drain(&vm->nodes);
     if (holder->kind != HOLDER_ANONYMOUS) {
-        vm_unlock(vm);
         workers_drain(&vm->io.workers, &object->pager->group);
         object->pager->ops->close(object->pager);
-        vm_lock(vm);
     }
     vm_free(vm, holder, holder_size(holder->name));
 }
@@ -185,7 +264,7 @@ static bool has_unwritten(const struct object *object)
 
 /*
  * Takes the handle off its object, unless it is the last and the object is not ready to go. The slow work is
- * done before, without the open lock, so that it holds up no other open or close. Drops the lock.
+ * done before, without the open mutex, so that it holds up no other open or close.
  */
 static bool try_detach(struct holder *holder, bool writes_out, bool *was_last)
 {
@@ -193,28 +272,27 @@ static bool try_detach(struct holder *holder, bool writes_out, bool *was_last)
     quire_cache *cache = cache_of(object->vm);
 
     if (holder->handles == 1) {
-        object->is_closing = true;
-        await_quiet(object);
+        set_closing(object, true);
+        EVENT_AWAIT(object_event(object), !object->is_closing || holder->handles > 1 || is_deserted(object),
+                    "an object's transfers")
     }
-    if (pthread_mutex_trylock(&cache->open_lock) != 0) {
+    if (!os_mutex_try(&cache->open_mutex)) {
         /* Its holder may be waiting for frames that only this object's cleaner can free. */
-        object->is_closing = false;
-        vm_unlock(&cache->vm);
-        pthread_mutex_lock(&cache->open_lock);
-        vm_lock(&cache->vm);
+        set_closing(object, false);
+        os_mutex_lock(&cache->open_mutex);
     }
     *was_last = holder->handles == 1;
-    bool may_go = !*was_last || (!object->busy && !object->users && !object->writes.is_cleaning &&
-                                 !(writes_out && has_unwritten(object)));
+    set_closing(object, *was_last);
+    bool may_go = !*was_last || (is_deserted(object) && !(writes_out && has_unwritten(object)));
 
-    object->is_closing = may_go && *was_last;
+    set_closing(object, may_go && *was_last);
     if (may_go && --holder->handles == 0 && holder->kind == HOLDER_FILE)
         tdelete(&holder->identity, &cache->files, compare_identities);
-    pthread_mutex_unlock(&cache->open_lock);
+    os_mutex_unlock(&cache->open_mutex);
     return may_go;
 }
 
-static int check_unused(const quire_object *handle)
+static int check_unused(const struct handle *handle)
 {
     uint32_t spans = handle_spans(handle);
 
@@ -223,32 +301,30 @@ static int check_unused(const quire_object *handle)
     return spans ? error_cause(-EBUSY, "the handle has %u pins; unpin them first", spans) : 0;
 }
 
-int holder_close(quire_object *handle, bool writes_out)
+int holder_close(struct handle *handle, bool writes_out)
 {
     struct object *object = handle->object;
     struct holder *holder = holder_of(object);
     struct vm *vm = handle->vm;
     bool was_last = false;
-
-    vm_lock(vm);
     int error = check_unused(handle);
+
     while (!error) {
         /* A reader that leaves others behind has nothing of its own to answer for. */
         if (writes_out && has_unwritten(object) && (handle->write_generation || holder->handles == 1))
-            error = sync_pages(object, 0, NO_PAGE);
+            error = sync_run(object, 0, NO_PAGE, false);
         if (!error && try_detach(holder, writes_out, &was_last))
             break;
     }
-    if (!error) {
-        streams_forget(vm->streams, handle);
-        if (handle->column != NO_COLUMN)
-            vm->pin_columns_taken &= ~(UINT64_C(1) << handle->column);
-        free_handle(vm, handle);
-        if (was_last)
-            destroy_object(holder);
-        cache_of(vm)->handles--;
-        vm_frames_freed(vm);
-    }
-    vm_unlock(vm);
-    return error;
+    if (error)
+        return error;
+    streams_forget(vm->streams, handle);
+    if (handle->column != NO_COLUMN)
+        cache_of(vm)->columns_taken &= ~(UINT64_C(1) << handle->column);
+    free_handle(vm, handle);
+    if (was_last)
+        destroy_object(holder);
+    vm_note_stock(vm);
+    cache_of(vm)->handles--;
+    return 0;
 }

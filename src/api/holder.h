@@ -16,8 +16,8 @@ struct file_identity {
 struct holder {
     struct object object;
     enum holder_kind kind;
-    uint32_t handles;  /* (L), and changes only under the open lock too */
-    uint64_t map_size; /* as it was asked for */
+    _Atomic uint32_t handles; /* changes under the open mutex */
+    uint64_t map_size;        /* as it was asked for */
     struct file_identity identity;
     union {
         struct file_pager file;
@@ -31,23 +31,23 @@ static inline struct holder *holder_of(struct object *object)
     return container_of(object, struct holder, object);
 }
 
-/* The cache's lock is not held for any of these, and the open lock is held for those that say so. */
+/* The open mutex is held for those that say so. */
 
 /* A holder that is not yet an object of the cache. */
 struct holder *holder_allocate(quire_cache *cache, enum holder_kind kind, const char *name, int *error);
 void holder_free(quire_cache *cache, struct holder *holder);
 
-/* Makes the holder an object, and gives its first handle. Its pager is set up. Open lock, for a file. */
+/* Makes the holder an object, and gives its first handle. Its pager is set up. Open mutex, for a file. */
 int holder_start(quire_cache *cache, struct holder *holder, uint64_t size,
                  const struct quire_object_options *options, int access_mode, quire_object **out);
 
-/* Another handle. Open lock. */
+/* Another handle. Open mutex. */
 int holder_add_handle(struct holder *holder, int access_mode, quire_object **out);
 
-/* The holder of an open file, or NULL. Open lock. */
+/* The holder of an open file, or NULL. Open mutex. */
 struct holder *holder_find(quire_cache *cache, struct file_identity identity);
 
 /* Ends a handle. The last takes the object with it. */
-int holder_close(quire_object *handle, bool writes_out);
+int holder_close(struct handle *handle, bool writes_out);
 
 #endif

@@ -1,5 +1,5 @@
 /* Opening and closing objects. */
-#include "access/extent.h"
+#include "access/reshape.h"
 #include "api/holder.h"
 #include "base/error.h"
 
@@ -136,7 +136,8 @@ static int start_file(const struct opening *opening, int fd, const struct os_fil
     return error;
 }
 
-/* Takes over `fd`. The size is read under the open lock, so that it is later than any last close's writes. */
+/* Takes over `fd`. The size is read under the open mutex, so that it is later than any last close's writes.
+ */
 static int adopt_descriptor(const struct opening *opening, int fd, bool is_new, quire_object **out)
 {
     struct os_file_status status;
@@ -162,11 +163,8 @@ static int adopt_descriptor(const struct opening *opening, int fd, bool is_new, 
 /* O_TRUNC goes through the object, whose pages other handles may share. */
 static int empty_file(quire_object **out)
 {
-    quire_object *handle = *out;
-
-    vm_lock(handle->vm);
-    int error = handle->object->pager->is_fixed ? 0 : extent_truncate(handle, 0);
-    vm_unlock(handle->vm);
+    struct handle *handle = handle_of(*out);
+    int error = handle->object->pager->is_fixed ? 0 : reshape_truncate(handle, 0);
     if (error) {
         holder_close(handle, false);
         *out = NULL;
@@ -179,9 +177,9 @@ static int open_shared_or_new(const struct opening *opening, quire_object **out)
     quire_cache *cache = opening->cache;
     bool exists = false;
 
-    pthread_mutex_lock(&cache->open_lock);
+    os_mutex_lock(&cache->open_mutex);
     int error = share_open_file(opening, &exists, out);
-    pthread_mutex_unlock(&cache->open_lock);
+    os_mutex_unlock(&cache->open_mutex);
     if (!error && !*out) {
         int flags =
             (opening->flags & (O_CREAT | O_EXCL | O_NOFOLLOW)) | (wants_write(opening) ? O_RDWR : O_RDONLY);
@@ -192,9 +190,9 @@ static int open_shared_or_new(const struct opening *opening, quire_object **out)
                                "the process has too many open files; each takes one descriptor (ulimit -n)");
         if (fd < 0)
             return fd;
-        pthread_mutex_lock(&cache->open_lock);
+        os_mutex_lock(&cache->open_mutex);
         error = adopt_descriptor(opening, fd, !exists, out);
-        pthread_mutex_unlock(&cache->open_lock);
+        os_mutex_unlock(&cache->open_mutex);
     }
     return *out && (opening->flags & O_TRUNC) ? empty_file(out) : error;
 }
@@ -306,15 +304,15 @@ int quire_open_pager(quire_cache *cache, const struct quire_pager *pager, void *
 int quire_close(quire_object *object)
 {
     struct call call = {.what = "close"};
-    int error = call_enter_handle(&call, object, ACCESS_ANY);
+    int error = call_enter_handle(&call, handle_of(object), ACCESS_ANY);
 
-    return (int)call_leave(&call, error ? error : holder_close(object, true));
+    return (int)call_leave(&call, error ? error : holder_close(handle_of(object), true));
 }
 
 int quire_abandon(quire_object *object)
 {
     struct call call = {.what = "abandon"};
-    int error = call_enter_handle(&call, object, ACCESS_ANY);
+    int error = call_enter_handle(&call, handle_of(object), ACCESS_ANY);
 
-    return (int)call_leave(&call, error ? error : holder_close(object, false));
+    return (int)call_leave(&call, error ? error : holder_close(handle_of(object), false));
 }

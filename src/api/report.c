@@ -1,10 +1,10 @@
 #include "api/report.h"
 
-#include "access/pin.h"
 #include "api/cache.h"
 #include "api/holder.h"
 #include "base/error.h"
 #include "map/mapping.h"
+#include "object/stash.h"
 #include "os/memory.h"
 
 #include <inttypes.h>
@@ -13,7 +13,7 @@
 
 #define NAME_MOST 400
 
-/* All that a report says, taken under the lock so that the caller's buffer is touched without it. */
+/* All that a report says, taken first so that the caller's buffer is touched under no lock. */
 struct snapshot {
     uint64_t counters[COUNTER_COUNT];
     struct settings settings;
@@ -34,19 +34,30 @@ static uint64_t count_buffered(struct vm *vm)
 {
     uint64_t count = 0;
 
-    list_each (link, &vm->objects) {
+    lock_acquire(&vm->objects.lock);
+    list_each (link, &vm->objects.all) {
         count += buffered_file(link) != NULL;
     }
+    lock_release(&vm->objects.lock);
     return count;
 }
 
 static uint64_t count_hits(const struct vm *vm)
 {
-    uint64_t hits = vm->counters[COUNTER(hits)];
+    uint64_t hits = vm_counted(vm, COUNTER(hits));
 
     for (int lane = 0; lane < OS_LANES; lane++)
         hits += load_relaxed(&vm->lanes[lane].hits);
     return hits;
+}
+
+static uint64_t count_pages(const struct vm *vm, bool in_windows)
+{
+    uint64_t count = 0;
+
+    for (const struct stripe *stripe = vm->stripes; stripe < vm->stripes + STRIPES; stripe++)
+        count += load_relaxed(in_windows ? &stripe->in_windows : &stripe->resident);
+    return min_u64(count, vm->frames.count); /* a frame may be met in two stripes */
 }
 
 uint64_t report_counter(quire_cache *cache, enum counter counter)
@@ -54,23 +65,28 @@ uint64_t report_counter(quire_cache *cache, enum counter counter)
     struct vm *vm = &cache->vm;
 
     switch (counter) {
+    case COUNTER(budget):
+        return vm->budget;
     case COUNTER(page_size):
         return vm->frames.page_size;
     case COUNTER(frames):
         return vm->frames.count;
     case COUNTER(free_pages):
-        return frames_free(&vm->frames);
+        return min_u64(frames_free(&vm->frames) + stashes_frames(vm), vm->frames.count);
     case COUNTER(zeroed_pages):
         return stock_count(&vm->frames.zeroed) +
-               (spares_count(&vm->frames.spares, SPARE_ZEROED) << vm->frames.extent_shift);
+               (spares_count(&vm->frames.spares, SPARE_ZEROED) << vm->frames.huge_shift);
     case COUNTER(resident_pages):
-        return vm->resident;
+        return count_pages(vm, false);
+    case COUNTER(window_pages):
+        return count_pages(vm, true);
     case COUNTER(bookkeeping_pages):
+        nodes_drain(&vm->nodes);
         return vm_bookkeeping(vm);
     case COUNTER(dirty_pages):
-        return vm->dirty_files;
+        return vm->files.pages;
     case COUNTER(dirty_anonymous_pages):
-        return vm->dirty_anonymous;
+        return vm->anonymous.pages;
     case COUNTER(pinned_pages):
         return pinned_pages(vm);
     case COUNTER(pin_limit):
@@ -78,7 +94,7 @@ uint64_t report_counter(quire_cache *cache, enum counter counter)
     case COUNTER(swapped_pages):
         return vm->swap.stored;
     case COUNTER(swap_held_pages):
-        return vm->swap.held;
+        return vm->swap.assigned;
     case COUNTER(buffered_files):
         return count_buffered(vm);
     case COUNTER(hits):
@@ -86,7 +102,7 @@ uint64_t report_counter(quire_cache *cache, enum counter counter)
     case COUNTER(idle_zeroed_pages):
         return load_relaxed(&cache->daemon.zeroer.zeroed);
     default:
-        return vm->counters[counter];
+        return vm_counted(vm, counter);
     }
 }
 
@@ -104,14 +120,16 @@ static void take_snapshot(quire_cache *cache, struct snapshot *snapshot)
     struct vm *vm = &cache->vm;
 
     snapshot->uses_rings = io_uses_rings(&vm->io, &snapshot->ring_refusal);
-    vm_lock(vm);
     for (int counter = 0; counter < COUNTER_COUNT; counter++)
         snapshot->counters[counter] = report_counter(cache, (enum counter)counter);
+    os_mutex_lock(&vm->settings_mutex);
     snapshot->settings = vm->settings;
+    os_mutex_unlock(&vm->settings_mutex);
     snapshot->user_mode_only = mapping_is_user_mode_only(vm);
     snapshot->swap_is_buffered = vm->swap.pager.is_open && vm->swap.pager.file.refusal;
     snapshot->zeroer_refusal = cache->daemon.zeroer.refusal;
-    list_each (link, &vm->objects) {
+    lock_acquire(&vm->objects.lock);
+    list_each (link, &vm->objects.all) {
         const struct object *object = container_of(link, struct object, link);
         const struct file_pager *file = buffered_file(link);
 
@@ -119,7 +137,7 @@ static void take_snapshot(quire_cache *cache, struct snapshot *snapshot)
         keep_example(object->writes.error, object, &snapshot->write_error, snapshot->failing_name);
         keep_example(object->writes.flush_error, object, &snapshot->flush_error, snapshot->unflushed_name);
     }
-    vm_unlock(vm);
+    lock_release(&vm->objects.lock);
 }
 
 struct notes {

@@ -6,10 +6,9 @@
 
 #include <quire.h>
 
-/* The cache's lock is held. */
 uint64_t report_counter(quire_cache *cache, enum counter counter);
 
-/* As snprintf(). No lock is held. */
+/* As snprintf(). */
 size_t report_write(quire_cache *cache, enum quire_format format, char *buffer, size_t size);
 
 #endif

@@ -22,27 +22,30 @@ static void *run(void *argument)
 {
     struct stats *stats = argument;
 
-    pthread_mutex_lock(&stats->lock);
+    os_mutex_lock(&stats->lock);
     while (!stats->is_stopping) {
-        os_cond_wait(&stats->call, &stats->lock, stats->path[0] ? os_now() + SECOND : NEVER);
+        uint32_t ticket = event_arm(&stats->call);
+        uint64_t due = stats->path[0] ? os_now() + SECOND : NEVER;
+
+        os_mutex_unlock(&stats->lock);
+        event_sleep(&stats->call, ticket, due, "the next report");
+        os_mutex_lock(&stats->lock);
         stats->error = stats->path[0] && !stats->is_stopping ? write_file(stats, stats->path) : 0;
     }
     if (stats->path[0])
         write_file(stats, stats->path);
-    pthread_mutex_unlock(&stats->lock);
+    os_mutex_unlock(&stats->lock);
     return NULL;
 }
 
 void stats_init(struct stats *stats, quire_cache *cache)
 {
     stats->cache = cache;
-    os_mutex_init(&stats->lock);
-    os_cond_init(&stats->call);
 }
 
 int stats_set_file(struct stats *stats, const char *path)
 {
-    pthread_mutex_lock(&stats->lock);
+    os_mutex_lock(&stats->lock);
     int error = path[0] ? write_file(stats, path) : 0;
     if (error)
         error = error_cause(-EINVAL, "bad value \"%.300s\" for stats_file, which cannot be written: %s", path,
@@ -53,18 +56,18 @@ int stats_set_file(struct stats *stats, const char *path)
     }
     if (!error) {
         memcpy(stats->path, path, strlen(path) + 1);
-        pthread_cond_signal(&stats->call);
+        event_signal(&stats->call);
     }
-    pthread_mutex_unlock(&stats->lock);
+    os_mutex_unlock(&stats->lock);
     return error;
 }
 
 void stats_stop(struct stats *stats)
 {
-    pthread_mutex_lock(&stats->lock);
+    os_mutex_lock(&stats->lock);
     stats->is_stopping = true;
-    pthread_cond_signal(&stats->call);
-    pthread_mutex_unlock(&stats->lock);
+    event_signal(&stats->call);
+    os_mutex_unlock(&stats->lock);
     if (stats->is_started)
         os_thread_join(stats->thread);
 }

@@ -2,7 +2,7 @@
 #ifndef QUIRE_API_STATS_H
 #define QUIRE_API_STATS_H
 
-#include "os/thread.h"
+#include "base/event.h"
 
 #include <limits.h>
 #include <quire.h>
@@ -10,14 +10,13 @@
 struct stats {
     quire_cache *cache;
     _Atomic int error;    /* of the last write */
-    pthread_mutex_t lock; /* guards the rest, and is held while the file is written */
-    pthread_cond_t call;
-    pthread_t thread;
+    struct os_mutex lock; /* guards the rest, and is held while the file is written */
+    struct event call;
+    os_thread thread;
     bool is_started, is_stopping;
     char path[PATH_MAX]; /* empty: none */
 };
 
-/* The cache's lock is not held for any of these. */
 void stats_init(struct stats *stats, quire_cache *cache);
 
 /* Writes the file once, so that a bad path fails now, and keeps it fresh from then on. */

@@ -19,61 +19,89 @@ static ALWAYS_INLINE bool is_ordinary(size_t length, uint64_t offset)
 }
 
 /* This thread's lane if it may read through the handle with no further check; otherwise 0. */
-static ALWAYS_INLINE uint32_t reading_lane(const quire_object *handle)
+static ALWAYS_INLINE uint32_t reading_lane(const struct handle *handle)
 {
     return likely(handle && handle->read_generation == os_generation) ? os_local.fast_lane : 0;
 }
 
 /* A buffer has a size, so its length cannot be QUIRE_TO_END. */
-static int check_buffer(struct call *call, const quire_object *handle, size_t length, uint64_t offset)
+static int check_buffer(struct call *call, const struct handle *handle, size_t length, uint64_t offset)
 {
     uint64_t end = 0;
 
     return call_range(call, handle, offset, length == QUIRE_TO_END ? length - 1 : length, &end);
 }
 
-static NOINLINE ssize_t read_checked(const quire_object *handle, char *buffer, size_t length, uint64_t offset,
-                                     size_t done)
+/* `has_missed` says that the page at `done` was not there a moment ago. */
+static NOINLINE ssize_t read_checked(const struct handle *handle, char *buffer, size_t length,
+                                     uint64_t offset, size_t done, bool has_missed)
 {
     struct call call = {.what = "read"};
     ssize_t result = call_enter_handle(&call, handle, ACCESS_READ);
+    struct reading reading;
 
     if (!result)
         result = check_buffer(&call, handle, length, offset);
     if (!result && !buffer)
         result = null_argument("the buffer");
-    if (!result)
-        result = read_range(handle, buffer + done, length - done, offset + done, 0, false);
+    if (!result) {
+        read_start(&reading, handle, buffer + done, length - done, offset + done);
+        reading.has_missed = has_missed;
+        result = read_run(&reading, false);
+    }
     return call_leave(&call, result < 0 ? result : result + (ssize_t)done);
 }
 
-static NOINLINE ssize_t read_pages(const quire_object *handle, uint32_t lane, char *buffer, size_t length,
-                                   uint64_t offset)
+/* Whatever is no hit in one page at the first guess. */
+static NOINLINE ssize_t read_pages(const struct handle *handle, char *buffer, size_t length, uint64_t offset)
 {
-    size_t done = length ? read_cached(handle, lane, buffer, length, offset, 0) : 0;
+    uint32_t lane = reading_lane(handle);
 
-    if (done == length || (done && (offset + done) % handle->vm->frames.page_size))
-        return (ssize_t)done;
-    return read_checked(handle, buffer, length, offset, done);
-}
+    if (unlikely(!lane || !buffer || !is_ordinary(length - 1, offset)))
+        return read_checked(handle, buffer, length, offset, 0, false);
 
-ssize_t quire_read(quire_object *object, void *buf, size_t length, uint64_t offset)
-{
-    uint32_t lane = reading_lane(object);
-
-    if (unlikely(!lane || !buf || !is_ordinary(length, offset)))
-        return read_checked(object, buf, length, offset, 0);
-    if (likely(within_page(object->vm, length, offset)) &&
-        likely(read_hit(object, lane, buf, length, offset)))
+    bool is_in_page = within_page(handle, length, offset);
+    uint32_t id = is_in_page ? find_frame(handle, offset >> handle->shift) : NO_FRAME;
+    if (id != NO_FRAME && read_hit(handle, lane, id, buffer, length, offset))
         return (ssize_t)length;
-    if (length && holes_peek(&object->vm->frames, object->object, offset, length) == length) {
-        memset(buf, 0, length);
+    if (holes_peek(&handle->vm->frames, handle->object, offset, length) == length) {
+        memset(buffer, 0, length);
         return (ssize_t)length;
     }
-    return read_pages(object, lane, buf, length, offset);
+
+    size_t done = is_in_page && id == NO_FRAME ? 0 : read_cached(handle, lane, buffer, length, offset, 0);
+    if (done == length || (done && ((offset + done) & handle->page_mask)))
+        return (ssize_t)done;
+    return read_checked(handle, buffer, length, offset, done, true);
 }
 
-static NOINLINE ssize_t write_checked(const quire_object *handle, const char *buffer, size_t length,
+/* Apart, since its call of memmove() needs registers saved, and a short read does not. */
+static NOINLINE ssize_t read_long(const struct handle *handle, char *buffer, size_t length, uint64_t offset,
+                                  uint32_t lane)
+{
+    if (length <= SHORT_COPY)
+        __builtin_unreachable();
+    if (likely(read_hit(handle, lane, guess_frame(handle, offset >> handle->shift), buffer, length, offset)))
+        return (ssize_t)length;
+    return read_pages(handle, buffer, length, offset);
+}
+
+/* An offset that is too large finds no page, so a hit need not test for it. */
+ssize_t quire_read(quire_object *object, void *buf, size_t length, uint64_t offset)
+{
+    const struct handle *handle = handle_of(object);
+    uint32_t lane = reading_lane(handle);
+
+    if (unlikely(!lane || !buf || !within_page(handle, length, offset)))
+        return read_pages(handle, buf, length, offset);
+    if (length > SHORT_COPY)
+        return read_long(handle, buf, length, offset, lane);
+    if (likely(read_hit(handle, lane, guess_frame(handle, offset >> handle->shift), buf, length, offset)))
+        return (ssize_t)length;
+    return read_pages(handle, buf, length, offset);
+}
+
+static NOINLINE ssize_t write_checked(const struct handle *handle, const char *buffer, size_t length,
                                       uint64_t offset)
 {
     struct call call = {.what = "write"};
@@ -98,29 +126,52 @@ static NOINLINE ssize_t write_checked(const quire_object *handle, const char *bu
     return call_leave(&call, done ? (int64_t)done : error);
 }
 
+static ALWAYS_INLINE bool may_overwrite(const struct handle *handle, const void *buffer, size_t length,
+                                        uint64_t offset)
+{
+    return os_local.fast_lane && handle && buffer && handle->write_generation == os_generation &&
+           within_page(handle, length, offset) && !may_fault(buffer, length);
+}
+
+/* Whatever is no short overwrite at the first guess. A whole anonymous page has to be tested for zeros first.
+ */
+static NOINLINE ssize_t write_pages(const struct handle *handle, const char *buffer, size_t length,
+                                    uint64_t offset)
+{
+    if (likely(may_overwrite(handle, buffer, length, offset)) &&
+        (length <= handle->page_mask || !handle->object->is_anonymous)) {
+        uint32_t id = guess_frame(handle, offset >> handle->shift);
+
+        if (length > SHORT_COPY && write_hit(handle, os_local.fast_lane, id, buffer, length, offset))
+            return (ssize_t)length;
+        id = find_frame(handle, offset >> handle->shift);
+        if (id != NO_FRAME && write_hit(handle, os_local.fast_lane, id, buffer, length, offset))
+            return (ssize_t)length;
+    }
+    return write_checked(handle, buffer, length, offset);
+}
+
 ssize_t quire_write(quire_object *object, const void *buf, size_t length, uint64_t offset)
 {
-    uint32_t lane = os_local.fast_lane;
+    const struct handle *handle = handle_of(object);
 
-    /* A whole anonymous page has to be tested for zeros first. */
-    if (likely(lane && object && buf && object->write_generation == os_generation &&
-               is_ordinary(length, offset)) &&
-        within_page(object->vm, length, offset) && !may_fault(buf, length) &&
-        (length < object->vm->frames.page_size || !object->object->is_anonymous) &&
-        write_hit(object, lane, buf, length, offset))
+    if (length <= SHORT_COPY && likely(may_overwrite(handle, buf, length, offset)) &&
+        likely(write_hit(handle, os_local.fast_lane, guess_frame(handle, offset >> handle->shift), buf,
+                         length, offset)))
         return (ssize_t)length;
-    return write_checked(object, buf, length, offset);
+    return write_pages(handle, buf, length, offset);
 }
 
 /* Notes the cause if a request is refused. */
 static int check_request(const struct quire_request *request, struct call *call, uint64_t *end)
 {
-    int error = call_enter_handle(call, request->object, ACCESS_READ);
+    int error = call_enter_handle(call, handle_of(request->object), ACCESS_READ);
 
     call_leave(call, 0);
     if (!error && request->buf)
-        return check_buffer(call, request->object, request->length, request->offset);
-    return error ? error : call_range(call, request->object, request->offset, request->length, end);
+        return check_buffer(call, handle_of(request->object), request->length, request->offset);
+    return error ? error
+                 : call_range(call, handle_of(request->object), request->offset, request->length, end);
 }
 
 /* The result of a request that the quick checks did not pass, or BATCH_PENDING. */
@@ -135,7 +186,10 @@ static NOINLINE ssize_t admit_request(const struct quire_request *request, bool 
     if (request->length != QUIRE_TO_END)
         return BATCH_PENDING;
     int cancel_state = os_cancel_defer();
-    ssize_t result = read_range(request->object, NULL, end - request->offset, request->offset, 0, no_wait);
+    struct reading reading;
+
+    read_start(&reading, handle_of(request->object), NULL, end - request->offset, request->offset);
+    ssize_t result = read_run(&reading, no_wait);
     os_cancel_restore(cancel_state);
     return result;
 }
@@ -156,7 +210,7 @@ static int report_first_failure(const struct quire_request *requests, size_t cou
     return 0;
 }
 
-/* The misses are gathered under the cache's lock, where a fault on the caller's array would never be served.
+/* A fault on the caller's array could need a page that the batch has claimed and not yet read.
  */
 static NOINLINE void serve_misses(struct quire_request *group, size_t size, bool no_wait)
 {
@@ -191,7 +245,7 @@ int quire_read_batch(struct quire_request *requests, size_t count, unsigned flag
 
         for (struct quire_request *request = group; request < group + size; request++) {
             request->result = BATCH_PENDING;
-            if (unlikely(!reading_lane(request->object) ||
+            if (unlikely(!reading_lane(handle_of(request->object)) ||
                          !is_ordinary(request->length - 1, request->offset))) {
                 request->result = admit_request(request, flags != 0);
                 is_plain = false;
@@ -208,7 +262,7 @@ int quire_read_batch(struct quire_request *requests, size_t count, unsigned flag
 }
 
 /* Stores how much of the range the span will cover. */
-static int check_pin(const quire_object *handle, uint64_t offset, uint64_t end, unsigned flags,
+static int check_pin(const struct handle *handle, uint64_t offset, uint64_t end, unsigned flags,
                      size_t *length)
 {
     const struct object *object = handle->object;
@@ -228,7 +282,7 @@ static int check_pin(const quire_object *handle, uint64_t offset, uint64_t end, 
     return 0;
 }
 
-static NOINLINE int pin_checked(quire_object *handle, uint64_t offset, size_t length, unsigned flags,
+static NOINLINE int pin_checked(struct handle *handle, uint64_t offset, size_t length, unsigned flags,
                                 struct quire_span *span)
 {
     struct call call = {.what = "pin"};
@@ -247,50 +301,68 @@ static NOINLINE int pin_checked(quire_object *handle, uint64_t offset, size_t le
     return (int)call_leave(&call, error);
 }
 
+/* Whatever is no post. */
+static NOINLINE int pin_counted(struct handle *handle, uint64_t offset, size_t length, unsigned flags,
+                                struct quire_span *span)
+{
+    uint32_t lane = os_local.fast_lane;
+    bool is_allowed =
+        handle && (flags & QUIRE_WRITE
+                       ? handle->write_generation == os_generation && flags <= PIN_FLAGS
+                       : handle->read_generation == os_generation && !(flags & ~(unsigned)QUIRE_NOWAIT));
+
+    if (lane && span && is_allowed && within_page(handle, length, offset) &&
+        pin_hit(handle, lane, offset, length, flags, span))
+        return 0;
+    return pin_checked(handle, offset, length, flags, span);
+}
+
+static NOINLINE int pin_after_post(struct handle *handle, uint64_t offset, size_t length, unsigned flags,
+                                   struct quire_span *span, uint32_t id)
+{
+    post_end(handle->vm, &handle->vm->lanes[os_local.lane].posts[id % POSTS]);
+    return pin_checked(handle, offset, length, flags, span);
+}
+
 int quire_pin(quire_object *object, uint64_t offset, size_t length, unsigned flags, struct quire_span *span)
 {
-    uint32_t lane = reading_lane(object);
+    struct handle *handle = handle_of(object);
+    uint32_t lane = reading_lane(handle);
 
-    if (unlikely(!lane || !span || (flags & ~(unsigned)QUIRE_NOWAIT) || !is_ordinary(length, offset) ||
-                 !within_page(object->vm, length, offset)))
-        return pin_checked(object, offset, length, flags, span);
+    if (unlikely(!lane || !span || (flags & ~(unsigned)QUIRE_NOWAIT) || !within_page(handle, length, offset)))
+        return pin_counted(handle, offset, length, flags, span);
 
-    const struct frames *frames = &object->vm->frames;
-    uint64_t index = offset >> frames->shift;
-    uint32_t id = object_frame(frames, object->object, index);
-    if (unlikely(id == NO_FRAME))
-        return pin_checked(object, offset, length, flags, span);
+    uint32_t id = guess_frame(handle, offset >> handle->shift);
+    enum posting posting = pin_by_post(handle, lane, id, offset, length, span);
+    if (likely(posting == POSTED))
+        return 0;
+    return posting == POST_REFUSED ? pin_counted(handle, offset, length, flags, span)
+                                   : pin_after_post(handle, offset, length, flags, span, id);
+}
 
-    /* The caller's first load then overlaps the atomic operation, which would otherwise hold it back. */
-    __builtin_prefetch(page_data(object->object, index, id) + (offset & (frames->page_size - 1)));
-    if (unlikely(pin_page(object->object, lane, index, id) != PIN_TAKEN))
-        return pin_checked(object, offset, length, flags, span);
-    if (unlikely(offset + length > object_size(object->object))) {
-        unpin_range(object, index, 1, 0);
-        return pin_checked(object, offset, length, flags, span);
-    }
-    handle_hit(object, lane, id);
-    span_set(span, object, lane, offset, length, id, 0);
-    return 0;
+static NOINLINE void unpin_counted(struct handle *handle, uint64_t first, uint64_t pages, unsigned flags)
+{
+    uint32_t lane = os_local.lane;
+
+    if (!lane || flags || pages >> 32 != 1 || !unpin_page_quickly(handle->vm, lane, (uint32_t)pages))
+        unpin_range(handle, first, pages >> 32, (uint32_t)pages, flags);
+    count_spans(handle, os_local.lane, UINT32_MAX);
 }
 
 void quire_unpin(struct quire_span *span)
 {
     if (unlikely(!span || !span->reserved[SPAN_HANDLE]))
         return;
-    quire_object *handle =
-        (quire_object *)(uintptr_t)span->reserved[SPAN_HANDLE]; /* NOLINT(performance-no-int-to-ptr) */
+    struct handle *handle = (struct handle *)(uintptr_t)span->reserved[SPAN_HANDLE];
     uint64_t first = span->reserved[SPAN_FIRST];
     uint64_t pages = span->reserved[SPAN_PAGES];
     uint64_t kind = span->reserved[SPAN_KIND];
-    uint32_t lane = os_local.lane;
 
     *span = (struct quire_span){0};
     if (unlikely((uint32_t)kind != os_generation)) /* in a forked child, where the pages do not exist */
         return;
-    if (unlikely(!lane || kind >> 32 || pages >> 32 != 1 || !unpin_page(handle->vm, lane, (uint32_t)pages))) {
-        unpin_range(handle, first, pages >> 32, (unsigned)(kind >> 32));
-        lane = os_local.lane;
-    }
-    count_spans(handle, lane, UINT32_MAX);
+    if (unlikely(pages))
+        unpin_counted(handle, first, pages, (unsigned)(kind >> 32));
+    else if (unlikely(!post_try_end((_Atomic uint64_t *)(uintptr_t)first)))
+        post_end(handle->vm, (_Atomic uint64_t *)(uintptr_t)first);
 }

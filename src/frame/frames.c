@@ -6,10 +6,10 @@
 #define OVERRUN_ROOM os_page_size()
 
 struct layout {
-    size_t infos, free, to_zero, zeroed, gaps, extra, arena_at, arena_size;
+    size_t infos, free, to_zero, zeroed, plots, extra, arena_at, arena_size;
 };
 
-static size_t place(size_t *end, size_t size)
+static size_t set_aside(size_t *end, size_t size)
 {
     size_t start = round_up(*end, CACHE_LINE);
 
@@ -24,12 +24,12 @@ static uint64_t lay_out(struct layout *layout, uint32_t count, size_t page_size,
     size_t bitmap = round_up(count, 64) / 8;
 
     layout->arena_size = count * page_size;
-    layout->infos = place(&end, count * sizeof(struct page_info));
-    layout->free = place(&end, bitmap);
-    layout->to_zero = place(&end, bitmap);
-    layout->zeroed = place(&end, bitmap);
-    layout->gaps = place(&end, (layout->arena_size / os_table_span() + 1) * sizeof(uint16_t));
-    layout->extra = place(&end, extra_size);
+    layout->infos = set_aside(&end, count * sizeof(struct page_info));
+    layout->free = set_aside(&end, bitmap);
+    layout->to_zero = set_aside(&end, bitmap);
+    layout->zeroed = set_aside(&end, bitmap);
+    layout->plots = set_aside(&end, (layout->arena_size / os_table_span() + 1) * sizeof(struct plot));
+    layout->extra = set_aside(&end, extra_size);
     end = round_up(end, os_page_size());
     layout->arena_at = end;
 
@@ -67,15 +67,18 @@ int frames_create(struct frames *frames, uint64_t budget, size_t page_size,
     frames->arena = base + layout.arena_at;
     frames->pages = (void *)base;
     frames->infos = (void *)(base + layout.infos);
-    frames->extent_gaps = (void *)(base + layout.gaps);
+    frames->plots = (void *)(base + layout.plots);
     frames->extra = base + layout.extra;
     frames->free.bits = (void *)(base + layout.free);
     frames->to_zero.bits = (void *)(base + layout.to_zero);
     frames->zeroed.bits = (void *)(base + layout.zeroed);
     frames->page_size = page_size;
     frames->shift = (unsigned)__builtin_ctzll(page_size);
-    frames->extent_shift = (unsigned)__builtin_ctzll(os_table_span()) - frames->shift;
+    frames->huge_shift = (unsigned)__builtin_ctzll(os_table_span()) - frames->shift;
     frames->count = frames->fresh_high = count;
+    frames->supply = count;
+    frames->first_mended = NO_FRAME;
+    frames->lock.rank = RANK_FRAMES;
     frames->bare = frames->collateral = FRAME_LIST_EMPTY;
     /* Enough copies in flight to keep a device busy, and three even when the idle thread holds one. */
     frames->reserve = (uint32_t)clamp_u64(count / 256, 4, 1024);
@@ -115,23 +118,64 @@ uint32_t frame_list_take(struct frames *frames, struct frame_list *list)
     return id;
 }
 
-/*
- * An extent is the part of the arena that one huge page can back. It is huge only while it has no gap, since
- * the kernel would otherwise fill the gaps, with memory that the budget has spent elsewhere.
- */
-static void set_extent_huge(struct frames *frames, uint32_t extent, bool huge)
+void frames_unlock(struct frames *frames)
 {
-    uint32_t first = extent << frames->extent_shift;
-    uint32_t end = (uint32_t)min_u64(first + (UINT32_C(1) << frames->extent_shift), frames->count);
+    store_relaxed(&frames->supply, frames->free.count + (frames->fresh_high - frames->fresh_low));
+    store_relaxed(&frames->bare_count, frames->bare.count);
+    lock_release(&frames->lock);
+}
+
+uint32_t frames_takeable(const struct frames *frames, uint32_t count, uint32_t leave)
+{
+    uint32_t free = frames_free(frames);
+
+    ASSERT_LOCKED(&frames->lock);
+    return (uint32_t)min_u64(count, free > leave ? free - leave : 0);
+}
+
+/*
+ * A plot is huge only while it has no gap, since the kernel would otherwise fill the gaps, with memory that
+ * the budget has spent elsewhere.
+ */
+static void set_plot_huge(struct frames *frames, uint32_t plot, bool huge)
+{
+    uint32_t first = plot << frames->huge_shift;
+    uint32_t end = (uint32_t)min_u64(first + (UINT32_C(1) << frames->huge_shift), frames->count);
 
     os_allow_huge(frame_data(frames, first), (size_t)(end - first) << frames->shift, huge);
-    if (!huge && frames->extent_shift)
+    if (!huge && frames->huge_shift)
         os_split_huge(frame_data(frames, first));
+}
+
+static void restore_mended(void *argument)
+{
+    struct frames *frames = argument;
+
+    lock_acquire(&frames->lock);
+    while (frames->first_mended != NO_FRAME) {
+        uint32_t number = frames->first_mended;
+        struct plot *plot = &frames->plots[number];
+
+        frames->first_mended = plot->next_mended;
+        plot->is_listed = false;
+        if (plot->gaps)
+            continue;
+        plot->is_small = false;
+        lock_release(&frames->lock);
+        set_plot_huge(frames, number, true);
+        lock_acquire(&frames->lock);
+        if (plot->gaps) { /* a lender's advice may have come first */
+            lock_release(&frames->lock);
+            set_plot_huge(frames, number, false);
+            lock_acquire(&frames->lock);
+        }
+    }
+    lock_release(&frames->lock);
 }
 
 static uint32_t redeem_bare(struct frames *frames)
 {
-    if (frames->spares.held && frames->bare.count <= frames_pledged(frames))
+    if (frames_pledged(frames) && frames->bare.count <= frames_pledged(frames))
         spares_drop(&frames->spares);
     return frame_list_take(frames, &frames->bare);
 }
@@ -139,9 +183,14 @@ static uint32_t redeem_bare(struct frames *frames)
 static uint32_t take_bare(struct frames *frames)
 {
     uint32_t id = redeem_bare(frames);
+    struct plot *plot = id == NO_FRAME ? NULL : &frames->plots[id >> frames->huge_shift];
 
-    if (id != NO_FRAME && --frames->extent_gaps[id >> frames->extent_shift] == 0)
-        set_extent_huge(frames, id >> frames->extent_shift, true);
+    if (plot && --plot->gaps == 0 && !plot->is_listed) {
+        plot->is_listed = true;
+        plot->next_mended = frames->first_mended;
+        frames->first_mended = id >> frames->huge_shift;
+        lock_defer(restore_mended, frames);
+    }
     return id;
 }
 
@@ -183,6 +232,7 @@ uint32_t frame_take(struct frames *frames)
 {
     uint32_t id = take_unstocked(frames);
 
+    ASSERT_LOCKED(&frames->lock);
     if (id == NO_FRAME)
         id = take_stocked(frames);
     if (id == NO_FRAME)
@@ -190,6 +240,20 @@ uint32_t frame_take(struct frames *frames)
     if (id != NO_FRAME)
         frames->infos[id].use = FRAME_POOL;
     return id;
+}
+
+uint32_t frames_take(struct frames *frames, uint32_t *ids, uint32_t count, uint32_t leave)
+{
+    uint32_t taken = 0;
+
+    if (frames_free(frames) <= leave)
+        return 0;
+    lock_acquire(&frames->lock);
+    count = frames_takeable(frames, count, leave);
+    while (taken < count && (ids[taken] = frame_take(frames)) != NO_FRAME)
+        taken++;
+    frames_unlock(frames);
+    return taken;
 }
 
 static uint32_t take_to_lend(struct frames *frames)
@@ -211,35 +275,47 @@ static void turn_descents(uint32_t *ids, uint32_t count)
     }
 }
 
-uint32_t frames_lend(struct frames *frames, uint32_t *ids, uint32_t count)
+/* Gives the memory of frames that have just been lent back to the kernel, in runs. */
+static void drop_memory(struct frames *frames, uint32_t *ids, uint32_t count)
 {
-    uint32_t lent = 0;
-    uint32_t low = 0; /* the frames from here to `high` still have to lose their memory */
-    uint32_t high = 0;
+    turn_descents(ids, count);
+    for (uint32_t i = 0; i < count; i++) {
+        struct plot *plot = &frames->plots[ids[i] >> frames->huge_shift];
 
-    for (; lent < count; lent++) {
+        if (!plot->is_small) {
+            set_plot_huge(frames, ids[i] >> frames->huge_shift, false);
+            plot->is_small = true;
+        }
+    }
+    for (uint32_t first = 0, end = 1; first < count; first = end++) {
+        while (end < count && ids[end] == ids[end - 1] + 1)
+            end++;
+        os_drop_pages(frame_data(frames, ids[first]), (size_t)(end - first) << frames->shift);
+    }
+}
+
+uint32_t frames_lend(struct frames *frames, uint32_t *ids, uint32_t count, uint32_t leave)
+{
+    uint32_t backed[LEND_MOST];
+    uint32_t backed_count = 0;
+    uint32_t lent = 0;
+
+    ASSERT_NO_LOCK();
+    lock_acquire(&frames->lock);
+    for (count = frames_takeable(frames, (uint32_t)min_u64(count, LEND_MOST), leave); lent < count; lent++) {
         uint32_t id = frames->bare.count > frames_pledged(frames) ? NO_FRAME : take_to_lend(frames);
 
-        if (id == NO_FRAME) {
-            id = redeem_bare(frames);
-            if (id == NO_FRAME)
-                break;
-        } else {
-            if (frames->extent_gaps[id >> frames->extent_shift]++ == 0)
-                set_extent_huge(frames, id >> frames->extent_shift, false);
-            if (id != high && id + 1 != low) {
-                if (low < high)
-                    os_drop_pages(frame_data(frames, low), (size_t)(high - low) << frames->shift);
-                low = high = id;
-            }
-            low = (uint32_t)min_u64(low, id);
-            high = (uint32_t)max_u64(high, id + 1);
+        if (id != NO_FRAME) {
+            frames->plots[id >> frames->huge_shift].gaps++;
+            backed[backed_count++] = id;
+        } else if ((id = redeem_bare(frames)) == NO_FRAME) {
+            break;
         }
         frames->infos[id].use = FRAME_LENT;
         ids[lent] = id;
     }
-    if (low < high)
-        os_drop_pages(frame_data(frames, low), (size_t)(high - low) << frames->shift);
+    frames_unlock(frames);
+    drop_memory(frames, backed, backed_count);
     turn_descents(ids, lent);
     return lent;
 }
@@ -248,6 +324,8 @@ void frame_give(struct frames *frames, uint32_t id)
 {
     struct frame_set *set = &frames->free;
 
+    ASSERT_LOCKED(&frames->lock);
+    ASSERT(frames->infos[id].use == FRAME_POOL || frames->infos[id].use == FRAME_LENT);
     if (frames->infos[id].use == FRAME_LENT) {
         frames->infos[id].use = FRAME_BARE;
         frame_list_append(frames, &frames->bare, id);
@@ -258,4 +336,15 @@ void frame_give(struct frames *frames, uint32_t id)
     /* A few frames that go round, as copies do, are then found at once and are still in the CPU's cache. */
     if (set->count++ == 0)
         set->cursor = id / 64;
+}
+
+void frames_give(struct frames *frames, const uint32_t *ids, uint32_t count)
+{
+    if (!count)
+        return;
+    lock_acquire(&frames->lock);
+    for (uint32_t i = 0; i < count; i++)
+        frame_give(frames, ids[i]);
+    frames_unlock(frames);
+    event_signal(&frames->freed);
 }

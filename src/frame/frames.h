@@ -1,7 +1,8 @@
-/* The arena and its free frames. Every call needs the cache's lock. */
+/* The arena and its free frames. frame/page.h explains the tags; here (L) is the frames' lock. */
 #ifndef QUIRE_FRAME_FRAMES_H
 #define QUIRE_FRAME_FRAMES_H
 
+#include "base/event.h"
 #include "frame/page.h"
 #include "frame/spares.h"
 #include "frame/stock.h"
@@ -21,6 +22,14 @@ struct frame_set {
     uint32_t cursor; /* a word of `bits` */
 };
 
+/* The part of the arena that one huge page can back. */
+struct plot {
+    uint16_t gaps;        /* (L) its frames with no memory behind them */
+    atomic_bool is_small; /* (A) the kernel has been told to keep it in small pages */
+    bool is_listed;       /* (L) */
+    uint32_t next_mended; /* (L) */
+};
+
 struct frames {
     /* (C) What a hit reads. */
     char *arena;
@@ -31,21 +40,31 @@ struct frames {
 
     /* (C) */
     struct page_info *infos;
-    void *extra;           /* the memory that frames_create() was asked to set aside */
-    uint16_t *extent_gaps; /* (L) for each huge page of the arena, its frames with no memory behind them */
-    unsigned extent_shift; /* log2 of the frames in one */
+    void *extra; /* the memory that frames_create() was asked to set aside */
+    struct plot *plots;
+    unsigned huge_shift; /* log2 of the frames in a huge page */
+    uint32_t reserve;    /* free frames that only write-back may take */
     size_t mapping_size;
     void *mapping;
 
-    /* (L) */
-    _Alignas(CACHE_LINE) struct frame_set free;
-    struct frame_list bare;
-    uint32_t fresh_low, fresh_high; /* the pool grows from below and lending from above */
-    uint32_t reserve;               /* free frames that only write-back may take */
-    uint32_t promised;              /* free frames that are kept for those who gather many */
-    uint32_t zero_credit;           /* zero fills that the stock has not yet been refilled for */
-    struct frame_list collateral;   /* frames lent for `charged` */
-    uint64_t charged;               /* bytes of heap and page tables */
+    _Alignas(CACHE_LINE) struct event freed; /* frames may be had that could not be before */
+
+    _Alignas(CACHE_LINE) struct lock lock;
+    struct frame_set free;          /* (L) */
+    struct frame_list bare;         /* (L) */
+    uint32_t fresh_low, fresh_high; /* (L) the pool grows from below and lending from above */
+    uint32_t first_mended;          /* (L) plots that have lost their last gap, or NO_FRAME */
+
+    /* (R) What the lock's last holder left. */
+    _Atomic uint32_t supply; /* free frames with memory behind them, or never used, that no stock has */
+    _Atomic uint32_t bare_count;
+
+    _Alignas(CACHE_LINE) _Atomic uint32_t
+        zero_credit; /* (A) zero fills that the stock has yet to make good */
+
+    _Alignas(CACHE_LINE) struct frame_list collateral; /* (L) frames lent for `charged` */
+    _Atomic uint32_t collateral_count;                 /* (R) */
+    _Atomic uint64_t charged;                          /* (R) bytes of heap and page tables */
 
     _Alignas(CACHE_LINE) struct stock to_zero;
     _Alignas(CACHE_LINE) struct stock zeroed;
@@ -62,36 +81,44 @@ static inline char *frame_data(const struct frames *frames, uint32_t id)
     return frames->arena + ((size_t)id << frames->shift);
 }
 
+/* Without the lock, these two say how it was a moment ago. */
 static inline uint32_t frames_free(const struct frames *frames)
 {
-    return frames->free.count + frames->bare.count + (frames->fresh_high - frames->fresh_low) +
-           stock_count(&frames->to_zero) + stock_count(&frames->zeroed);
+    return load_relaxed(&frames->supply) + load_relaxed(&frames->bare_count) + stock_count(&frames->to_zero) +
+           stock_count(&frames->zeroed);
 }
 
-/* The free frames that anyone may take. The idle thread may lower this by one at any time. */
+/* The free frames beyond the reserve. The idle thread may lower this by one at any time. */
 static inline uint32_t frames_available(const struct frames *frames)
 {
     uint32_t free = frames_free(frames);
-    uint32_t kept = frames->reserve + frames->promised;
 
-    return free > kept ? free - kept : 0;
+    return free > frames->reserve ? free - frames->reserve : 0;
 }
 
 /* The bare frames that pay for spares. */
 static inline uint32_t frames_pledged(const struct frames *frames)
 {
-    return frames->spares.held << frames->extent_shift;
+    return load_relaxed(&frames->spares.kept) << frames->huge_shift;
 }
 
-/* A pool frame with any content, or NO_FRAME. The caller minds the reserve. */
+/* Takes up to `count` pool frames with any content, and leaves `leave` free. Returns how many. */
+uint32_t frames_take(struct frames *frames, uint32_t *ids, uint32_t count, uint32_t leave);
+
+/* The same, but it lends them, and at most LEND_MOST. That takes system calls, so no lock may be held. */
+#define LEND_MOST 512
+uint32_t frames_lend(struct frames *frames, uint32_t *ids, uint32_t count, uint32_t leave);
+
+/* Frees frames, pool or lent. */
+void frames_give(struct frames *frames, const uint32_t *ids, uint32_t count);
+
+/* For this layer's other files. The last three need the lock. */
+void frames_unlock(struct frames *frames);
+uint32_t frames_takeable(const struct frames *frames, uint32_t count, uint32_t leave);
 uint32_t frame_take(struct frames *frames);
-
-/* Lends up to `count` frames. Returns how many. */
-uint32_t frames_lend(struct frames *frames, uint32_t *ids, uint32_t count);
-
-/* Frees a frame, pool or lent. */
 void frame_give(struct frames *frames, uint32_t id);
 
+/* A list is guarded by the lock of whoever keeps it. */
 void frame_list_append(struct frames *frames, struct frame_list *list, uint32_t id);
 void frame_list_remove(struct frames *frames, struct frame_list *list, uint32_t id);
 

@@ -9,26 +9,49 @@ static uint64_t frames_for(const struct frames *frames, uint64_t charged)
 
 uint32_t ledger_cost(const struct frames *frames, uint64_t bytes)
 {
-    return (uint32_t)min_u64(frames_for(frames, frames->charged + bytes) - frames->collateral.count,
-                             UINT32_MAX);
+    uint64_t needed = frames_for(frames, frames->charged + bytes);
+
+    return (uint32_t)min_u64(needed - min_u64(needed, frames->collateral_count), UINT32_MAX);
+}
+
+/* Adds to the charges and to their collateral, and frees what is too much. Returns the frames still owed. */
+static uint32_t settle(struct frames *frames, uint64_t change, const uint32_t *ids, uint32_t count)
+{
+    bool frees = false;
+
+    lock_acquire(&frames->lock);
+    uint64_t needed = frames_for(frames, frames->charged += change);
+    for (uint32_t i = 0; i < count; i++)
+        frame_list_append(frames, &frames->collateral, ids[i]);
+    for (; frames->collateral.count > needed; frees = true)
+        frame_give(frames, frame_list_take(frames, &frames->collateral));
+    store_relaxed(&frames->collateral_count, frames->collateral.count);
+    uint64_t owed = needed - frames->collateral.count;
+    frames_unlock(frames);
+    if (frees)
+        event_signal(&frames->freed);
+    return (uint32_t)min_u64(owed, LEND_MOST);
 }
 
 bool ledger_charge(struct frames *frames, uint64_t bytes)
 {
-    uint32_t cost = ledger_cost(frames, bytes);
-    uint32_t id = NO_FRAME;
+    uint32_t ids[LEND_MOST];
 
-    if (cost > frames_available(frames))
+    if (ledger_cost(frames, bytes) > frames_available(frames))
         return false;
-    frames->charged += bytes;
-    while (cost-- && frames_lend(frames, &id, 1))
-        frame_list_append(frames, &frames->collateral, id);
+    for (uint32_t owed = settle(frames, bytes, NULL, 0); owed;) {
+        uint32_t lent = frames_lend(frames, ids, owed, frames->reserve);
+
+        if (!lent) {
+            ledger_refund(frames, bytes);
+            return false;
+        }
+        owed = settle(frames, 0, ids, lent);
+    }
     return true;
 }
 
 void ledger_refund(struct frames *frames, uint64_t bytes)
 {
-    frames->charged -= bytes;
-    while (frames->collateral.count > frames_for(frames, frames->charged))
-        frame_give(frames, frame_list_take(frames, &frames->collateral));
+    settle(frames, -bytes, NULL, 0);
 }

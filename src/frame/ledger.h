@@ -1,5 +1,4 @@
-/* Charges memory outside the arena to the budget, by lending frames for it. Every call needs the cache's
- * lock. */
+/* Charges memory outside the arena to the budget, by lending frames for it. */
 #ifndef QUIRE_FRAME_LEDGER_H
 #define QUIRE_FRAME_LEDGER_H
 
@@ -11,7 +10,7 @@
 /* The free frames that a charge would take. */
 uint32_t ledger_cost(const struct frames *frames, uint64_t bytes);
 
-/* False if too few frames are available; nothing is charged then. */
+/* False if too few frames are available; nothing is charged then. No lock may be held. */
 bool ledger_charge(struct frames *frames, uint64_t bytes);
 void ledger_refund(struct frames *frames, uint64_t bytes);
 

@@ -6,45 +6,56 @@
 /* Waking the idle thread for fewer frames would cost more than zeroing them on demand. */
 #define STOCK_STEP 16
 
-uint32_t frame_take_for_zeros(struct frames *frames, bool *zeroed)
+uint32_t frames_take_zeroed(struct frames *frames, uint32_t *ids, uint32_t count, uint32_t leave)
 {
-    uint32_t id = stock_take(&frames->zeroed);
+    uint32_t credit = load_relaxed(&frames->zero_credit);
+    uint32_t taken = 0;
 
+    if (stock_count(&frames->zeroed)) {
+        lock_acquire(&frames->lock);
+        uint32_t most = frames_takeable(frames, count, leave);
+        while (taken < most && (ids[taken] = stock_take(&frames->zeroed)) != NO_FRAME)
+            frames->infos[ids[taken++]].use = FRAME_POOL;
+        lock_release(&frames->lock);
+    }
     /* A fill from the stock also replaces its frame, or a burst that the thread kept up with would leave
      * none. */
-    *zeroed = id != NO_FRAME;
-    if (frames->zero_credit < STOCK_SHARE(frames->count))
-        frames->zero_credit += *zeroed ? 2 : 1;
-    if (!*zeroed)
-        return frame_take(frames);
-    frames->infos[id].use = FRAME_POOL;
-    return id;
+    if (credit < STOCK_SHARE(frames->count))
+        frames->zero_credit += (uint32_t)min_u64(count + taken, STOCK_SHARE(frames->count) - credit);
+    return taken;
 }
 
-/* Free frames with memory behind them, or never used, that no stock has. */
-static uint32_t supply(const struct frames *frames)
+static uint32_t unpledged(const struct frames *frames)
 {
-    return frames->free.count + (frames->fresh_high - frames->fresh_low);
+    uint32_t bare = load_relaxed(&frames->bare_count);
+
+    return bare - (uint32_t)min_u64(bare, frames_pledged(frames));
 }
 
-uint32_t frames_spare_vacancy(const struct frames *frames)
+void frames_keep_spare(struct frames *frames, uint32_t slot, enum spare_state state)
 {
-    return (frames->bare.count - frames_pledged(frames)) >> frames->extent_shift
-               ? spares_find(&frames->spares, SPARE_VACANT)
-               : NO_SPARE;
+    lock_acquire(&frames->lock);
+    bool is_paid = unpledged(frames) >> frames->huge_shift;
+    if (is_paid)
+        spares_add(&frames->spares, slot, state);
+    lock_release(&frames->lock);
+    if (!is_paid)
+        spares_release(&frames->spares, slot);
 }
 
 /* Rounded up to whole spares. */
 static uint32_t spares_share(const struct frames *frames)
 {
-    return (STOCK_SHARE(frames->count) >> frames->extent_shift) + 1;
+    return (STOCK_SHARE(frames->count) >> frames->huge_shift) + 1;
 }
 
 uint32_t frames_take_spare(struct frames *frames, bool *is_zeroed)
 {
     bool wants_zeros = *is_zeroed;
-    uint32_t slot = spares_take(&frames->spares, is_zeroed);
 
+    lock_acquire(&frames->lock);
+    uint32_t slot = spares_take(&frames->spares, is_zeroed);
+    lock_release(&frames->lock);
     if (wants_zeros && frames->spares.slots && !frames->spares.lacks_huge &&
         frames->spares.credit < spares_share(frames))
         frames->spares.credit += *is_zeroed ? 2 : 1;
@@ -57,20 +68,21 @@ static bool wants_spare(const struct frames *frames)
     const struct spares *spares = &frames->spares;
     uint32_t used = spares->credit ? spares_count(spares, SPARE_USED) : 0;
 
-    if (!spares->credit || spares->held - used >= spares_share(frames))
+    if (!spares->credit || spares->kept >= used + spares_share(frames))
         return false;
-    return used || ((frames->bare.count - frames_pledged(frames) + supply(frames)) >> frames->extent_shift &&
+    return used || ((unpledged(frames) + load_relaxed(&frames->supply)) >> frames->huge_shift &&
                     spares_find(spares, SPARE_VACANT) != NO_SPARE);
 }
 
 static void queue_new_spare(struct frames *frames)
 {
     uint32_t ids[SPARE_FRAMES_MOST];
-    uint32_t lent = frames_lend(frames, ids, UINT32_C(1) << frames->extent_shift);
+    uint32_t slot = spares_take_vacant(&frames->spares);
 
-    for (uint32_t i = 0; i < lent; i++)
-        frame_give(frames, ids[i]);
-    spares_add(&frames->spares, frames_spare_vacancy(frames), SPARE_QUEUED_VACANT);
+    if (slot == NO_SPARE)
+        return;
+    frames_give(frames, ids, frames_lend(frames, ids, UINT32_C(1) << frames->huge_shift, frames->reserve));
+    frames_keep_spare(frames, slot, SPARE_QUEUED_VACANT);
 }
 
 bool frames_stock_spares(struct frames *frames)
@@ -89,7 +101,7 @@ static uint32_t stock_wanted(const struct frames *frames)
     uint32_t stocked = stock_count(&frames->to_zero) + stock_count(&frames->zeroed);
     uint32_t share = STOCK_SHARE(frames->count);
 
-    return (uint32_t)min_u64(min_u64(frames->zero_credit, supply(frames)),
+    return (uint32_t)min_u64(min_u64(frames->zero_credit, load_relaxed(&frames->supply)),
                              stocked < share ? share - stocked : 0);
 }
 
@@ -100,8 +112,10 @@ bool frames_stock_is_low(const struct frames *frames)
 
 uint32_t frames_stock_up(struct frames *frames, uint32_t most)
 {
+    if (!stock_wanted(frames))
+        return 0;
+    lock_acquire(&frames->lock);
     uint32_t count = (uint32_t)min_u64(stock_wanted(frames), most);
-
     for (uint32_t i = 0; i < count; i++) {
         uint32_t id = frame_take(frames);
 
@@ -109,5 +123,6 @@ uint32_t frames_stock_up(struct frames *frames, uint32_t most)
         stock_put(&frames->to_zero, id);
     }
     frames->zero_credit -= count;
+    frames_unlock(frames);
     return count;
 }

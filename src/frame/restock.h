@@ -1,20 +1,22 @@
-/* How many frames and spares are zeroed ahead of need, which follows demand. Every call needs the cache's
- * lock. */
+/* How many frames and spares are zeroed ahead of need, which follows demand. */
 #ifndef QUIRE_FRAME_RESTOCK_H
 #define QUIRE_FRAME_RESTOCK_H
 
 #include "frame/frames.h"
 
-/* A pool frame for a zero fill, and whether it came zeroed from the stock. */
-uint32_t frame_take_for_zeros(struct frames *frames, bool *zeroed);
+/* As frames_take(), for zero fills: it takes only frames that are zeroed, and notes the demand for `count`.
+ */
+uint32_t frames_take_zeroed(struct frames *frames, uint32_t *ids, uint32_t count, uint32_t leave);
 
-/* A slot for one more spare, if the bare frames can pay for it; otherwise NO_SPARE. */
-uint32_t frames_spare_vacancy(const struct frames *frames);
+/* Keeps the spare in a taken slot if the bare frames can pay for it, or else frees it. No lock may be held.
+ */
+void frames_keep_spare(struct frames *frames, uint32_t slot, enum spare_state state);
 
 /* As spares_take(), and notes the demand for zeros. */
 uint32_t frames_take_spare(struct frames *frames, bool *is_zeroed);
 
-/* Queues a spare for the idle thread, if recent zero fills call for one. True if it did. */
+/* Queues a spare for the idle thread, if recent zero fills call for one. True if it did. No lock may be held.
+ */
 bool frames_stock_spares(struct frames *frames);
 
 /* Moves up to `most` free frames to the idle thread's queue, as far as recent zero fills call for. */

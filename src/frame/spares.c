@@ -1,5 +1,6 @@
 #include "frame/spares.h"
 
+#include "base/lock.h"
 #include "os/memory.h"
 
 char *spare_data(const struct spares *spares, uint32_t slot)
@@ -36,10 +37,15 @@ static uint32_t change_any(struct spares *spares, enum spare_state from, enum sp
     }
 }
 
+uint32_t spares_take_vacant(struct spares *spares)
+{
+    return change_any(spares, SPARE_VACANT, SPARE_TAKEN);
+}
+
 void spares_add(struct spares *spares, uint32_t slot, enum spare_state state)
 {
     spares->states[slot] = (uint8_t)state;
-    spares->held++;
+    spares->kept++;
 }
 
 bool spares_queue_used(struct spares *spares)
@@ -51,11 +57,11 @@ uint32_t spares_take(struct spares *spares, bool *is_zeroed)
 {
     static const enum spare_state order[] = {SPARE_ZEROED, SPARE_USED, SPARE_QUEUED, SPARE_ZEROED};
 
-    for (size_t i = *is_zeroed ? 0 : 1; spares->held && i < COUNT_OF(order); i++) {
+    for (size_t i = *is_zeroed ? 0 : 1; spares->kept && i < COUNT_OF(order); i++) {
         uint32_t slot = change_any(spares, order[i], SPARE_TAKEN);
 
         if (slot != NO_SPARE) {
-            spares->held--;
+            spares->kept--;
             *is_zeroed = order[i] == SPARE_ZEROED;
             return slot;
         }
@@ -70,26 +76,23 @@ void spares_release(struct spares *spares, uint32_t slot)
     spares->states[slot] = SPARE_VACANT;
 }
 
+static void release_dropped(void *spares)
+{
+    for (uint32_t slot = 0; (slot = change_any(spares, SPARE_DROPPED, SPARE_TAKEN)) != NO_SPARE;)
+        spares_release(spares, slot);
+}
+
 void spares_drop(struct spares *spares)
 {
     static const enum spare_state order[] = {SPARE_QUEUED_VACANT, SPARE_USED, SPARE_QUEUED, SPARE_ZEROED,
                                              SPARE_ZEROING};
 
-    spares->held--;
+    spares->kept--;
     /* The idle thread may move the last one on between two looks, so this goes round. */
-    for (size_t i = 0;; i = (i + 1) % COUNT_OF(order)) {
-        bool is_busy = order[i] == SPARE_ZEROING;
-        uint32_t slot = change_any(spares, order[i], is_busy ? SPARE_ABANDONED : SPARE_TAKEN);
-
-        if (slot == NO_SPARE)
-            continue;
-        /* The thread's last store may fault a page in again. It frees that itself, as its next step. */
-        if (is_busy)
-            os_drop_pages(spare_data(spares, slot), os_table_span());
-        else
-            spares_release(spares, slot);
-        return;
-    }
+    for (size_t i = 0; change_any(spares, order[i],
+                                  order[i] == SPARE_ZEROING ? SPARE_ABANDONED : SPARE_DROPPED) == NO_SPARE;)
+        i = (i + 1) % COUNT_OF(order);
+    lock_defer(release_dropped, spares);
 }
 
 bool spare_work_find(struct spares *spares, struct spare_work *work)

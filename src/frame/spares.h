@@ -3,7 +3,7 @@
  * That saves the kernel's work of freeing, allocating and zeroing them. Bare frames pay for them, so they
  * count as free memory, and one is dropped whenever those frames are needed.
  *
- * Calls need the cache's lock, but for the idle thread's at the end.
+ * A slot's state changes by compare-and-swap. Calls that change `kept` need the frames' lock.
  */
 #ifndef QUIRE_FRAME_SPARES_H
 #define QUIRE_FRAME_SPARES_H
@@ -25,14 +25,15 @@ enum spare_state {
     SPARE_ZEROING,
     SPARE_ABANDONED, /* dropped while the idle thread had it */
     SPARE_ZEROED,
+    SPARE_DROPPED, /* to be freed once the lock is released */
 };
 
 struct spares {
-    char *base;             /* (C) */
-    _Atomic uint32_t slots; /* (R) 0 until there is a mapping that can use them */
-    uint32_t held;          /* (L) those that bare frames pay for */
-    uint32_t credit;        /* (L) zero fills that no spare has been queued for yet */
-    atomic_bool lacks_huge; /* (A) the last span to be installed was small pages, which no stock helps */
+    char *base;              /* (C) */
+    _Atomic uint32_t slots;  /* (R) 0 until there is a mapping that can use them */
+    _Atomic uint32_t kept;   /* (R) those that bare frames pay for */
+    _Atomic uint32_t credit; /* (R) zero fills that no spare has been queued for yet */
+    atomic_bool lacks_huge;  /* (A) the last to be installed was small pages, which no stock helps */
     _Atomic uint8_t states[SPARES_MOST];
 };
 
@@ -42,7 +43,10 @@ char *spare_data(const struct spares *spares, uint32_t slot);
 uint32_t spares_find(const struct spares *spares, enum spare_state state);
 uint32_t spares_count(const struct spares *spares, enum spare_state state);
 
-/* Counts a vacant slot as holding a spare. */
+/* Takes a vacant slot, or gives NO_SPARE. */
+uint32_t spares_take_vacant(struct spares *spares);
+
+/* Counts a taken slot as having a spare. */
 void spares_add(struct spares *spares, uint32_t slot, enum spare_state state);
 
 /* Has the idle thread zero a used spare. False if there is none. */
@@ -51,10 +55,10 @@ bool spares_queue_used(struct spares *spares);
 /* A slot with a huge page in it, or NO_SPARE. `*is_zeroed` says on entry whether zeros are wanted. */
 uint32_t spares_take(struct spares *spares, bool *is_zeroed);
 
-/* Frees a taken slot, and what is left in it. No lock is needed. */
+/* Frees a taken slot, and what is left in it. No lock may be held. */
 void spares_release(struct spares *spares, uint32_t slot);
 
-/* Frees one of those held, without waiting for the idle thread. */
+/* Frees one of those kept, without waiting for the idle thread. */
 void spares_drop(struct spares *spares);
 
 /* The idle thread's progress through one spare. */

@@ -1,29 +1,19 @@
 #include "frame/zeros.h"
 
-#include "base/settings.h"
 #include "os/memory.h"
 
-#include <pthread.h>
 #include <string.h>
 
 #if defined(__x86_64__)
 #include <immintrin.h>
 #endif
 
-static pthread_once_t region_once = PTHREAD_ONCE_INIT;
-static const void *region;
-
-static void map_region(void)
-{
-    region = os_map_zeros(MAX_PAGE_SIZE);
-}
-
 const void *zeros_region(size_t *size)
 {
     static const _Alignas(4096) char last_resort[4096];
+    const void *region = os_zeros();
 
-    pthread_once(&region_once, map_region);
-    *size = region ? MAX_PAGE_SIZE : sizeof last_resort;
+    *size = region ? OS_ZEROS_SIZE : sizeof last_resort;
     return region ? region : last_resort;
 }
 

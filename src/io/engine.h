@@ -1,8 +1,6 @@
 /*
- * Runs a batch of reads and writes at once, through an io_uring or on worker threads.
- *
- * The thread that starts a batch stays with it to the end. So no result is ever owed to a thread that has
- * exited or is busy elsewhere; work that nobody waits for is given to a worker, which then runs the batch.
+ * Runs batches of reads and writes, through an io_uring or on worker threads. Starting a batch is apart from
+ * waiting for it, so that a thread can prepare the next while the device works.
  */
 #ifndef QUIRE_IO_ENGINE_H
 #define QUIRE_IO_ENGINE_H
@@ -11,10 +9,13 @@
 #include "io/workers.h"
 #include "os/ring.h"
 
-#define IO_BATCH_MOST OS_RING_DEPTH
+/* Two batches fit on a ring. */
+#define IO_BATCH_MOST (OS_RING_DEPTH / 2)
 
 /* Threads beyond this many at once use the workers. */
 #define IO_RINGS_MOST 16
+
+struct io_batch;
 
 struct io_request {
     int fd; /* for a ring; -1 if only perform() can do it */
@@ -23,26 +24,43 @@ struct io_request {
     struct iovec *iov;
     uint64_t offset;
     struct work_group *group;
+    struct io_batch *batch;
 };
 
-/* Each request gets perform() or complete(), on any thread, as soon as it can. */
+/* Each request gets perform() or complete(), as soon as it can. */
 struct io_batch {
     struct io_request *const *requests;
     size_t count;
     /* Optional. Comes first, on the caller's thread, and as late as it can. If false, that was all.
      * A request that still has its descriptor then goes to a ring, and gets complete() on the same thread. */
-    bool (*prepare)(const struct io_batch *batch, struct io_request *request);
-    void (*perform)(const struct io_batch *batch, struct io_request *request);
-    void (*complete)(const struct io_batch *batch, struct io_request *request, ssize_t ring_result);
+    bool (*prepare)(struct io_batch *batch, struct io_request *request);
+    void (*perform)(struct io_batch *batch, struct io_request *request); /* on any thread */
+    void (*complete)(struct io_batch *batch, struct io_request *request, ssize_t ring_result);
+
+    /* The engine's. What no ring takes is shared out between the caller and its helpers. */
+    uint32_t on_ring, shared_count;
+    _Atomic uint32_t next_shared;
+    bool has_helpers;
+    struct task help;
+    struct io_request *shared[IO_BATCH_MOST];
 };
 
 struct io_engine {
     struct workers workers;
-    pthread_mutex_t lock; /* guards the rest */
+    struct lock lock; /* guards the rest */
     bool use_rings;
     int refusal; /* why rings are not used although they were wanted, or 0 */
-    uint32_t ring_count, spare_count;
-    struct os_ring *spare[IO_RINGS_MOST];
+    uint32_t ring_count, idle_count;
+    struct os_ring *idle[IO_RINGS_MOST];
+};
+
+/* One thread's way to the device. It finishes every batch that it begins, so no result is ever owed to a
+ * thread that has exited. */
+struct io_port {
+    struct io_engine *engine;
+    struct os_ring *ring; /* borrowed on first need */
+    int error;            /* the ring's own */
+    bool expects_more;    /* even a batch of one is to run in the background */
 };
 
 int io_start(struct io_engine *engine, enum engine wanted);
@@ -51,6 +69,14 @@ void io_stop(struct io_engine *engine);
 /* Whether io_uring is in use; if not, `*refusal` says why, or is 0 if it was not wanted. */
 bool io_uses_rings(struct io_engine *engine, int *refusal);
 
-void io_run(struct io_engine *engine, const struct io_batch *batch);
+/* A port has at most two batches that are begun and not finished. */
+void io_begin(struct io_port *port, struct io_batch *batch);
+void io_finish(struct io_port *port, struct io_batch *batch);
+
+/* Waits until the ring has nothing of a batch. */
+void io_reap(struct io_port *port, const struct io_batch *batch);
+
+/* Gives the ring back. */
+void io_port_close(struct io_port *port);
 
 #endif

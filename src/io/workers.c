@@ -1,5 +1,7 @@
 #include "io/workers.h"
 
+#include <errno.h>
+
 /* Cleaning is what frees frames, so it can always get a thread; help is optional. */
 static const uint32_t busy_limit[TASK_KINDS] = {WORKERS_MOST, WORKERS_MOST - 8, WORKERS_MOST - 16};
 
@@ -8,13 +10,38 @@ static const uint32_t busy_limit[TASK_KINDS] = {WORKERS_MOST, WORKERS_MOST - 8, 
 
 static void *work(void *argument);
 
-static int add_thread(struct workers *workers)
+static int start_thread(struct workers *workers)
 {
-    int error = os_thread_start(&workers->threads[workers->count], "quire-io", work, workers);
-
-    if (!error)
-        workers->count++;
+    os_mutex_lock(&workers->start_mutex);
+    int error = workers->may_start
+                    ? os_thread_start(&workers->threads[workers->started], "quire-io", work, workers)
+                    : -ECANCELED;
+    workers->started += !error;
+    os_mutex_unlock(&workers->start_mutex);
     return error;
+}
+
+static void make_calls(void *argument)
+{
+    struct workers *workers = argument;
+
+    for (uint32_t wakes = atomic_exchange(&workers->wakes_due, 0); wakes; wakes--)
+        os_wake(&workers->calls, false);
+    for (uint32_t starts = atomic_exchange(&workers->starts_due, 0); starts; starts--) {
+        if (start_thread(workers)) {
+            lock_acquire(&workers->lock);
+            workers->count--;
+            lock_release(&workers->lock);
+        }
+    }
+}
+
+static void wake_one(struct workers *workers)
+{
+    ASSERT_LOCKED(&workers->lock);
+    workers->calls++;
+    workers->wakes_due++;
+    lock_defer(make_calls, workers);
 }
 
 /* Queued tasks that need no thread of their own, since they will follow other paced ones. */
@@ -34,10 +61,13 @@ static void call_thread(struct workers *workers, const struct work_group *group)
     if (group->running >= WORKERS_PER_GROUP)
         return;
     if (idle)
-        pthread_cond_signal(&workers->work);
+        wake_one(workers);
     if (idle < workers->queued - held_back(group) && workers->count < WORKERS_MOST &&
-        group->running + group->queued - held_back(group) <= WORKERS_PER_GROUP)
-        add_thread(workers);
+        group->running + group->queued - held_back(group) <= WORKERS_PER_GROUP) {
+        workers->count++;
+        workers->starts_due++;
+        lock_defer(make_calls, workers);
+    }
 }
 
 static void dequeue(struct workers *workers, struct task *task)
@@ -81,77 +111,91 @@ static struct task *choose(struct workers *workers, bool *is_help)
     return task ? task : first_runnable(workers, TASK_HELP);
 }
 
+static void sleep_until_called(struct workers *workers)
+{
+    uint32_t calls = workers->calls;
+
+    lock_release(&workers->lock);
+    os_wait(&workers->calls, calls, NEVER, "a task");
+    lock_acquire(&workers->lock);
+}
+
+static void run_task(struct workers *workers, struct task *task, bool is_help)
+{
+    struct work_group *group = task->group;
+    void (*run)(struct task *) = task->run;
+    bool is_paced = task->is_paced;
+
+    workers->busy++;
+    group->running++;
+    group->paced += is_paced;
+    if (is_help)
+        task->running++;
+    /* Each helper calls the next, so that quick work wakes few threads. */
+    if (is_help && --task->copies)
+        call_thread(workers, group);
+    else
+        dequeue(workers, task);
+
+    lock_release(&workers->lock);
+    run(task);
+    lock_acquire(&workers->lock);
+
+    workers->busy--;
+    group->running--;
+    group->paced -= is_paced;
+    if ((is_help && --task->running == 0) || group->running == 0)
+        event_signal(&workers->finished);
+    /* This thread may turn to another task than the one that its leaving made runnable. */
+    if (workers->queued > 1 && workers->count > workers->busy + 1)
+        wake_one(workers);
+}
+
 static void *work(void *argument)
 {
     struct workers *workers = argument;
 
-    pthread_mutex_lock(&workers->lock);
-    while (!workers->stopping) {
+    lock_acquire(&workers->lock);
+    while (!workers->is_stopping) {
         bool is_help = false;
         struct task *task = choose(workers, &is_help);
 
-        if (!task) {
-            os_cond_wait(&workers->work, &workers->lock, NEVER);
-            continue;
-        }
-        struct work_group *group = task->group;
-        void (*run)(struct task *) = task->run;
-        bool is_paced = task->is_paced;
-
-        workers->busy++;
-        group->running++;
-        group->paced += is_paced;
-        if (is_help)
-            task->running++;
-        /* Each helper calls the next, so that quick work wakes few threads. */
-        if (is_help && --task->copies)
-            call_thread(workers, group);
+        if (task)
+            run_task(workers, task, is_help);
         else
-            dequeue(workers, task);
-
-        pthread_mutex_unlock(&workers->lock);
-        run(task);
-        pthread_mutex_lock(&workers->lock);
-
-        workers->busy--;
-        group->running--;
-        group->paced -= is_paced;
-        if ((is_help && --task->running == 0) || group->running == 0)
-            pthread_cond_broadcast(&workers->finished);
-        /* This thread may turn to another task than the one that its leaving made runnable. */
-        if (workers->queued > 1)
-            pthread_cond_signal(&workers->work);
+            sleep_until_called(workers);
     }
-    pthread_mutex_unlock(&workers->lock);
+    lock_release(&workers->lock);
     return NULL;
 }
 
 int workers_start(struct workers *workers)
 {
-    os_mutex_init(&workers->lock);
-    os_cond_init(&workers->work);
-    os_cond_init(&workers->finished);
+    workers->lock.rank = RANK_WORKERS;
     for (int kind = 0; kind < TASK_KINDS; kind++)
         list_init(&workers->queues[kind]);
-    pthread_mutex_lock(&workers->lock);
-    int error = add_thread(workers);
-    pthread_mutex_unlock(&workers->lock);
-    return error;
+    workers->count = 1;
+    workers->may_start = true;
+    return start_thread(workers);
 }
 
 void workers_stop(struct workers *workers)
 {
-    pthread_mutex_lock(&workers->lock);
-    workers->stopping = true;
-    pthread_cond_broadcast(&workers->work);
-    pthread_mutex_unlock(&workers->lock);
-    for (uint32_t i = 0; i < workers->count; i++)
+    os_mutex_lock(&workers->start_mutex);
+    workers->may_start = false;
+    os_mutex_unlock(&workers->start_mutex);
+    lock_acquire(&workers->lock);
+    workers->is_stopping = true;
+    workers->calls++;
+    lock_release(&workers->lock);
+    os_wake(&workers->calls, true);
+    for (uint32_t i = 0; i < workers->started; i++)
         os_thread_join(workers->threads[i]);
 }
 
 void workers_submit(struct workers *workers, struct task *task, enum task_kind kind)
 {
-    pthread_mutex_lock(&workers->lock);
+    lock_acquire(&workers->lock);
     list_append(&workers->queues[kind], &task->link);
     task->group->queued++;
     task->group->paced_queued += task->is_paced;
@@ -164,7 +208,7 @@ void workers_submit(struct workers *workers, struct task *task, enum task_kind k
     } else if (!task->is_paced || !held_back(task->group)) {
         call_thread(workers, task->group);
     }
-    pthread_mutex_unlock(&workers->lock);
+    lock_release(&workers->lock);
 }
 
 struct task *workers_take_over(struct workers *workers,
@@ -172,35 +216,45 @@ struct task *workers_take_over(struct workers *workers,
 {
     struct task *found = NULL;
 
-    pthread_mutex_lock(&workers->lock);
+    lock_acquire(&workers->lock);
     for (struct link *link = workers->queues[TASK_READ].next; !found && link != &workers->queues[TASK_READ];
          link = link->next)
         if (is_wanted(container_of(link, struct task, link), key))
             found = container_of(link, struct task, link);
     if (found) {
         dequeue(workers, found);
-        pthread_cond_broadcast(&workers->finished);
+        event_signal(&workers->finished);
     }
-    pthread_mutex_unlock(&workers->lock);
+    lock_release(&workers->lock);
     return found;
+}
+
+static bool has_helpers(struct workers *workers, struct task *task)
+{
+    lock_acquire(&workers->lock);
+    if (list_linked(&task->link)) {
+        dequeue(workers, task);
+        event_signal(&workers->finished);
+    }
+    bool is_running = task->running != 0;
+    lock_release(&workers->lock);
+    return is_running;
 }
 
 void workers_withdraw(struct workers *workers, struct task *task)
 {
-    pthread_mutex_lock(&workers->lock);
-    if (list_linked(&task->link)) {
-        dequeue(workers, task);
-        pthread_cond_broadcast(&workers->finished);
-    }
-    while (task->running)
-        os_cond_wait(&workers->finished, &workers->lock, NEVER);
-    pthread_mutex_unlock(&workers->lock);
+    EVENT_AWAIT(&workers->finished, !has_helpers(workers, task), "the helpers of a batch")
+}
+
+static bool has_tasks(struct workers *workers, const struct work_group *group)
+{
+    lock_acquire(&workers->lock);
+    bool has_any = group->queued || group->running;
+    lock_release(&workers->lock);
+    return has_any;
 }
 
 void workers_drain(struct workers *workers, const struct work_group *group)
 {
-    pthread_mutex_lock(&workers->lock);
-    while (group->queued || group->running)
-        os_cond_wait(&workers->finished, &workers->lock, NEVER);
-    pthread_mutex_unlock(&workers->lock);
+    EVENT_AWAIT(&workers->finished, !has_tasks(workers, group), "the tasks of a store")
 }

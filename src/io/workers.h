@@ -1,9 +1,12 @@
-/* The threads that do blocking work in the background. They start on demand and sleep without a timer. */
+/*
+ * The threads that do blocking work in the background. They start on demand. A task may wait for a device or
+ * a callback, but never for an event, so one thread is enough for every task to end.
+ */
 #ifndef QUIRE_IO_WORKERS_H
 #define QUIRE_IO_WORKERS_H
 
+#include "base/event.h"
 #include "base/list.h"
-#include "os/thread.h"
 
 #define WORKERS_MOST 48
 
@@ -22,7 +25,6 @@ struct work_group {
     uint32_t paced_queued, paced; /* how many of each are paced */
 };
 
-/* A task never waits for another that is still queued. */
 struct task {
     struct link link;
     void (*run)(struct task *task);
@@ -33,20 +35,29 @@ struct task {
 };
 
 struct workers {
-    pthread_mutex_t lock;
-    pthread_cond_t work;
-    pthread_cond_t finished;
+    struct lock lock;
     struct link queues[TASK_KINDS];
-    uint32_t count, busy, queued;
-    bool stopping;
-    pthread_t threads[WORKERS_MOST];
+    uint32_t count; /* threads, with those that are about to be started */
+    uint32_t busy, queued;
+    bool is_stopping;
+
+    /* What a holder of the lock has left to be done. */
+    _Atomic uint32_t wakes_due, starts_due;
+
+    _Atomic uint32_t calls; /* idle threads sleep on this */
+    struct event finished;
+
+    struct os_mutex start_mutex; /* guards the rest */
+    uint32_t started;
+    bool may_start;
+    os_thread threads[WORKERS_MOST];
 };
 
 /* Starts one thread, so that tasks run even if no more can be started. */
 int workers_start(struct workers *workers);
 void workers_stop(struct workers *workers);
 
-/* Queues a task. Unless it is a TASK_HELP, it may free or queue itself while it runs. */
+/* Queues a task, under any lock. Unless it is a TASK_HELP, it may free or queue itself while it runs. */
 void workers_submit(struct workers *workers, struct task *task, enum task_kind kind);
 
 /* Takes a TASK_READ that `is_wanted` accepts out of the queue, for the caller to run; NULL if there is none.
@@ -57,7 +68,7 @@ struct task *workers_take_over(struct workers *workers,
 /* Withdraws a TASK_HELP, and waits for the threads that had joined in. */
 void workers_withdraw(struct workers *workers, struct task *task);
 
-/* Waits until a group has no task queued or running. */
+/* Waits until a group has no task queued or running. Not for a task to call. */
 void workers_drain(struct workers *workers, const struct work_group *group);
 
 #endif

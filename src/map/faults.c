@@ -12,14 +12,20 @@
 
 static void *run(void *argument);
 
+/* One thread at a time does this. It releases the lock for the start. */
 static int add_thread(struct faults *faults)
 {
-    int error = faults->thread_count < FAULT_THREADS_MOST
-                    ? os_thread_start(&faults->threads[faults->thread_count], "quire-fault", run, faults)
-                    : -EAGAIN;
-
+    ASSERT_LOCKED(&faults->lock);
+    if (faults->is_growing || faults->thread_count == FAULT_THREADS_MOST)
+        return -EAGAIN;
+    faults->is_growing = true;
+    faults->listening++;
+    lock_release(&faults->lock);
+    int error = os_thread_start(&faults->threads[faults->thread_count], "quire-fault", run, faults);
+    lock_acquire(&faults->lock);
+    faults->is_growing = false;
     faults->thread_count += !error;
-    faults->listening += !error;
+    faults->listening -= error != 0;
     return error;
 }
 
@@ -35,14 +41,14 @@ static bool collect(struct faults *faults)
         if (!count)
             continue;
         any = true;
-        pthread_mutex_lock(&faults->lock);
+        lock_acquire(&faults->lock);
         for (size_t i = 0; i < count; i++) {
             if (faults->count < FAULT_QUEUE)
                 faults->queue[(faults->first + faults->count++) % FAULT_QUEUE] = found[i];
             else
                 faults->overflowed = true;
         }
-        pthread_mutex_unlock(&faults->lock);
+        lock_release(&faults->lock);
     }
     return any;
 }
@@ -59,22 +65,35 @@ static bool spin(struct faults *faults)
     return found;
 }
 
+static void ring(void *faults)
+{
+    os_userfault_ring(&((struct faults *)faults)->userfault);
+}
+
+static void wake_all(void *faults)
+{
+    os_userfault_wake(&((struct faults *)faults)->userfault, mapped_low, mapped_high - mapped_low);
+}
+
 /*
  * One thread always stays listening. That serves the next fault while this one waits for a slow page, and it
- * reads the remap events that a holder of the cache's lock may be waiting on.
+ * reads the remap events that a thread which frees page tables waits on.
  */
 static bool take(struct faults *faults, struct os_page_fault *fault)
 {
-    if (!faults->count || (faults->listening < 2 && add_thread(faults)))
+    if (!faults->count || (faults->listening < 2U + faults->is_growing && add_thread(faults)) ||
+        !faults->count)
+        return false;
+    if (faults->listening < 2 || faults->is_stopping)
         return false;
     *fault = faults->queue[faults->first++ % FAULT_QUEUE];
     faults->listening--;
     if (--faults->count) {
-        os_userfault_ring(&faults->userfault);
+        lock_defer(ring, faults);
     } else if (faults->overflowed) {
         /* The threads whose faults found no room in the queue will fault again. */
         faults->overflowed = false;
-        os_userfault_wake(&faults->userfault, mapped_low, mapped_high - mapped_low);
+        lock_defer(wake_all, faults);
     }
     return true;
 }
@@ -84,24 +103,25 @@ static void *run(void *argument)
     struct faults *faults = argument;
     bool has_served = false;
 
-    pthread_mutex_lock(&faults->lock);
+    lock_acquire(&faults->lock);
     while (!faults->is_stopping) {
         struct os_page_fault fault;
         bool serves = take(faults, &fault);
+        bool is_stopping = faults->is_stopping;
 
-        pthread_mutex_unlock(&faults->lock);
+        lock_release(&faults->lock);
         if (serves) {
             faults->serve(faults, &fault);
-        } else if (!has_served || !spin(faults)) {
+        } else if (!is_stopping && (!has_served || !spin(faults))) {
             os_userfault_wait(&faults->userfault);
             collect(faults);
         }
         has_served = serves;
-        pthread_mutex_lock(&faults->lock);
+        lock_acquire(&faults->lock);
         faults->listening += serves;
     }
-    pthread_mutex_unlock(&faults->lock);
-    os_userfault_ring(&faults->userfault); /* for the next to stop */
+    lock_release(&faults->lock);
+    ring(faults); /* for the next to stop */
     return NULL;
 }
 
@@ -145,7 +165,7 @@ static void wake(struct window_ops *ops, void *address, size_t size)
     os_userfault_wake(userfault_of(ops), (uintptr_t)address, size);
 }
 
-/* Moves as much of a span into a mapping as the kernel will. The rest stays at the source. */
+/* Moves as much of a huge page into a mapping as the kernel will. The rest stays at the source. */
 static int move_in(struct window_ops *ops, void *address, void *source, bool writable, size_t *moved)
 {
     const struct os_userfault *userfault = userfault_of(ops);
@@ -234,14 +254,23 @@ int faults_start(struct faults *faults)
     faults->ops = (struct window_ops){
         attach, protect, install, wake, faults->userfault.can_move ? adopt : NULL, shelve};
     list_init(&faults->windows);
-    os_mutex_init(&faults->lock);
-    pthread_mutex_lock(&faults->lock);
+    lock_acquire(&faults->lock);
     while (!error && faults->thread_count < 2)
         error = add_thread(faults);
-    pthread_mutex_unlock(&faults->lock);
+    lock_release(&faults->lock);
     if (error)
         faults_stop(faults);
     return error;
+}
+
+/* Every object has gone, so whatever woke them may only have to finish. */
+static void await_sleepers(struct faults *faults)
+{
+    for (int i = 0; i < STRIPES; i++)
+        event_signal(&faults->vm->stripes[i].changed);
+    for (unsigned i = 0, turns = 0; i < FAULT_QUEUE; i++)
+        while (faults->sleepers[i].faults)
+            os_back_off(&turns);
 }
 
 /* Waits until no thread is serving a fault. None starts to again, so none will touch the cache. */
@@ -253,9 +282,14 @@ static void await_listening(struct faults *faults)
 
 bool faults_stop(struct faults *faults)
 {
-    pthread_mutex_lock(&faults->lock);
+    lock_acquire(&faults->lock);
     faults->is_stopping = true;
-    pthread_mutex_unlock(&faults->lock);
+    for (unsigned turns = 0; faults->is_growing; lock_acquire(&faults->lock)) {
+        lock_release(&faults->lock);
+        os_back_off(&turns);
+    }
+    lock_release(&faults->lock);
+    await_sleepers(faults);
 
     bool can_wake = os_userfault_ring(&faults->userfault);
     if (!can_wake)

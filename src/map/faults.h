@@ -9,26 +9,37 @@
 #define FAULT_THREADS_MOST 40
 #define FAULT_QUEUE 256
 
+/* Stands in for a fault thread that would only wait for a page. */
+struct sleeper {
+    struct waiter waiter;
+    _Atomic(struct faults *) faults; /* NULL while it is free */
+    struct os_page_fault fault;
+};
+
 struct faults {
     struct window_ops ops;
     struct vm *vm;
     struct os_userfault userfault;
     void (*serve)(struct faults *faults, const struct os_page_fault *fault);
-    struct link windows; /* (L) the mapped ones */
-    struct suspects suspects;
-    uint32_t waiting; /* (L) threads that wait for a fill or a write that is not their own */
     atomic_bool has_spinner;
+    _Atomic uint32_t waiting; /* threads that wait for a fill or a write that is not their own */
+    struct sleeper sleepers[FAULT_QUEUE];
 
-    pthread_mutex_t lock; /* guards the rest */
+    struct os_mutex suspects_mutex;
+    struct suspects suspects;
+
+    struct lock lock;    /* guards the rest */
+    struct link windows; /* the mapped ones */
+    bool is_growing;     /* a thread is starting another */
     bool is_stopping, overflowed;
     uint32_t thread_count;
     _Atomic uint32_t listening;
     uint32_t first, count;
     struct os_page_fault queue[FAULT_QUEUE];
-    pthread_t threads[FAULT_THREADS_MOST];
+    os_thread threads[FAULT_THREADS_MOST];
 };
 
-/* `faults` is zeroed but for `vm` and `serve`, which runs without any lock. */
+/* `faults` is zeroed but for `vm` and `serve`. */
 int faults_start(struct faults *faults);
 
 /* False if the program has closed the descriptors: the threads then sleep for good, and keep `faults`. */

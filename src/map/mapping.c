@@ -12,7 +12,9 @@
 
 static struct faults *faults_of(const struct vm *vm)
 {
-    return container_of(vm->window_ops, struct faults, ops);
+    struct window_ops *ops = vm->window_ops;
+
+    return container_of(ops, struct faults, ops);
 }
 
 static int start_service(struct vm *vm)
@@ -38,7 +40,7 @@ static void offer_spares(struct vm *vm)
 {
     const struct os_userfault *userfault = &faults_of(vm)->userfault;
     struct spares *spares = &vm->frames.spares;
-    uint32_t slots = (uint32_t)min_u64(vm->frames.count >> vm->frames.extent_shift >> 1, SPARES_MOST);
+    uint32_t slots = (uint32_t)min_u64(vm->frames.count >> vm->frames.huge_shift >> 1, SPARES_MOST);
     uint64_t cost = (slots + UINT64_C(2)) * os_page_size();
     void *base = NULL;
 
@@ -54,6 +56,15 @@ static void offer_spares(struct vm *vm)
     }
     spares->base = base;
     spares->slots = slots;
+}
+
+int mapping_prepare(struct vm *vm)
+{
+    int error = start_service(vm);
+
+    if (!error)
+        offer_spares(vm);
+    return error;
 }
 
 /* Sets or lifts the protection of the resident pages that are clean. The caller has the barrier. */
@@ -80,7 +91,9 @@ static void stop_serving(struct object *object)
     struct window *window = object->window;
 
     suspects_acquit(&faults_of(object->vm)->suspects, window->base, window->reserved);
+    lock_acquire(&faults_of(object->vm)->lock);
     list_remove(&window->mapped_link);
+    lock_release(&faults_of(object->vm)->lock);
     streams_forget(object->vm->streams, window);
 }
 
@@ -110,7 +123,9 @@ static int register_window(struct object *object)
         return error;
     window_note_mapped(window);
     window->is_registered = true;
+    lock_acquire(&faults->lock);
     list_append(&faults->windows, &window->mapped_link);
+    lock_release(&faults->lock);
 
     /* A stray load may have left the zero page where a page belongs, and that would never fault. */
     window_clear_absent(object, 0, window->pages);
@@ -120,16 +135,34 @@ static int register_window(struct object *object)
     return error;
 }
 
-int mapping_begin(quire_object *handle, bool writable)
+struct barring {
+    struct operation operation;
+    struct object *object;
+    bool has_barrier;
+};
+
+static int bar_step(struct operation *operation)
+{
+    struct barring *barring = container_of(operation, struct barring, operation);
+
+    return object_bar_step(operation, barring->object, &barring->has_barrier);
+}
+
+static void raise_barrier(struct object *object)
+{
+    struct barring barring = {.object = object};
+
+    operation_init(&barring.operation, bar_step);
+    operation_run(&barring.operation);
+}
+
+int mapping_begin(struct handle *handle, bool writable)
 {
     struct object *object = handle->object;
     struct window *window = object->window;
-    int error = start_service(handle->vm);
+    int error = 0;
 
-    if (error)
-        return error;
-    offer_spares(handle->vm);
-    object_raise_barrier(object);
+    raise_barrier(object);
     if (handle->mapping != MAPPING_NONE)
         error = error_cause(-EBUSY, "this handle has a mapping already; unmap it first");
     else if (!window->is_registered)
@@ -139,7 +172,7 @@ int mapping_begin(quire_object *handle, bool writable)
     if (!error) {
         handle->mapping = writable ? MAPPING_WRITE : MAPPING_READ;
         window->writable_mappings += writable;
-        window->was_writable |= writable;
+        window->was_writable = window->was_writable || writable;
         mapping_advise(handle);
     }
     object_lower_barrier(object);
@@ -147,12 +180,12 @@ int mapping_begin(quire_object *handle, bool writable)
 }
 
 /* The window stays registered. Otherwise a late load would find zeros, and a late store would be lost. */
-int mapping_end(quire_object *handle)
+int mapping_end(struct handle *handle)
 {
     struct object *object = handle->object;
     int error = 0;
 
-    object_raise_barrier(object);
+    raise_barrier(object);
     if (handle->mapping == MAPPING_NONE) {
         error = error_cause(-EINVAL, "this handle has no mapping");
     } else {
@@ -169,7 +202,7 @@ void mapping_forget(struct object *object)
         stop_serving(object);
 }
 
-void mapping_advise(const quire_object *handle)
+void mapping_advise(const struct handle *handle)
 {
     if (handle->mapping != MAPPING_NONE) {
         handle->object->window->pattern = load_relaxed(&handle->pattern);

@@ -4,20 +4,21 @@
 
 #include "access/handle.h"
 
-/* Each drops the lock. */
-int mapping_begin(quire_object *handle, bool writable);
-int mapping_end(quire_object *handle);
+/* Each waits in this thread. The cache's open mutex is held for the first. */
+int mapping_prepare(struct vm *vm);
+int mapping_begin(struct handle *handle, bool writable);
+int mapping_end(struct handle *handle);
 
 /* For an object that is quiet and about to go. A later fault waits until its window is gone, and so fails. */
 void mapping_forget(struct object *object);
 
 /* Passes a mapping handle's advice on to its window. */
-void mapping_advise(const quire_object *handle);
+void mapping_advise(const struct handle *handle);
 
 /* Whether faults in system calls are left unserved. Only known once something was mapped. */
 bool mapping_is_user_mode_only(const struct vm *vm);
 
-/* Stops the cache's fault threads, if it has any. No lock is held. */
+/* Stops the cache's fault threads, if it has any. */
 void mapping_shut_down(struct vm *vm);
 
 #endif

@@ -4,7 +4,6 @@
 
 #include "map/faults.h"
 
-/* No lock is held. */
 void serve_fault(struct faults *faults, const struct os_page_fault *fault);
 
 #endif

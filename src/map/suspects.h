@@ -25,13 +25,14 @@ struct suspects {
     struct suspect slots[SUSPECTS_MOST];
 };
 
-/* Takes a report that could not be served, under the cache's lock. If false, its thread has been woken. */
+/* Takes a report that could not be served, under its object's barrier and the mutex that (L) means here. If
+ * false, its thread has been woken. */
 bool suspects_confirm(struct suspects *suspects, const struct os_userfault *userfault,
                       const struct os_page_fault *fault);
 
 /*
  * Follows whatever may have let accesses to a range end: a page, write permission, poison, unmapping. It
- * needs no lock, but without the lock the range's pages must be claimed for a fill until it has run.
+ * needs no lock, but the range's pages must be arriving or being unprotected until it has run.
  */
 void suspects_acquit(struct suspects *suspects, const void *address, size_t size);
 

@@ -1,7 +1,9 @@
 #include "object/check.h"
 
 #include "frame/ledger.h"
-#include "object/resident.h"
+#include "object/dirty.h"
+#include "object/stash.h"
+#include "object/window.h"
 
 #define REQUIRE(condition)     \
     do {                       \
@@ -10,9 +12,84 @@
     } while (0)
 
 struct tally {
-    uint64_t pages, filling, writing, staging, in_window, laundry, cleaned, stuck;
-    uint64_t dirty_files, dirty_anonymous, write_pinned_files, held, stored, idle_tables;
+    uint64_t pages, resident, staging, in_window, places[PAGE_PLACES];
+    uint64_t dirty[2], noted[2], laundry[2]; /* by is_anonymous */
+    uint64_t assigned, stored;
 };
+
+static const char *check_phase(const struct section *section, uint64_t index, uint32_t id)
+{
+    const struct page_info *info = info_of(section->vm, id);
+    uint64_t state = load_acquire(&page_of(section->vm, id)->state);
+    uint64_t refs = load_acquire(&page_of(section->vm, id)->refs);
+    bool is_valid = page_is(section, id, IS_VALID);
+
+    REQUIRE(info->phase != PHASE_ABSENT && info->phase < PAGE_PHASES);
+    REQUIRE(is_valid == ((state & STATE_VALID) != 0));
+    REQUIRE((info->phase == PHASE_LEAVING) == (page_life(section->vm, id) % 2 == 0));
+    REQUIRE(info->phase != PHASE_LEAVING || info->use == FRAME_LENT);
+    REQUIRE(!is_valid || index < object_pages(section->object) || object_is_barred(section->object));
+    REQUIRE(is_valid ? (refs & REFS_OPEN) || object_is_barred(section->object) : !(refs & REFS_OPEN));
+    REQUIRE(page_is(section, id, IS_DIRTY) == section_marked(section, index, MARK_DIRTY));
+    REQUIRE(!(state & STATE_WRITABLE) ||
+            (page_is(section, id, IS_CHANGED) && !page_is(section, id, IS_SEALED)));
+    REQUIRE(!(info->flags & PAGE_UNPROTECTING) || page_is(section, id, IS_CHANGED));
+    REQUIRE(!(info->write_pins & WRITE_NOTED) || (page_is(section, id, IS_CHANGED) && (refs & REFS_PINS)));
+    return NULL;
+}
+
+static const char *check_place(const struct section *section, uint64_t index, uint32_t id)
+{
+    enum page_place place = page_place(section->vm, id);
+    uint64_t refs = load_acquire(&page_of(section->vm, id)->refs);
+
+    REQUIRE((place == PLACE_LAUNDRY) == section_marked(section, index, MARK_LAUNDRY));
+    REQUIRE((place == PLACE_PARKED) == ((refs & REFS_PARKED) != 0));
+    REQUIRE(place != PLACE_PARKED || (refs & REFS_PINS));
+    if (page_phase(section, id) == PHASE_LEAVING)
+        return NULL;
+    REQUIRE(page_is(section, id, IS_VALID) ? place != PLACE_AWAY : place <= PLACE_AWAY);
+    REQUIRE((place != PLACE_LAUNDRY && place != PLACE_STUCK) || page_is(section, id, IS_DIRTY));
+    REQUIRE(place != PLACE_STUCK || !page_is(section, id, IS_WRITING));
+    REQUIRE(place != PLACE_CLEANED || !page_is(section, id, IS_DIRTY));
+    return NULL;
+}
+
+/* For a last page that nobody can be changing. */
+static const char *check_tail(const struct section *section, uint64_t index, uint32_t id)
+{
+    const struct object *object = section->object;
+    const struct frames *frames = &section->vm->frames;
+
+    if (index != object_size(object) >> frames->shift || page_phase(section, id) != PHASE_CLEAN ||
+        object_is_barred(object) || (object->window && object->window->was_writable))
+        return NULL;
+    for (size_t at = object_size(object) % frames->page_size; at < frames->page_size; at++)
+        REQUIRE(page_data(object, index, id)[at] == 0);
+    return NULL;
+}
+
+static const char *check_page(const struct section *section, uint64_t index, struct tally *tally)
+{
+    struct object *object = section->object;
+    uint32_t id = section_frame(section, index);
+
+    REQUIRE(id < section->vm->frames.count);
+    const struct page_info *info = info_of(section->vm, id);
+    REQUIRE(info->object == object && frame_has(page_of(section->vm, id), object->id, index));
+    REQUIRE(info->use == (object_in_window(object, index) ? FRAME_LENT : FRAME_POOL));
+
+    const char *broken = check_phase(section, index, id);
+    if (!broken)
+        broken = check_place(section, index, id);
+    tally->pages++;
+    tally->resident += page_is(section, id, IS_VALID);
+    tally->staging += page_is(section, id, IS_ARRIVING | IS_WRITING) && info->staging != NO_FRAME;
+    tally->in_window += info->use == FRAME_LENT;
+    tally->places[page_place(section->vm, id)]++;
+    tally->noted[object->is_anonymous] += (info->write_pins & WRITE_NOTED) != 0;
+    return broken ? broken : check_tail(section, index, id);
+}
 
 static uint64_t count_marks(const struct vm *vm, const struct index *index, enum mark mark)
 {
@@ -23,105 +100,85 @@ static uint64_t count_marks(const struct vm *vm, const struct index *index, enum
     return count;
 }
 
-static const char *check_page(struct object *object, uint64_t index, struct tally *tally)
+static const char *check_tree(struct object *object, unsigned number, struct tally *tally)
 {
-    struct vm *vm = object->vm;
-    uint32_t id = object_frame(&vm->frames, object, index);
+    const struct nodes *nodes = &object->vm->nodes;
+    const struct index *tree = &object->trees[number];
+    const char *broken = NULL;
+    struct section section;
 
-    REQUIRE(id != NO_FRAME);
-    const struct page_info *info = info_of(vm, id);
-    uint64_t state = load_acquire(&page_of(vm, id)->state);
-    uint64_t refs = load_acquire(&page_of(vm, id)->refs);
-    bool is_filling = info->flags & PAGE_FILLING;
-
-    REQUIRE(info->object == object && page_index(vm, id) == index && page_of(vm, id)->owner == object->id);
-    REQUIRE(info->use == (object_in_window(object, index) ? FRAME_LENT : FRAME_POOL));
-    REQUIRE(is_filling == !(state & STATE_VALID));
-    if (is_filling && info->place != PLACE_NONE) /* a mapping's read-ahead */
-        REQUIRE(object_is_mapped(object, index) &&
-                (info->place == PLACE_QUEUED || info->place == PLACE_AWAY));
-    REQUIRE(is_filling || (info->place != PLACE_NONE && info->place != PLACE_AWAY));
-    REQUIRE(is_filling || index < object_pages(object));
-    REQUIRE(is_filling || (refs & REFS_OPEN) || object->has_barrier);
-    REQUIRE(page_is_dirty(vm, id) == object_marked(object, index, MARK_DIRTY));
-    REQUIRE(!(state & STATE_WRITABLE) || (info->flags & (PAGE_DIRTY | PAGE_STABLE)) == PAGE_DIRTY);
-    REQUIRE((info->place == PLACE_LAUNDRY) == object_marked(object, index, MARK_LAUNDRY));
-    REQUIRE((info->place == PLACE_PARKED) == ((refs & REFS_PARKED) != 0));
-    REQUIRE(info->place != PLACE_PARKED || (refs & REFS_PINS));
-    REQUIRE((info->place != PLACE_LAUNDRY && info->place != PLACE_STUCK) || page_is_dirty(vm, id));
-    REQUIRE(info->place != PLACE_CLEANED || !page_is_dirty(vm, id));
-    REQUIRE(info->holds <= info->write_pins && info->write_pins <= (refs & REFS_PINS));
-    REQUIRE(!info->write_pins || (info->flags & PAGE_DIRTY));
-
-    tally->pages++;
-    tally->filling += is_filling;
-    tally->writing += (info->flags & PAGE_WRITEBACK) != 0;
-    tally->staging += (info->flags & (PAGE_FILLING | PAGE_WRITEBACK)) && info->staging != NO_FRAME;
-    tally->in_window += info->use == FRAME_LENT;
-    tally->cleaned += info->place == PLACE_CLEANED;
-    tally->stuck += info->place == PLACE_STUCK;
-    tally->write_pinned_files += info->write_pins && !object->is_anonymous;
-    return NULL;
+    for (uint64_t key = 0; !broken && (key = index_next(nodes, tree, key, NO_PAGE, MARK_PRESENT)) < NO_PAGE;
+         key++) {
+        section_describe(&section, object, index_at(number, key));
+        broken = check_page(&section, index_at(number, key), tally);
+    }
+    for (uint64_t key = 0; (key = index_next(nodes, tree, key, NO_PAGE, MARK_STORED)) < NO_PAGE; key++) {
+        REQUIRE(index_marked(nodes, tree, key, MARK_ASSIGNED) &&
+                index_peek(nodes->frames, tree, key) != SLOT_EMPTY);
+        tally->stored++;
+    }
+    tally->assigned += count_marks(object->vm, tree, MARK_ASSIGNED);
+    tally->dirty[object->is_anonymous] += count_marks(object->vm, tree, MARK_DIRTY);
+    tally->laundry[object->is_anonymous] += count_marks(object->vm, tree, MARK_LAUNDRY);
+    return broken;
 }
 
-/* Invariant 5, for a last page that nobody can be changing. */
-static const char *check_tail(struct object *object)
+static const char *check_window(struct object *object)
 {
-    struct vm *vm = object->vm;
-    uint64_t index = object_size(object) >> vm->frames.shift;
-    uint32_t id = object_frame(&vm->frames, object, index);
+    struct window *window = object->window;
 
-    if (id == NO_FRAME || info_of(vm, id)->flags || (object->window && object->window->was_writable))
-        return NULL;
-    for (size_t at = object_size(object) % vm->frames.page_size; at < vm->frames.page_size; at++)
-        REQUIRE(page_data(object, index, id)[at] == 0);
-    return NULL;
-}
-
-static const char *check_window(struct object *object, uint64_t pages, struct tally *tally)
-{
-    struct vm *vm = object->vm;
-    const struct index *spans = &object->window->spans;
-    uint64_t counted = 0;
-
-    for (uint64_t span = 0; (span = index_next(&vm->nodes, spans, span, NO_PAGE, MARK_PRESENT)) < NO_PAGE;
-         span++)
-        counted += index_peek(&vm->frames, spans, span) - 1;
-    REQUIRE(counted == pages + object->window->poisoned);
-    REQUIRE(count_marks(vm, spans, SPAN_IDLE) == object->window->idle_tables);
-    tally->idle_tables += object->window->idle_tables;
+    lock_acquire(&window->lock);
+    bool counts_agree = count_marks(object->vm, &window->tables, TABLE_IDLE) == window->idle_tables;
+    lock_release(&window->lock);
+    REQUIRE(counts_agree);
     return NULL;
 }
 
 static const char *check_object(struct object *object, struct tally *tally)
 {
-    struct vm *vm = object->vm;
-    uint64_t in_window = tally->in_window;
-    const char *broken = NULL;
+    struct tally before = *tally;
+    bool kind = object->is_anonymous;
+    const char *broken = object->window ? check_window(object) : NULL;
 
-    for (uint64_t i = 0; !broken && (i = object_next(object, i, NO_PAGE, MARK_PRESENT)) < NO_PAGE; i++)
-        broken = check_page(object, i, tally);
-    if (!broken && object->window)
-        broken = check_window(object, tally->in_window - in_window, tally);
+    for (unsigned tree = 0; tree < TREES && !broken; tree++)
+        broken = check_tree(object, tree, tally);
     if (broken)
         return broken;
-    for (uint64_t i = 0; (i = object_next(object, i, NO_PAGE, MARK_STORED)) < NO_PAGE; i++, tally->stored++)
-        REQUIRE(object_marked(object, i, MARK_HELD) &&
-                index_peek(&vm->frames, &object->index, i) != SLOT_EMPTY);
-    REQUIRE(count_marks(vm, &object->index, MARK_DIRTY) == object->dirty);
-    REQUIRE(count_marks(vm, &object->index, MARK_LAUNDRY) == object->laundry);
+    REQUIRE(tally->dirty[kind] - before.dirty[kind] == object->dirty);
+    REQUIRE(tally->laundry[kind] - before.laundry[kind] == object->laundry);
+    REQUIRE(tally->noted[kind] - before.noted[kind] == object->write_pinned);
     REQUIRE(list_linked(&object->aging_link) == (object->dirty && !object->is_anonymous));
-    REQUIRE(object->store_size <= object_size(object));
-    *(object->is_anonymous ? &tally->dirty_anonymous : &tally->dirty_files) += object->dirty;
-    tally->laundry += object->laundry;
-    tally->held += count_marks(vm, &object->index, MARK_HELD);
-    return check_tail(object);
+    REQUIRE(list_linked(&object->laundering_link) == (object->laundry != 0));
+    REQUIRE(object->store_size <= object_size(object) || object_is_barred(object));
+    return NULL;
 }
 
-static const char *check_frames(const struct vm *vm, const struct tally *tally)
+static const char *check_totals(const struct vm *vm, const struct tally *tally)
+{
+    const struct dirt *dirts[] = {&vm->files, &vm->anonymous};
+    uint64_t resident = 0;
+    uint64_t in_windows = 0;
+
+    for (int i = 0; i < STRIPES; i++) {
+        resident += vm->stripes[i].resident;
+        in_windows += vm->stripes[i].in_windows;
+    }
+    REQUIRE(tally->resident == resident && tally->in_window == in_windows);
+    for (size_t i = 0; i < COUNT_OF(dirts); i++)
+        REQUIRE(tally->dirty[i] == dirts[i]->pages && tally->noted[i] == dirts[i]->pinned &&
+                tally->laundry[i] == dirts[i]->laundry);
+    REQUIRE(tally->places[PLACE_LAUNDRY] == places_count(vm, PLACE_LAUNDRY));
+    REQUIRE(tally->places[PLACE_PARKED] == places_count(vm, PLACE_PARKED));
+    REQUIRE(tally->assigned == vm->swap.assigned && tally->stored == vm->swap.stored);
+    return NULL;
+}
+
+/* Frames in a thread's hands are in use, and in no index. */
+static const char *check_frames(const struct vm *vm, const struct tally *tally, bool is_at_rest)
 {
     const struct frames *frames = &vm->frames;
     uint64_t uses[FRAME_LENT + 1] = {0};
+    uint64_t in_pool = tally->pages - tally->in_window + vm->nodes.frame_count;
 
     for (uint32_t id = 0; id < frames->count; id++) {
         if (id == frames->fresh_low)
@@ -132,29 +189,50 @@ static const char *check_frames(const struct vm *vm, const struct tally *tally)
     REQUIRE(uses[FRAME_FRESH] == 0 && uses[FRAME_FREE] == frames->free.count);
     REQUIRE(uses[FRAME_BARE] == frames->bare.count);
     REQUIRE(frames_pledged(frames) <= frames->bare.count);
-    REQUIRE(uses[FRAME_POOL] == tally->pages - tally->in_window + tally->staging + vm->nodes.frame_count);
-    REQUIRE(uses[FRAME_LENT] == tally->in_window + frames->collateral.count);
+    REQUIRE(uses[FRAME_POOL] >= in_pool + tally->staging);
+    REQUIRE(uses[FRAME_LENT] >= tally->in_window + frames->collateral.count);
+    if (!is_at_rest)
+        return NULL;
+    REQUIRE(uses[FRAME_POOL] == stashes_frames(vm) && uses[FRAME_LENT] == frames->collateral.count);
     REQUIRE(frames->charged <= LEDGER_ALLOWANCE + ((uint64_t)frames->collateral.count << frames->shift));
-    REQUIRE(!list_empty(&vm->objects) || vm->nodes.frame_count == 0);
+    REQUIRE(!vm->files.promised && !vm->anonymous.promised && !vm->pins.blanks && !vm->idle_tables);
+    for (int place = PLACE_QUEUED; place < PAGE_PLACES; place++)
+        REQUIRE(places_count(vm, (enum page_place)place) == 0);
     return NULL;
 }
 
-const char *vm_check(struct vm *vm)
+static const char *check_stopped(struct vm *vm, bool is_at_rest)
 {
     struct tally tally = {0};
 
-    list_each (link, &vm->objects) {
+    list_each (link, &vm->objects.all) {
         const char *broken = check_object(container_of(link, struct object, link), &tally);
 
         if (broken)
             return broken;
     }
-    REQUIRE(tally.pages == vm->resident + vm->filling && tally.filling == vm->filling);
-    REQUIRE(tally.writing == vm->writing && tally.laundry == vm->laundry);
-    REQUIRE(tally.cleaned == vm->cleaned.count && tally.stuck == vm->stuck.count);
-    REQUIRE(tally.dirty_files == vm->dirty_files && tally.dirty_anonymous == vm->dirty_anonymous);
-    REQUIRE(tally.write_pinned_files == vm->write_pinned_files);
-    REQUIRE(tally.held == vm->swap.held && tally.stored == vm->swap.stored);
-    REQUIRE(tally.in_window == vm->counters[COUNTER(window_pages)] && tally.idle_tables == vm->idle_tables);
-    return check_frames(vm, &tally);
+    const char *broken = check_totals(vm, &tally);
+    if (broken)
+        return broken;
+    lock_acquire(&vm->nodes.lock);
+    lock_acquire(&vm->frames.lock);
+    broken = check_frames(vm, &tally, is_at_rest);
+    lock_release(&vm->frames.lock);
+    lock_release(&vm->nodes.lock);
+    return broken;
+}
+
+/* The only place that has more than one stripe. It takes them in order. */
+const char *vm_check(struct vm *vm, bool is_at_rest)
+{
+    lock_acquire(&vm->stripes[0].lock);
+    for (int i = 1; i < STRIPES; i++)
+        os_mutex_lock(&vm->stripes[i].lock.mutex);
+    lock_acquire(&vm->objects.lock);
+    const char *broken = check_stopped(vm, is_at_rest);
+    lock_release(&vm->objects.lock);
+    for (int i = 1; i < STRIPES; i++)
+        os_mutex_unlock(&vm->stripes[i].lock.mutex);
+    lock_release(&vm->stripes[0].lock);
+    return broken;
 }

@@ -1,59 +1,129 @@
 #include "object/holes.h"
 
-#include "object/swap_map.h"
-
 #include <errno.h>
 
 static void set_hole(struct object *object, uint64_t first, uint64_t end)
 {
-    uint32_t version = load_relaxed(&object->index.version);
+    struct object_holes *holes = &object->holes;
+    uint32_t version = load_relaxed(&holes->version);
 
-    store_relaxed(&object->index.version, version + 1);
+    ASSERT_LOCKED(&object->lock);
+    store_relaxed(&holes->version, version + 1);
     fence(memory_order_release); /* orders the odd version before the bounds, for holes_peek() */
-    store_relaxed(&object->hole_first, first);
-    store_relaxed(&object->hole_end, end);
-    store_release(&object->index.version, version + 2);
+    store_relaxed(&holes->first, first);
+    store_relaxed(&holes->end, end);
+    store_release(&holes->version, version + 2);
 }
 
+/* Without the object's lock, only a guess. */
 static bool in_hole(const struct object *object, uint64_t index)
 {
-    return index >= load_relaxed(&object->hole_first) && index < load_relaxed(&object->hole_end);
+    return index >= load_relaxed(&object->holes.first) && index < load_relaxed(&object->holes.end);
 }
 
-enum source holes_classify(struct object *object, uint64_t index, uint64_t *end)
+/* A page that has become a hole by accident is just what a checksum is there to catch. */
+static bool seeks_holes(const struct object *object)
+{
+    return object->pager->ops->seek && !object->hooks.after_read;
+}
+
+static enum source classify_exactly(struct object *object, uint64_t index, uint64_t *end)
 {
     uint64_t stored = pages_in(object->vm, object->store_size);
 
-    if (*end > index + 1)
-        *end = object_next(object, index, *end, MARK_PRESENT);
-    if (object->is_anonymous) {
-        bool is_swapped = object_marked(object, index, MARK_STORED);
-
-        if (*end > index + 1)
-            *end = is_swapped ? swap_run_end(object, index, *end, MARK_STORED)
-                              : object_next(object, index, *end, MARK_STORED);
-        return is_swapped ? SOURCE_STORE : SOURCE_ZEROS;
-    }
     if (index >= stored && !in_hole(object, index))
         set_hole(object, stored, NO_PAGE);
     if (in_hole(object, index)) {
-        *end = min_u64(*end, load_relaxed(&object->hole_end));
+        *end = min_u64(*end, object->holes.end);
         return SOURCE_ZEROS;
     }
     *end = min_u64(*end, stored);
-
-    /* A page that has become a hole by accident is just what a checksum is there to catch. */
-    if (!object->pager->ops->seek || object->hooks.after_read)
+    if (!seeks_holes(object))
         return SOURCE_STORE;
-    uint64_t data_end = ranges_find(&object->known_data, index);
+    uint64_t data_end = index < object->holes.dense_end ? object->holes.dense_end
+                                                        : ranges_find(&object->holes.known_data, index);
     if (!data_end)
         return SOURCE_UNKNOWN;
     *end = min_u64(*end, data_end);
     return SOURCE_STORE;
 }
 
-/* The pages from `index` that are all hole, or that hold data. Taking a hole for data is always safe. */
-static struct range find_extent(const struct object *object, uint64_t index, uint64_t end, bool *is_hole)
+/* The usual answers need no lock of the object's. Taking a hole for data is always safe. */
+static enum source file_classify(const struct section *section, uint64_t index, uint64_t *end)
+{
+    struct object *object = section->object;
+    uint64_t stored = pages_in(section->vm, object->store_size);
+    uint64_t data_end = seeks_holes(object) ? min_u64(stored, object->holes.dense_end) : stored;
+
+    ASSERT_LOCKED(&section->stripe->lock);
+    if (index < data_end && !in_hole(object, index)) {
+        *end = min_u64(*end, data_end);
+        return SOURCE_STORE;
+    }
+    if (index >= stored && in_hole(object, index))
+        return SOURCE_ZEROS;
+    lock_acquire(&object->lock);
+    enum source source = classify_exactly(object, index, end);
+    lock_release(&object->lock);
+    return source;
+}
+
+static bool file_assign(const struct section *section, uint64_t index)
+{
+    (void)section;
+    (void)index;
+    return true;
+}
+
+static uint64_t file_locate(const struct section *section, uint64_t index)
+{
+    return index << section->vm->frames.shift;
+}
+
+static size_t file_read_length(const struct object *object, uint64_t index, uint32_t count)
+{
+    unsigned shift = object->vm->frames.shift;
+
+    return min_u64((uint64_t)count << shift, object->store_size - (index << shift));
+}
+
+static size_t file_write_length(const struct object *object, uint64_t index)
+{
+    return min_u64(object->vm->frames.page_size, object_size(object) - (index << object->vm->frames.shift));
+}
+
+static void note_data(struct object_holes *holes, struct range data)
+{
+    if (data.first > holes->dense_end)
+        ranges_add(&holes->known_data, data);
+    else if (data.end > holes->dense_end)
+        holes->dense_end = data.end;
+}
+
+/* Even a write that failed may have reached the store. */
+static void file_note_write(const struct section *section, struct range pages, uint64_t store_end, int error)
+{
+    struct object *object = section->object;
+    struct object_holes *holes = &object->holes;
+
+    lock_acquire(&object->lock);
+    if (pages.first < holes->end && pages.end > holes->first)
+        set_hole(object, min_u64(pages.end, holes->end), holes->end);
+    if (pages.first <= holes->dense_end || ranges_find(&holes->known_data, pages.first - 1))
+        note_data(holes, pages);
+    object->writes.changes++;
+    if (store_end > object->store_size && error)
+        object->writes.overhangs = true;
+    else if (store_end > object->store_size)
+        object->store_size = store_end;
+    lock_release(&object->lock);
+}
+
+const struct kind file_kind = {file_classify,    file_assign,       file_locate,
+                               file_read_length, file_write_length, file_note_write};
+
+/* The pages from `index` that are all hole, or that hold data. */
+static struct range find_alike(const struct object *object, uint64_t index, uint64_t end, bool *is_hole)
 {
     struct pager *pager = object->pager;
     unsigned shift = object->vm->frames.shift;
@@ -68,57 +138,56 @@ static struct range find_extent(const struct object *object, uint64_t index, uin
     return (struct range){index, hole < 0 ? end : max_u64(pages_in(object->vm, (uint64_t)hole), index + 1)};
 }
 
-void holes_probe(struct object *object, uint64_t index, uint64_t end)
+bool holes_probe(struct object *object, uint64_t index, uint64_t end)
 {
-    struct vm *vm = object->vm;
     struct pager *pager = object->pager;
-    uint64_t changes = object->writes.changes;
-    uint64_t store_size = object->store_size;
-    bool is_first = !object->was_probed;
     bool is_hole = false;
 
-    object->was_probed = true;
-    object->busy++;
-    vm_unlock(vm);
+    if (!object_begin_busy(object))
+        return false;
+    lock_acquire(&object->lock);
+    uint64_t changes = object->writes.changes;
+    uint64_t store_size = object->store_size;
+    bool is_first = !object->holes.was_probed;
+    object->holes.was_probed = true;
+    lock_release(&object->lock);
+
     /* Most files have no hole, and one question settles that. */
     int64_t first_hole = is_first ? pager->ops->seek(pager, 0, true) : 0;
-    struct range dense = {0, first_hole < 0 ? 0 : pages_in(vm, (uint64_t)first_hole)};
+    struct range dense = {0, first_hole < 0 ? 0 : pages_in(object->vm, (uint64_t)first_hole)};
     if (first_hole == -EINVAL)
         dense.end = NO_PAGE;
-    struct range found = index < dense.end ? dense : find_extent(object, index, end, &is_hole);
+    struct range found = index < dense.end ? dense : find_alike(object, index, end, &is_hole);
 
     /* "No more data" is also the answer past the end of a file that has shrunk, and a read must report that.
      */
     if (is_hole && found.end == NO_PAGE && pager->ops->refresh(pager) < (int64_t)store_size)
         changes--;
-    vm_lock(vm);
-    object_end_busy(object);
 
-    ranges_add(&object->known_data, dense);
+    lock_acquire(&object->lock);
+    note_data(&object->holes, dense);
     if (!is_hole)
-        ranges_add(&object->known_data, found);
+        note_data(&object->holes, found);
     else if (changes == object->writes.changes)
         set_hole(object, found.first, found.end);
     else /* a page may have been written there, and evicted, in the meantime */
-        ranges_add(&object->known_data, (struct range){index, min_u64(end, found.end)});
-}
-
-void holes_note_written(struct object *object, uint64_t first, uint64_t end)
-{
-    uint64_t hole_first = load_relaxed(&object->hole_first);
-    uint64_t hole_end = load_relaxed(&object->hole_end);
-
-    if (first < hole_end && end > hole_first)
-        set_hole(object, min_u64(end, hole_end), hole_end);
-    if (first == 0 || ranges_find(&object->known_data, first - 1))
-        ranges_add(&object->known_data, (struct range){first, end});
+        note_data(&object->holes, (struct range){index, min_u64(end, found.end)});
+    lock_release(&object->lock);
+    object_end_busy(object);
+    return true;
 }
 
 void holes_forget(struct object *object, bool is_resized)
 {
+    struct object_holes *holes = &object->holes;
+
+    ASSERT(object_is_barred(object));
+    lock_acquire(&object->lock);
     /* The new version also keeps holes_peek() from missing a truncation that growth has since undone. */
     set_hole(object, 0, object->is_anonymous ? NO_PAGE : 0);
-    object->known_data = (struct ranges){0};
+    holes->known_data = (struct ranges){0};
+    holes->dense_end = 0;
     /* Looking again for the first hole may walk every extent, which only a change of size is worth. */
-    object->was_probed = object->was_probed && !is_resized;
+    holes->was_probed = holes->was_probed && !is_resized;
+    lock_release(&object->lock);
 }

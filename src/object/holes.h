@@ -2,47 +2,51 @@
 #ifndef QUIRE_OBJECT_HOLES_H
 #define QUIRE_OBJECT_HOLES_H
 
-#include "object/object.h"
+#include "object/kind.h"
 
-enum source {
-    SOURCE_STORE,
-    SOURCE_ZEROS,
-    SOURCE_UNKNOWN, /* the store has to be asked */
-};
-
-/* Where the absent page `index` gets its bytes. Lowers `*end` to the end of the absent pages that do alike.
- */
-enum source holes_classify(struct object *object, uint64_t index, uint64_t *end);
-
-/* Asks the store about the pages from `index`, at least up to `end`. Drops the lock. */
-void holes_probe(struct object *object, uint64_t index, uint64_t end);
-
-/* Pages were written to the store, or may have been. */
-void holes_note_written(struct object *object, uint64_t first, uint64_t end);
+/* Asks the store about the pages from `index`, at least up to `end`, and may block. False at the barrier. */
+bool holes_probe(struct object *object, uint64_t index, uint64_t end);
 
 /* The store has changed in ways that what is known of it does not reflect. */
 void holes_forget(struct object *object, bool is_resized);
 
-/* How many of `length` bytes at `offset` are certainly zeros in absent pages. No lock is needed. */
+/* The end of the empty slots from `index` on, within its section and `stop`. */
+static ALWAYS_INLINE uint64_t peek_empty(const struct object *object, uint64_t index, uint64_t stop)
+{
+    unsigned tree = tree_of(index);
+    const struct stripe *stripe = stripe_of_tree(object->vm, object->id, tree);
+    uint32_t removals = load_acquire(&stripe->removals);
+    uint64_t end = index;
+    uint64_t run = 0;
+
+    stop = min_u64(stop, section_end_of(index));
+    while (end < stop &&
+           index_peek_run(&object->vm->frames, &object->trees[tree], key_of(end), &run) == SLOT_EMPTY)
+        end += min_u64(run, stop - end);
+    fence(memory_order_acquire);
+    return load_relaxed(&stripe->removals) == removals ? end : index;
+}
+
+/* How many of `length` bytes at `offset` are certainly zeros in absent pages. It takes no lock. */
 static ALWAYS_INLINE size_t holes_peek(const struct frames *frames, const struct object *object,
                                        uint64_t offset, size_t length)
 {
-    uint32_t version = load_acquire(&object->index.version);
+    uint32_t version = load_acquire(&object->holes.version);
     uint64_t size = object_size(object);
     uint64_t index = offset >> frames->shift;
-    uint64_t stop = min_u64(((offset + length - 1) >> frames->shift) + 1, load_relaxed(&object->hole_end));
-    uint64_t run = 0;
+    uint64_t stop = min_u64(((offset + length - 1) >> frames->shift) + 1, load_relaxed(&object->holes.end));
 
-    if (index < load_relaxed(&object->hole_first))
+    if (index < load_relaxed(&object->holes.first) || index >= stop || offset >= size)
         return 0;
-    while (index < stop && index_peek_run(frames, &object->index, index, &run) == SLOT_EMPTY)
-        index += min_u64(run, stop - index);
+    stop = min_u64(stop, ((size - 1) >> frames->shift) + 1);
+    for (uint64_t next = index; index == next && index < stop; index = peek_empty(object, index, stop))
+        next = section_end_of(index);
 
     /* Both sizes count: a write raises it after it adds pages, and a truncation lowers it before they go. */
     size = min_u64(size, object_size(object));
     uint64_t end = min_u64(min_u64(index << frames->shift, offset + length), size);
     fence(memory_order_acquire);
-    return end > offset && load_relaxed(&object->index.version) == (version & ~1U) ? end - offset : 0;
+    return end > offset && load_relaxed(&object->holes.version) == (version & ~1U) ? end - offset : 0;
 }
 
 #endif

@@ -1,13 +1,12 @@
 #include "object/huge.h"
 
-#include "frame/restock.h"
 #include "os/memory.h"
 
-/* Read-ahead may have an eighth of the cache, which has to hold a few spans. */
+/* Read-ahead may have an eighth of the cache, which has to hold a few tables. */
 bool windows_can_be_huge(const struct vm *vm)
 {
     return vm->has_huge_pages &&
-           UINT64_C(1) << vm->frames.extent_shift <= min_u64(SPARE_FRAMES_MOST, vm->frames.count / 24);
+           UINT64_C(1) << vm->frames.huge_shift <= min_u64(SPARE_FRAMES_MOST, vm->frames.count / 24);
 }
 
 bool window_can_be_huge(const struct object *object, bool is_dirty)
@@ -23,61 +22,56 @@ bool window_can_be_huge(const struct object *object, bool is_dirty)
     return vm->window_ops->adopt && (is_dirty || (!window->writable_mappings && vm->frames.spares.slots));
 }
 
-bool window_is_huge(const struct object *object, uint64_t index)
-{
-    return object_in_window(object, index) && index_marked(&object->vm->nodes, &object->window->spans,
-                                                           index >> object->window->span_shift, SPAN_HUGE);
-}
-
 void window_note_huge(struct object *object, uint64_t index)
 {
-    index_mark(&object->vm->nodes, &object->window->spans, index >> object->window->span_shift, SPAN_HUGE);
-    store_relaxed(&object->window->had_huge, true);
+    struct window *window = object->window;
+
+    lock_acquire(&window->lock);
+    index_mark(&object->vm->nodes, &window->tables, index >> window->table_shift, TABLE_HUGE);
+    window->had_huge = true;
+    lock_release(&window->lock);
 }
 
-bool window_splits_huge(const struct object *object, uint64_t first, uint64_t end)
+static void forget_huge(struct object *object, uint64_t index)
 {
-    uint64_t pages = span_pages(object->window);
+    struct window *window = object->window;
 
-    return end % pages && round_down(end, pages) >= first && window_is_huge(object, end);
+    lock_acquire(&window->lock);
+    index_unmark(&object->vm->nodes, &window->tables, index >> window->table_shift, TABLE_HUGE);
+    lock_release(&window->lock);
 }
 
-/* Splits the huge page that a boundary would cut. */
 static void split_at(struct object *object, uint64_t index)
 {
-    if (index % span_pages(object->window) && window_is_huge(object, index)) {
+    if (index % table_pages(object->window) && window_is_huge(object, index)) {
         os_split_huge(window_address(object, index));
-        index_unmark(&object->vm->nodes, &object->window->spans, index >> object->window->span_shift,
-                     SPAN_HUGE);
+        forget_huge(object, index);
     }
 }
 
-/* Keeps the huge pages that lie wholly in a range, as far as there is room. */
-static void keep_spares(struct object *object, uint64_t first, uint64_t end)
-{
-    struct vm *vm = object->vm;
-    struct spares *spares = &vm->frames.spares;
-    const struct window *window = object->window;
-    uint64_t span = round_up(first, span_pages(window)) >> window->span_shift;
-    uint64_t end_span = end >> window->span_shift;
-
-    for (; span < end_span &&
-           (span = index_next(&vm->nodes, &window->spans, span, end_span, SPAN_HUGE)) < end_span;
-         span++) {
-        uint32_t slot = frames_spare_vacancy(&vm->frames);
-
-        if (slot == NO_SPARE)
-            return;
-        index_unmark(&vm->nodes, &object->window->spans, span, SPAN_HUGE);
-        if (vm->window_ops->shelve(vm->window_ops, spare_data(spares, slot),
-                                   window->base + span * os_table_span()))
-            spares_add(spares, slot, SPARE_USED);
-    }
-}
-
-void window_release_huge(struct object *object, uint64_t first, uint64_t end)
+void window_split_ends(struct object *object, uint64_t first, uint64_t end)
 {
     split_at(object, first);
     split_at(object, end);
-    keep_spares(object, first, end);
+}
+
+void window_shelve(struct object *object, uint64_t first, uint64_t end, struct shelf *shelf)
+{
+    struct window_ops *ops = object->vm->window_ops;
+    struct spares *spares = &object->vm->frames.spares;
+    uint64_t pages = table_pages(object->window);
+
+    for (uint64_t index = round_up(first, pages); index + pages <= end; index += pages) {
+        if (!window_is_huge(object, index))
+            continue;
+        uint32_t slot = ops && shelf->count < COUNT_OF(shelf->slots) ? spares_take_vacant(spares) : NO_SPARE;
+
+        forget_huge(object, index);
+        if (slot == NO_SPARE)
+            continue;
+        if (ops->shelve(ops, spare_data(spares, slot), window_address(object, index)))
+            shelf->slots[shelf->count++] = slot;
+        else
+            spares->states[slot] = SPARE_VACANT;
+    }
 }

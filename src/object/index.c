@@ -74,7 +74,7 @@ static bool make_leaf(struct nodes *nodes, struct index *index, uint64_t key, st
 {
     const struct frames *frames = nodes->frames;
     bool covered = descend(frames, index, key, path);
-    uint32_t spare[2 * LEVELS_MOST];
+    uint32_t fresh[2 * LEVELS_MOST];
     unsigned height = height_for(key);
     unsigned count = 0;
 
@@ -84,21 +84,21 @@ static bool make_leaf(struct nodes *nodes, struct index *index, uint64_t key, st
     if (!covered && path->height)
         needed += height - path->height - 1;
     for (; count < needed; count++) {
-        spare[count] = node_allocate(nodes);
-        if (!spare[count]) {
+        fresh[count] = node_allocate(nodes);
+        if (!fresh[count]) {
             while (count)
-                node_free(nodes, spare[--count]);
+                node_free(nodes, fresh[--count]);
             return false;
         }
     }
 
     if (!path->height && count)
-        set_root(index, spare[--count], height);
+        set_root(index, fresh[--count], height);
     for (unsigned level = path->height; !covered && level && level < height && count; level++)
-        raise_root(frames, index, spare[--count], level + 1);
+        raise_root(frames, index, fresh[--count], level + 1);
     while (descend(frames, index, key, path) && count)
         store_release(&node_slots(frames, path->nodes[path->lowest])[position(key, path->lowest)],
-                      spare[--count]);
+                      fresh[--count]);
     return find_leaf(frames, index, key, path);
 }
 
@@ -125,15 +125,12 @@ static void clear_mark(struct nodes *nodes, struct index *index, const struct pa
         node->marks[mark] &= ~bit(key, level);
         if (node->marks[mark])
             break;
-        if (node->marks[MARK_PRESENT] | node->marks[MARK_HELD])
+        if (node->marks[MARK_PRESENT] | node->marks[MARK_ASSIGNED])
             continue;
         if (level + 1 < path->height)
             store_relaxed(&node_slots(frames, path->nodes[level + 1])[position(key, level + 1)], 0);
         else
             set_root(index, 0, 0);
-        /* A reader that sees the node's next contents must see that the version has changed. */
-        store_release(&index->version, load_relaxed(&index->version) + 2);
-        fence(memory_order_release);
         node_free(nodes, path->nodes[level]);
     }
 }

@@ -2,8 +2,8 @@
  * A radix tree from page numbers to 32-bit values, with marks that can be searched in order.
  *
  * index_peek() takes no lock. It may follow a node that has been freed and reused, so its answer is only a
- * guess: the caller checks a frame against the frame's own identity, and an empty slot against `version`.
- * Every other call needs the cache's lock.
+ * guess: the caller checks a frame against the frame's own identity, and an empty slot against a count
+ * of removals. Every other call needs the lock of the index's owner.
  */
 #ifndef QUIRE_OBJECT_INDEX_H
 #define QUIRE_OBJECT_INDEX_H
@@ -19,8 +19,6 @@
 
 struct index {
     _Atomic uint64_t root; /* (R) a node in the low half; in the high half, the key bits that it covers */
-    _Atomic uint32_t
-        version; /* (R) changes before a node is freed, and is odd while a hole's bounds change */
 };
 
 /* Also stores how many keys from `key` on are known to have the same answer. */
@@ -57,13 +55,13 @@ static ALWAYS_INLINE uint32_t index_peek(const struct frames *frames, const stru
 /* Stores a value and sets MARK_PRESENT. False if there is no room for the nodes; nothing changes then. */
 bool index_insert(struct nodes *nodes, struct index *index, uint64_t key, uint32_t value);
 
-/* Clears MARK_PRESENT and leaves `value` in the slot. Nodes with nothing present or held are freed. */
+/* Clears MARK_PRESENT and leaves `value` in the slot. Nodes with nothing present or assigned are freed. */
 void index_remove(struct nodes *nodes, struct index *index, uint64_t key, uint32_t value);
 
-/* Changes the value of a key that is present or held. */
+/* Changes the value of a key that is present or assigned. */
 void index_replace(struct nodes *nodes, struct index *index, uint64_t key, uint32_t value);
 
-/* Sets a mark. That can fail, for want of nodes, only for a key with nothing present or held near it. */
+/* Sets a mark. That can fail, for want of nodes, only for a key with nothing present or assigned near it. */
 bool index_mark(struct nodes *nodes, struct index *index, uint64_t key, enum mark mark);
 void index_unmark(struct nodes *nodes, struct index *index, uint64_t key, enum mark mark);
 

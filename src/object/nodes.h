@@ -1,6 +1,6 @@
 /*
  * The nodes of page indexes. They are cut from frames, so they lie inside the budget, and a lock-free reader
- * that follows a stale reference still reads mapped memory. Every call needs the cache's lock.
+ * that follows a stale reference still reads mapped memory. Calls may be made under a stripe.
  */
 #ifndef QUIRE_OBJECT_NODES_H
 #define QUIRE_OBJECT_NODES_H
@@ -22,22 +22,35 @@ enum mark {
     MARK_PRESENT,  /* has a frame */
     MARK_DIRTY,    /* dirty, or being written */
     MARK_LAUNDRY,  /* to be written so that it can leave */
-    MARK_HELD,     /* holds a place in swap */
-    MARK_STORED,   /* that place has a copy of it */
-    MARK_RESERVED, /* that place is kept even while it is zeros */
+    MARK_ASSIGNED, /* has a block in swap */
+    MARK_STORED,   /* that block has a copy of it */
+    MARK_RESERVED, /* that block is kept even while it is zeros */
     MARKS
 };
 
 struct node {
     uint64_t marks[MARKS];
-    uint32_t swap_chunk; /* of a leaf with any MARK_HELD */
+    uint32_t swap_chunk; /* of a leaf with any MARK_ASSIGNED */
     uint32_t next_free;
 };
 
+/* Threads share this many stashes, by their lanes. */
+#define STASHES 16
+
+/* Free nodes. In a sparse object each miss takes some, and each eviction frees some. */
+struct node_stash {
+    _Alignas(CACHE_LINE) struct lock lock;
+    _Atomic uint32_t count; /* (R) */
+    uint32_t first;         /* (L) */
+};
+
 struct nodes {
-    struct frames *frames;
-    struct frame_list roomy; /* the frames that have a free node */
-    uint32_t frame_count;
+    struct frames *frames;                             /* (C) */
+    uint32_t stash_most;                               /* (C) */
+    _Alignas(CACHE_LINE) _Atomic uint32_t frame_count; /* (R) */
+    _Alignas(CACHE_LINE) struct lock lock;
+    struct frame_list roomy; /* (L) the frames that have a free node */
+    struct node_stash stashes[STASHES];
 };
 
 static inline _Atomic uint32_t *node_slots(const struct frames *frames, uint32_t reference)
@@ -53,8 +66,15 @@ static inline struct node *node_header(const struct frames *frames, uint32_t ref
     return end - (units - reference % units);
 }
 
+void nodes_init(struct nodes *nodes, struct frames *frames);
+
 /* An empty node, or 0 if that needs a frame and none is available. */
 uint32_t node_allocate(struct nodes *nodes);
+
+/* Its slots and marks are all zero. */
 void node_free(struct nodes *nodes, uint32_t reference);
+
+/* Empties the stashes, which may free frames. True if any had a node. */
+bool nodes_drain(struct nodes *nodes);
 
 #endif

@@ -6,6 +6,11 @@
 #include "object/index.h"
 #include "object/vm.h"
 
+/* An object's index is this many trees, each under a stripe of its own. */
+#define TREE_BITS 4
+#define TREES (1U << TREE_BITS)
+
+struct kind;
 struct window;
 
 struct object_hooks {
@@ -14,127 +19,150 @@ struct object_hooks {
     int (*before_write)(void *context, uint64_t offset, void *page, size_t length);
 };
 
-/* How an object's writes are going. All (L). */
+/* What is known of where the store has data. */
+struct object_holes {
+    _Atomic uint32_t version;    /* (R) odd while the hole's bounds change */
+    _Atomic uint64_t first, end; /* (R) here, a page with an empty slot is zeros */
+    _Atomic uint64_t dense_end;  /* (R) the pages before this need no search for holes */
+    struct ranges known_data;    /* (L) nor do these */
+    bool was_probed;             /* (L) */
+};
+
+/* The write-back layer's: how the object's writes are going. */
 struct object_writes {
-    struct task cleaner;
-    bool is_cleaning; /* the cleaner is queued or running */
-    bool must_retry;  /* somebody waits for a fresh attempt */
-    bool is_flushing;
-    bool overhangs; /* a failed write may have left bytes past store_size */
-    int error;      /* of the last batch, if none of it succeeded */
-    int flush_error;
-    uint32_t page_time; /* nanoseconds that a page takes, on average */
-    uint32_t debt;      /* nanoseconds that writers owe the throttle */
-    uint32_t staging;   /* frames that its copies hold */
-    uint32_t in_flight;
-    uint32_t hold_waiters;  /* syncs that wait for a hold to end */
-    uint32_t hold_yielders; /* new holds that wait for those */
-    uint64_t failed_ticket; /* when the last fresh attempt that failed began */
-    uint64_t last_progress;
-    uint64_t cursor;      /* where the cleaner goes on */
-    struct ranges wanted; /* pages that the cleaner was asked to write */
-    struct range behind;  /* pages that a sequential writer has filled since the last write-behind */
-    uint64_t changes;     /* changes to the store, counted as they end */
-    uint64_t flushed;     /* how many of them are durable */
+    struct operation cleaning;
+    struct job cleaner;
+    _Atomic uint8_t cleaner_state;  /* (A) */
+    atomic_bool must_retry;         /* (A) somebody waits for a fresh attempt */
+    atomic_bool has_wanted;         /* (R) */
+    bool is_flushing;               /* (L) */
+    atomic_bool overhangs;          /* (A) a failed write may have left bytes past store_size */
+    _Atomic int error;              /* (A) of the last batch, if none of it succeeded */
+    _Atomic int flush_error;        /* (R) */
+    _Atomic uint32_t page_time;     /* (A) nanoseconds that a page takes, on average */
+    _Atomic uint32_t debt;          /* (A) nanoseconds that writers owe the throttle */
+    _Atomic uint32_t staging;       /* (A) frames that its copies have */
+    _Atomic uint32_t in_flight;     /* (A) */
+    _Atomic uint32_t hold_waiters;  /* (A) syncs that wait for a hold to end */
+    _Atomic uint32_t hold_yielders; /* (A) new holds that wait for those to look again */
+    _Atomic uint32_t hold_looks;    /* (A) */
+    _Atomic uint64_t failed_at;     /* (A) the sequence number at the start of the last attempt that failed */
+    _Atomic uint64_t last_progress; /* (A) */
+    _Atomic uint64_t behind_first, behind_end; /* (A) what a sequential writer has filled and not sent out */
+    _Atomic uint64_t changes;                  /* (A) changes to the store, counted as they end */
+    uint64_t flushed;                          /* (L) how many of them are durable */
+    uint64_t cursor;                           /* where the cleaner goes on */
+    struct ranges wanted;                      /* (L) pages that the cleaner was asked to write */
+};
+
+/* The access layer's: reads that nobody waits for. */
+struct object_reads {
+    struct task follower;   /* starts what is `to_come` */
+    bool is_following;      /* (L) */
+    uint8_t hints;          /* (L) for what is to come */
+    atomic_bool are_quick;  /* (A) the last long one was */
+    _Atomic int error;      /* (R) kept for the caller who polls with QUIRE_NOWAIT */
+    _Atomic uint32_t pages; /* (A) under way */
+    struct ranges to_come;  /* (L) */
+    struct range failed;    /* (L) */
 };
 
 struct object {
-    /* What a hit reads. */
-    struct index index;
-    uint32_t id;                           /* (C) */
-    _Atomic uint64_t size;                 /* (R) */
-    _Atomic uint64_t hole_first, hole_end; /* (R) here, a page with an empty slot is zeros */
-    struct window *window;                 /* (C) or NULL */
-    struct vm *vm;                         /* (C) */
+    /* What hits and misses read, and seldom change. */
+    _Atomic uint64_t size;       /* (A) grows under a stripe, and shrinks under the barrier */
+    uint32_t id;                 /* (C) */
+    _Atomic uint32_t barrier;    /* (A) odd while it is raised: no fill, write-back or new change may start */
+    struct window *window;       /* (C) or NULL */
+    struct vm *vm;               /* (C) */
+    const struct kind *kind;     /* (C) */
+    struct dirt *dirt;           /* (C) */
+    struct pager *pager;         /* (C) */
+    struct object_hooks hooks;   /* (C) */
+    _Atomic uint64_t store_size; /* (R) past this, the store has nothing */
+    bool is_anonymous;           /* (C) */
+    atomic_bool is_closing;      /* (A) */
+    struct index trees[TREES];   /* (S) */
+    struct object_holes holes;
+    const char *name; /* (C) */
+    uint64_t salt;    /* (C) where its pages start in the lookaside table */
 
-    /* (C) */
-    struct pager *pager;
-    const char *name;
-    struct object_hooks hooks;
-    bool is_anonymous;
+    struct lock lock;
+    struct object_reads reads;
+    _Atomic uint64_t edges[2]; /* (A) pages that the barrier's holder needs to stay, or NO_PAGE */
+    _Atomic uint32_t busy;     /* (A) write-backs and the like under way, which the barrier waits for */
+    _Atomic uint32_t users;    /* (A) threads that reached it without a handle */
+    _Atomic uint32_t dirty, write_pinned, laundry; /* (A) */
+    _Atomic uint64_t next_write;                   /* (A) the page after the last that a write brought in */
 
-    /* (L) */
-    bool has_barrier; /* no fill, write-back or new change may start */
-    bool is_closing;
-    uint32_t busy;  /* fills and write-backs under way */
-    uint32_t users; /* threads that reached it without a handle */
-    uint32_t dirty, write_pinned, laundry;
-    uint64_t store_size; /* past this, the store has nothing */
+    /* Under the lock of the cache's objects. */
     uint64_t dirty_at;
-    uint64_t next_write; /* the page after the last that a write brought in */
     struct link link, aging_link, laundering_link;
-    struct ranges known_data; /* pages that need no search for holes */
-    struct ranges to_prefetch;
-    struct range failed_prefetch; /* kept for the caller who polls with QUIRE_NOWAIT */
-    int prefetch_error;
-    uint32_t prefetching;
-    uint8_t prefetch_hints;
-    bool reads_quickly; /* its last long read ahead did */
-    bool was_probed;
+
     struct object_writes writes;
 };
 
-/* `object` is zeroed. Without a pager it is anonymous. */
+/* `object` is zeroed. Without a pager it is anonymous. It is not yet on the cache's list. */
 void object_init(struct object *object, struct vm *vm, struct pager *pager, uint64_t size, const char *name);
+void object_enlist(struct object *object);
+void object_delist(struct object *object);
+
+/* Puts it on the lists of dirty objects and of those with laundry, or takes it off. Under a stripe or none.
+ */
+void object_relist(struct object *object);
 
 static inline uint64_t object_size(const struct object *object)
 {
     return load_acquire(&object->size);
 }
 
-/* Grows or shrinks the object, and nothing else. */
+/* The caller has the barrier. */
 static inline void object_set_size(struct object *object, uint64_t size)
 {
-    store_release(&object->size, size);
+    object->size = size;
 }
 
-/* The pages that cover the first `bytes`. */
-static inline uint64_t pages_in(const struct vm *vm, uint64_t bytes)
-{
-    return (bytes + vm->frames.page_size - 1) >> vm->frames.shift;
-}
+/* Raises the size to at least `size`. */
+void object_grow(struct object *object, uint64_t size);
 
 static inline uint64_t object_pages(const struct object *object)
 {
     return pages_in(object->vm, object_size(object));
 }
 
-/* A page's frame, or NO_FRAME. Without the lock, a guess that is safe to look at. */
-static ALWAYS_INLINE uint32_t object_frame(const struct frames *frames, const struct object *object,
-                                           uint64_t index)
+/* Signalled when its barrier is lowered, and when a write, a flush, a visit or a use of it ends. */
+static inline struct event *object_event(const struct object *object)
 {
-    uint32_t id = index_peek(frames, &object->index, index) - SLOT_FRAME;
-
-    return id < frames->count ? id : NO_FRAME;
+    return &object->vm->object_events[object->id % OBJECT_EVENTS];
 }
 
-static inline uint64_t object_next(const struct object *object, uint64_t index, uint64_t end, enum mark mark)
+static inline bool object_is_barred(const struct object *object)
 {
-    return index_next(&object->vm->nodes, &object->index, index, end, mark);
+    return object->barrier & 1;
 }
 
-static inline uint64_t object_next_without(const struct object *object, uint64_t index, uint64_t end,
-                                           enum mark mark)
+static inline int await_barrier(struct operation *operation, const struct object *object)
 {
-    return index_next_without(&object->vm->nodes, &object->index, index, end, mark);
+    return step_wait(operation, object_event(object), "an object's barrier");
 }
-
-static inline bool object_marked(const struct object *object, uint64_t index, enum mark mark)
-{
-    return index_marked(&object->vm->nodes, &object->index, index, mark);
-}
-
-/* Drops the lock while another thread has the barrier. True if it did. */
-bool object_await_barrier(struct object *object);
 
 /*
- * Takes the barrier, and drops the lock until no fill or write-back is under way. Hits, pins and stores to
- * pages that are already dirty go on.
+ * Takes the barrier, unless another thread has it. Afterwards no step is in the middle of a change, and none
+ * starts one. Hits, pins, evictions and stores to pages that are already dirty go on.
  */
-void object_raise_barrier(struct object *object);
+bool object_raise_barrier(struct object *object);
 void object_lower_barrier(struct object *object);
 
-/* Ends what `busy++` began. */
+/* Whether no fill or write-back is under way. */
+bool object_is_quiet(struct object *object);
+
+/* Raises the barrier unless `*has_barrier`, and gives STEP_DONE once the object is quiet. */
+int object_bar_step(struct operation *operation, struct object *object, bool *has_barrier);
+
+/* Brackets work that the barrier waits for. False if it is raised. */
+bool object_begin_busy(struct object *object);
 void object_end_busy(struct object *object);
+
+/* Ends what `users++` began. The object may be gone at once. */
+void object_release(struct object *object);
 
 #endif

@@ -7,6 +7,7 @@
 
 /* Threads' stacks, rings, and the cache's own structure. Beyond 1/256 of a small budget they come on top. */
 #define FIXED_COST (UINT64_C(1) << 20)
+#define FIXED_COST_LEAST (UINT64_C(48) << 10)
 
 /* A read of this size keeps a device as busy as any larger one, and its vector fits on a stack. */
 #define RUN_BYTES (UINT64_C(1) << 20)
@@ -19,41 +20,66 @@ static uint32_t swap_chunk_count(uint32_t frames, size_t page_size)
     return (uint32_t)round_up(frames * (page_size / NODE_BLOCK_SIZE) * NODES_PER_BLOCK, 64);
 }
 
+/* With three entries or more for a frame, few resident pages share one. */
+static size_t lookaside_entries(uint32_t frames)
+{
+    return (size_t)1 << (64 - __builtin_clzll(UINT64_C(3) * frames | 63));
+}
+
+static size_t lookaside_at(uint32_t frames, size_t page_size)
+{
+    return round_up(policy_size(frames), CACHE_LINE) +
+           round_up(swap_chunk_count(frames, page_size) / 8, CACHE_LINE);
+}
+
 static size_t extra_size(uint32_t frames, size_t page_size)
 {
-    return round_up(policy_size(frames), CACHE_LINE) + swap_chunk_count(frames, page_size) / 8;
+    return lookaside_at(frames, page_size) + lookaside_entries(frames) * sizeof(uint32_t);
+}
+
+static void init_parts(struct vm *vm)
+{
+    struct frames *frames = &vm->frames;
+    char *extra = frames->extra;
+
+    for (int i = 0; i < STRIPES; i++) {
+        vm->stripes[i].lock.rank = RANK_STRIPE;
+        list_init(&vm->stripes[i].visits);
+    }
+    for (int i = 0; i < STASHES; i++)
+        vm->stashes[i].lock.rank = RANK_STASH;
+    vm->objects.lock.rank = RANK_OBJECTS;
+    list_init(&vm->objects.all);
+    list_init(&vm->objects.aging);
+    list_init(&vm->objects.laundering);
+    list_init(&vm->objects.windows);
+    vm->places.lock.rank = RANK_POLICY;
+    vm->places.cleaned = vm->places.stuck = FRAME_LIST_EMPTY;
+    vm->places.policy =
+        policy_init(extra, frames->count, &vm->clock, &frames->pages[0].mark, sizeof(struct page));
+    nodes_init(&vm->nodes, frames);
+    vm->swap.chunks = (void *)(extra + round_up(policy_size(frames->count), CACHE_LINE));
+    swap_pager_init(&vm->swap.pager, &vm->settings, &vm->settings_mutex);
+    vm->lookaside = (void *)(extra + lookaside_at(frames->count, frames->page_size));
+    vm->lookaside_mask = lookaside_entries(frames->count) - 1;
+    jobs_init(&vm->jobs, &vm->io.workers, &vm->daemon);
 }
 
 int vm_create(struct vm *vm, uint64_t budget)
 {
-    struct frames *frames = &vm->frames;
-    uint64_t fixed = LEDGER_ALLOWANCE + clamp_u64(budget / 256, sizeof *vm, FIXED_COST);
-    int error = frames_create(frames, budget - fixed, vm->settings.page_size, extra_size);
+    uint64_t fixed = LEDGER_ALLOWANCE + clamp_u64(budget / 256, FIXED_COST_LEAST, FIXED_COST);
+    int error = frames_create(&vm->frames, budget - fixed, vm->settings.page_size, extra_size);
 
     if (error)
         return error;
     error = io_start(&vm->io, (enum engine)vm->settings.io);
     if (error) {
-        frames_destroy(frames);
+        frames_destroy(&vm->frames);
         return error;
     }
-    os_mutex_init(&vm->lock);
-    os_cond_init(&vm->progress);
-    os_cond_init(&vm->daemon_call);
-    for (int i = 0; i < PAGE_WAIT_QUEUES; i++)
-        os_cond_init(&vm->page_ready[i]);
-    list_init(&vm->objects);
-    list_init(&vm->aging);
-    list_init(&vm->laundering);
-    list_init(&vm->idle_windows);
-    vm->cleaned = vm->stuck = FRAME_LIST_EMPTY;
-    vm->nodes = (struct nodes){.frames = frames, .roomy = FRAME_LIST_EMPTY};
-    vm->policy =
-        policy_init(frames->extra, frames->count, &vm->clock, &frames->pages[0].mark, sizeof(struct page));
-    vm->swap.chunks = (void *)((char *)frames->extra + round_up(policy_size(frames->count), CACHE_LINE));
-    swap_pager_init(&vm->swap.pager, &vm->settings, &vm->lock);
+    init_parts(vm);
     vm->has_huge_pages = os_huge_pages_enabled();
-    vm->counters[COUNTER(budget)] = budget;
+    vm->budget = budget;
     vm_apply_settings(vm);
     return 0;
 }
@@ -93,56 +119,25 @@ void vm_apply_settings(struct vm *vm)
      */
     limits->idle_tables = (uint32_t)max_u64((count << shift) / 64 / os_page_size(), 15);
     limits->swap = settings->swap_limit >> shift;
+    limits->dirty_age = settings->dirty_age;
+    limits->idle_zero = settings->idle_zero;
+    /* All the stashes together then keep at most a thirty-second of the frames. */
+    limits->batch = (uint32_t)clamp_u64((count + 32) / (UINT64_C(32) * STASHES), 1, BATCH_MOST);
 }
 
-void vm_wait(struct vm *vm, uint64_t deadline)
+uint64_t vm_counted(const struct vm *vm, enum counter counter)
 {
-    vm->progress_waiters++;
-    os_cond_wait(&vm->progress, &vm->lock, deadline);
-    vm->progress_waiters--;
+    uint64_t total = 0;
+
+    for (int i = 0; i < STASHES; i++)
+        total += load_relaxed(&vm->stashes[i].counters[counter]);
+    return total > INT64_MAX ? 0 : total; /* a level, seen to fall in one stash before it rose in another */
 }
 
-void vm_announce(struct vm *vm)
+void vm_note_stock(struct vm *vm)
 {
-    if (vm->progress_waiters)
-        pthread_cond_broadcast(&vm->progress);
-}
-
-void vm_wait_page(struct vm *vm, uint32_t id)
-{
-    vm->page_waiters++;
-    os_cond_wait(&vm->page_ready[id % PAGE_WAIT_QUEUES], &vm->lock, NEVER);
-    vm->page_waiters--;
-}
-
-void vm_announce_page(struct vm *vm, uint32_t id)
-{
-    if (vm->page_waiters)
-        pthread_cond_broadcast(&vm->page_ready[id % PAGE_WAIT_QUEUES]);
-}
-
-void vm_call_daemon(struct vm *vm, uint64_t deadline)
-{
-    if (deadline < vm->daemon_deadline) {
-        vm->daemon_deadline = 0;
-        pthread_cond_signal(&vm->daemon_call);
-    }
-}
-
-void vm_frames_freed(struct vm *vm)
-{
-    vm_announce(vm);
-    if (vm->settings.idle_zero && frames_stock_is_low(&vm->frames))
-        vm_call_daemon(vm, 0);
-}
-
-uint64_t pinned_pages(const struct vm *vm)
-{
-    int64_t total = 0;
-
-    for (int lane = 0; lane < OS_LANES; lane++)
-        total += load_relaxed(&vm->lanes[lane].pinned);
-    return total > 0 ? (uint64_t)total : 0;
+    if (vm->daemon.due && vm->limits.idle_zero && frames_stock_is_low(&vm->frames))
+        alarm_set(&vm->daemon, 0);
 }
 
 void *vm_allocate(struct vm *vm, size_t size)

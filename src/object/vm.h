@@ -1,9 +1,7 @@
 /*
- * The state that all of a cache's objects share. frame/page.h explains the tags.
- *
- * One lock guards the bookkeeping. Hits and read pins do without it, and it is never held across I/O, a
- * callback, or a copy to or from a caller's memory. Unless its comment says otherwise, a function from this
- * layer up is called with the lock held, and says so if it drops it.
+ * The state that all of a cache's objects share. Each part has its own lock, or is atomic; frame/page.h
+ * explains the tags, and base/lock.h has the order. A function that is given a section needs its stripe. Any
+ * other takes the locks that it needs, and is called with none unless it says so.
  */
 #ifndef QUIRE_OBJECT_VM_H
 #define QUIRE_OBJECT_VM_H
@@ -11,6 +9,7 @@
 #include "base/counters.h"
 #include "base/list.h"
 #include "base/settings.h"
+#include "drive/job.h"
 #include "io/engine.h"
 #include "object/nodes.h"
 #include "pager/swap.h"
@@ -18,42 +17,127 @@
 /* The most pages in one fill: a huge page. */
 #define CLAIM_MOST SPARE_FRAMES_MOST
 
-#define PAGE_WAIT_QUEUES 64
+#define STRIPES 128
+#define OBJECT_EVENTS 32
 
 /* Handles whose pins are counted in the lanes. The rest share an atomic counter between their threads. */
 #define PIN_COLUMNS 48
 
+/* Pins that a thread can post at once. */
+#define POSTS 8
+
 /* Handles for which a thread remembers the last page that it touched. */
 #define RECENT_WAYS 8
 
-/* One thread's counters. Only that thread changes them, but for `pin_allowance`. */
+/* What one thread keeps for its hits and pins. Only that thread changes it, but for the allowance and posts.
+ */
 struct lane {
     _Alignas(CACHE_LINE) _Atomic uint64_t hits;
     _Atomic int64_t pinned;        /* pages that it was first to pin, less those that it was last to unpin */
-    _Atomic int64_t pin_allowance; /* (R) what `pinned` may reach without asking */
+    _Atomic int64_t pin_allowance; /* what `pinned` may reach without asking */
+    atomic_bool may_post;
     _Atomic uint32_t recent[RECENT_WAYS];
-    _Alignas(CACHE_LINE) _Atomic uint32_t handle_pins[PIN_COLUMNS];
+    _Alignas(CACHE_LINE) _Atomic uint64_t posts[POSTS];
+    _Atomic uint32_t handle_pins[PIN_COLUMNS];
 };
 
-/* The settings in pages, and what follows from them. */
+/* The settings in pages, and what follows from them. All (A). */
 struct limits {
-    uint32_t free_target;
-    uint32_t laundry; /* victims that are cleaned ahead of need */
-    uint32_t floor;   /* frames that pins and dirty pages must leave for reads */
-    uint32_t claim;   /* frames that one new page can need, with its index nodes and page tables */
-    uint32_t run;     /* the most pages in one read */
-    uint32_t cluster; /* the most pages in one write */
-    uint32_t dirty;
-    uint32_t read_ahead;  /* for one stream */
-    uint32_t idle_tables; /* page tables that may map no page, or only zeros */
-    uint64_t swap;
+    _Atomic uint32_t batch; /* frames that a thread takes, and pages that it hands the policy, at once */
+    _Atomic uint32_t free_target;
+    _Atomic uint32_t laundry; /* victims that are cleaned ahead of need */
+    _Atomic uint32_t floor;   /* frames that pins and dirty pages must leave for reads */
+    _Atomic uint32_t claim;   /* frames that one new page can need, with its index nodes and page tables */
+    _Atomic uint32_t run;     /* the most pages in one read */
+    _Atomic uint32_t cluster; /* the most pages in one write */
+    _Atomic uint32_t dirty;
+    _Atomic uint32_t read_ahead;  /* for one stream */
+    _Atomic uint32_t idle_tables; /* page tables that may map no page, or only zeros */
+    _Atomic uint64_t swap;
+    _Atomic uint64_t dirty_age;
+    atomic_bool idle_zero;
+};
+
+/* One of the locks over pages and indexes; see object/section.h. */
+struct stripe {
+    _Alignas(CACHE_LINE) struct lock lock;
+    struct event changed;      /* one of its pages has */
+    struct link visits;        /* (L) */
+    _Atomic uint32_t removals; /* (R) changes before a slot is emptied or a node freed, for holes_peek() */
+    _Atomic uint32_t resident, in_windows; /* (R) */
+};
+
+/* A page, as long as its frame's count of lives stays the same. */
+struct page_name {
+    uint32_t id, life;
+};
+
+#define BATCH_MOST 32
+
+/* What a few threads keep between them, so that they seldom need the frames' lock or the policy's. */
+struct stash {
+    _Alignas(CACHE_LINE) struct lock lock;
+    uint32_t next_frame;                                           /* (L) */
+    _Atomic uint32_t frame_count;                                  /* (R) */
+    _Atomic uint32_t arrival_count;                                /* (R) */
+    _Alignas(CACHE_LINE) _Atomic uint64_t counters[COUNTER_COUNT]; /* (A) */
+    uint32_t frames[BATCH_MOST];                                   /* (L) free pool frames */
+    struct page_name arrivals[BATCH_MOST]; /* (L) pages that the policy has not heard of */
+    uint8_t hints[BATCH_MOST];             /* (L) */
+};
+
+/* Where a page stands with the policy. From PLACE_CHOSEN on, the policy has chosen it to leave. */
+enum page_place {
+    PLACE_NONE,    /* filling, or an arrival in a stash */
+    PLACE_QUEUED,  /* in the policy's queues */
+    PLACE_CHOSEN,  /* in a thread's hands; whoever has its stripe may move it on */
+    PLACE_AWAY,    /* still filling */
+    PLACE_PARKED,  /* pinned */
+    PLACE_LAUNDRY, /* dirty, and waiting for its write */
+    PLACE_STUCK,   /* dirty, with no swap to go to */
+    PLACE_CLEANED, /* ready to leave */
+    PAGE_PLACES
+};
+
+struct places {
+    _Alignas(CACHE_LINE) struct lock lock;
+    struct policy *policy;                /* (L) */
+    struct frame_list cleaned, stuck;     /* (L) */
+    _Atomic uint32_t counts[PAGE_PLACES]; /* (R) but for PLACE_NONE */
+};
+
+/* The dirty pages of one kind of object. All (A). */
+struct dirt {
+    _Atomic uint32_t pages;
+    _Atomic uint32_t promised; /* to steps that are about to dirty them */
+    _Atomic uint32_t pinned;   /* known to have a write pin */
+    _Atomic uint32_t laundry;
 };
 
 struct swap_space {
     struct swap_pager pager;
-    uint64_t *chunks; /* a bit for each leaf's worth of the file */
-    uint32_t first_free_chunk;
-    uint64_t held, stored;
+    struct lock lock;
+    uint64_t *chunks;          /* (L) a bit for each leaf's worth of the file */
+    uint32_t first_free_chunk; /* (L) */
+    _Atomic uint64_t assigned, stored;
+};
+
+struct objects {
+    _Alignas(CACHE_LINE) struct lock lock;
+    struct link all;        /* (L) */
+    struct link aging;      /* (L) dirty files and pagers, oldest first */
+    struct link laundering; /* (L) those with laundry */
+    struct link windows;    /* (L) */
+    uint32_t last_id;       /* (L) */
+    bool ids_wrapped;       /* (L) */
+    uint64_t next_salt;     /* (L) */
+};
+
+struct pins {
+    struct lock lock;
+    _Atomic uint32_t allowed;       /* (R) a bound on the pinned pages */
+    _Atomic uint32_t posting_lanes; /* (R) no later lane has ever posted */
+    _Atomic uint32_t blanks;        /* (A) */
 };
 
 struct window_ops;
@@ -62,47 +146,41 @@ struct streams;
 struct vm {
     struct frames frames;
     _Alignas(CACHE_LINE) struct policy_clock clock;
-    bool has_huge_pages; /* (C) */
 
-    _Alignas(CACHE_LINE) pthread_mutex_t lock;
+    /* Changed seldom. */
+    _Alignas(CACHE_LINE) struct limits limits;
+    _Atomic uint32_t *lookaside;             /* (C) see access/hit.h */
+    uint64_t lookaside_mask;                 /* (C) */
+    uint64_t budget;                         /* (C) */
+    bool has_huge_pages;                     /* (C) */
+    struct streams *streams;                 /* (C) the access layer's */
+    _Atomic(struct window_ops *) window_ops; /* the map layer's, from the first mapping on */
+    struct pins pins;
 
-    /* (L) from here on. */
-    struct policy *policy;
+    _Alignas(CACHE_LINE) struct event written; /* dirty pages have become fewer, or a write has failed */
+    struct event object_events[OBJECT_EVENTS];
+    struct alarm daemon;
+
+    _Alignas(CACHE_LINE) _Atomic uint64_t sequence; /* orders changes, writes and syncs */
+    _Alignas(CACHE_LINE) struct dirt files, anonymous;
+    _Atomic uint32_t writing;                          /* pages */
+    _Alignas(CACHE_LINE) _Atomic uint32_t prefetching; /* pages on their way in that nobody waits for */
+    _Alignas(CACHE_LINE) _Atomic uint32_t idle_tables; /* page tables of windows that map no page */
+
+    struct places places;
     struct nodes nodes;
-    struct limits limits;
-    uint64_t ticket; /* orders changes, writes and syncs */
-    uint32_t resident, filling, writing;
-    uint32_t dirty_files, dirty_anonymous, write_pinned_files;
-    uint32_t laundry, laundry_anonymous;
-    uint32_t pins_allowed; /* the sum of the lanes' allowances, which bounds the pinned pages */
-    uint32_t prefetching;  /* pages on their way in that nobody waits for */
-    uint32_t idle_tables;  /* page tables of windows that map no page */
-    struct frame_list cleaned, stuck;
-    struct link objects;
-    struct link aging;      /* dirty files and pagers, oldest first */
-    struct link laundering; /* objects with laundry */
-    struct link idle_windows;
-    uint32_t last_object_id;
-    bool object_ids_wrapped;
-    uint64_t pin_columns_taken;
-    uint64_t counters[COUNTER_COUNT];
-    struct streams *streams;       /* the access layer's */
-    struct window_ops *window_ops; /* the map layer's, from the first mapping on */
-
-    pthread_cond_t progress; /* a write, a fill, a flush or a barrier has ended, or frames were freed */
-    uint32_t progress_waiters;
-    pthread_cond_t daemon_call;
-    uint64_t daemon_deadline; /* when the daemon will next run unasked; 0 while it runs */
-    pthread_cond_t page_ready[PAGE_WAIT_QUEUES];
-    uint32_t page_waiters;
-
+    struct objects objects;
     struct swap_space swap;
     struct io_engine io;
+    struct jobs jobs;
+    struct os_mutex settings_mutex;
     struct settings settings;
+    struct stripe stripes[STRIPES];
+    struct stash stashes[STASHES];
     struct lane lanes[OS_LANES];
 };
 
-/* `vm` is zeroed but for its settings. No lock is needed. */
+/* `vm` is zeroed but for its settings. */
 int vm_create(struct vm *vm, uint64_t budget);
 
 /* Undoes all of that but the frames, which frames_destroy() frees. */
@@ -111,37 +189,33 @@ void vm_stop(struct vm *vm);
 /* Works the limits out again from the settings. */
 void vm_apply_settings(struct vm *vm);
 
-static inline void vm_lock(struct vm *vm)
+static inline struct stash *own_stash(struct vm *vm)
 {
-    pthread_mutex_lock(&vm->lock);
+    return &vm->stashes[os_local.lane % STASHES];
 }
 
-static inline void vm_unlock(struct vm *vm)
+/* Under any lock. */
+static inline void vm_count(struct vm *vm, enum counter counter, uint64_t amount)
 {
-    pthread_mutex_unlock(&vm->lock);
+    atomic_fetch_add_explicit(&own_stash(vm)->counters[counter], amount, memory_order_relaxed);
 }
 
-/* Drops the lock until there is progress, or until `deadline`. */
-void vm_wait(struct vm *vm, uint64_t deadline);
-void vm_announce(struct vm *vm);
+uint64_t vm_counted(const struct vm *vm, enum counter counter);
 
-/* Drops the lock until the page's fill or write has ended. The frame may hold another page by then. */
-void vm_wait_page(struct vm *vm, uint32_t id);
-void vm_announce_page(struct vm *vm, uint32_t id);
+/* Calls the daemon if the zeroed stock is short, and there are frames for it. */
+void vm_note_stock(struct vm *vm);
 
-/* Makes sure that the page daemon runs by `deadline`; 0 is now. */
-void vm_call_daemon(struct vm *vm, uint64_t deadline);
-
-/* Tells those who wait for frames, and the daemon if the zeroed stock can use them. */
-void vm_frames_freed(struct vm *vm);
-
-/* Adds up every lane. No lock is needed. */
-uint64_t pinned_pages(const struct vm *vm);
+/* Calls the daemon if free frames are short. */
+static inline void vm_note_demand(struct vm *vm)
+{
+    if (vm->daemon.due && frames_available(&vm->frames) < vm->limits.free_target / 2)
+        alarm_set(&vm->daemon, 0);
+}
 
 /* Frames that hold index nodes or pay for heap and page tables. */
 static inline uint32_t vm_bookkeeping(const struct vm *vm)
 {
-    return vm->nodes.frame_count + vm->frames.collateral.count;
+    return vm->nodes.frame_count + vm->frames.collateral_count;
 }
 
 /* Frames that could hold pages, less the floor. */
@@ -152,9 +226,41 @@ static inline uint32_t vm_capacity(const struct vm *vm)
     return vm->frames.count > taken ? vm->frames.count - taken : 0;
 }
 
+/* The free frames that a page must leave: the reserve, and those for its bookkeeping. */
+static inline uint32_t vm_kept_frames(const struct vm *vm)
+{
+    return vm->frames.reserve + vm->limits.claim - 3;
+}
+
 /* Zeroed heap memory, charged to the budget; NULL if there is none, or no frame is available to pay for it.
  */
 void *vm_allocate(struct vm *vm, size_t size);
 void vm_free(struct vm *vm, void *memory, size_t size);
+
+static inline struct page *page_of(const struct vm *vm, uint32_t id)
+{
+    return &vm->frames.pages[id];
+}
+
+static inline struct page_info *info_of(const struct vm *vm, uint32_t id)
+{
+    return &vm->frames.infos[id];
+}
+
+static inline uint64_t page_index(const struct vm *vm, uint32_t id)
+{
+    return load_relaxed(&page_of(vm, id)->index);
+}
+
+static inline uint32_t page_life(const struct vm *vm, uint32_t id)
+{
+    return (uint32_t)(load_acquire(&page_of(vm, id)->refs) >> REFS_LIFE_SHIFT);
+}
+
+/* The pages that cover the first `bytes`. */
+static inline uint64_t pages_in(const struct vm *vm, uint64_t bytes)
+{
+    return (bytes + vm->frames.page_size - 1) >> vm->frames.shift;
+}
 
 #endif

@@ -26,14 +26,14 @@ void window_note_mapped(const struct window *window)
 }
 
 /* A region is what one table of page tables maps: 1 GiB, with 4 KiB pages. */
-static uint64_t spans_per_region(void)
+static uint64_t tables_per_region(void)
 {
     return os_page_size() / sizeof(uint64_t);
 }
 
 static uint64_t region_size(void)
 {
-    return spans_per_region() * os_table_span();
+    return tables_per_region() * os_table_span();
 }
 
 /* A smaller window shares its upper tables with its neighbours. */
@@ -44,7 +44,7 @@ static bool has_regions(const struct window *window)
 
 uint64_t window_cost(uint64_t map_size)
 {
-    uint64_t top_tables = map_size / region_size() / spans_per_region();
+    uint64_t top_tables = map_size / region_size() / tables_per_region();
 
     return ledger_heap_size(sizeof(struct window)) + top_tables * os_page_size();
 }
@@ -65,71 +65,83 @@ int window_create(struct object *object, uint64_t map_size)
         return error_cause(error, "cannot reserve %" PRIu64 " bytes of address space (%s); lower map_size",
                            map_size, error_text(error));
     struct window *window = os_allocate(sizeof *window);
-    if (!window || !ledger_charge(&vm->frames, window_cost(map_size))) {
-        os_free(window);
+    if (!window) {
         os_unreserve(base, reserved);
         return -ENOMEM;
     }
     window->object = object;
+    window->lock.rank = RANK_WINDOW;
     window->base = base;
     window->pages = pages_in(vm, map_size);
     window->map_size = map_size;
     window->reserved = reserved - os_page_size();
-    window->span_shift = vm->frames.extent_shift;
+    window->table_shift = vm->frames.huge_shift;
     os_fence_raise(&window->fence, base, reserved);
     object->window = window;
     return 0;
 }
 
-/* The bytes of page tables that a span needs for itself: one more if it is alone in its region. */
-static uint64_t span_cost(const struct object *object, uint64_t span)
+/* The bytes of page tables that a table needs for itself: one more if it is alone in its region. */
+static uint64_t table_cost(const struct object *object, uint64_t table)
 {
     const struct window *window = object->window;
-    uint64_t first = round_down(span, spans_per_region());
-    uint64_t end = first + spans_per_region();
+    uint64_t first = round_down(table, tables_per_region());
+    uint64_t end = first + tables_per_region();
     bool is_alone = has_regions(window) &&
-                    index_next(&object->vm->nodes, &window->spans, first, span, MARK_PRESENT) == span &&
-                    index_next(&object->vm->nodes, &window->spans, span + 1, end, MARK_PRESENT) == end;
+                    index_next(&object->vm->nodes, &window->tables, first, table, MARK_PRESENT) == table &&
+                    index_next(&object->vm->nodes, &window->tables, table + 1, end, MARK_PRESENT) == end;
 
     return (is_alone ? 2 : 1) * os_page_size();
 }
 
-static void set_idle(struct object *object, uint64_t span, bool idle)
+static void set_idle(struct object *object, uint64_t table, bool idle)
 {
     struct vm *vm = object->vm;
     struct window *window = object->window;
 
-    if (idle) {
-        index_mark(&vm->nodes, &window->spans, span, SPAN_IDLE);
-        vm->idle_tables++;
-        if (window->idle_tables++ == 0)
-            list_append(&vm->idle_windows, &window->idle_link);
-    } else {
-        index_unmark(&vm->nodes, &window->spans, span, SPAN_IDLE);
-        vm->idle_tables--;
-        if (--window->idle_tables == 0)
-            list_remove(&window->idle_link);
+    ASSERT_LOCKED(&window->lock);
+    if (idle)
+        index_mark(&vm->nodes, &window->tables, table, TABLE_IDLE);
+    else
+        index_unmark(&vm->nodes, &window->tables, table, TABLE_IDLE);
+    vm->idle_tables += idle ? 1 : UINT32_MAX;
+    window->idle_tables += idle ? 1 : UINT32_MAX;
+}
+
+static void forget_idle_tables(struct object *object, uint64_t first, uint64_t end)
+{
+    struct vm *vm = object->vm;
+    struct index *tables = &object->window->tables;
+
+    for (uint64_t table = first; (table = index_next(&vm->nodes, tables, table, end, TABLE_IDLE)) < end;) {
+        set_idle(object, table, false);
+        index_unmark(&vm->nodes, tables, table, TABLE_HUGE);
+        index_remove(&vm->nodes, tables, table, SLOT_EMPTY);
+        ledger_refund(&vm->frames, table_cost(object, table));
     }
 }
 
-static void forget_idle_spans(struct object *object, uint64_t first, uint64_t end)
+void window_enlist(struct object *object)
 {
-    struct vm *vm = object->vm;
-    struct index *spans = &object->window->spans;
+    lock_acquire(&object->vm->objects.lock);
+    list_append(&object->vm->objects.windows, &object->window->link);
+    lock_release(&object->vm->objects.lock);
+}
 
-    for (uint64_t span = first; (span = index_next(&vm->nodes, spans, span, end, SPAN_IDLE)) < end;) {
-        set_idle(object, span, false);
-        index_unmark(&vm->nodes, spans, span, SPAN_HUGE);
-        index_remove(&vm->nodes, spans, span, SLOT_EMPTY);
-        ledger_refund(&vm->frames, span_cost(object, span));
-    }
+void window_delist(struct object *object)
+{
+    lock_acquire(&object->vm->objects.lock);
+    list_remove(&object->window->link);
+    lock_release(&object->vm->objects.lock);
 }
 
 void window_destroy(struct object *object)
 {
     struct window *window = object->window;
 
-    forget_idle_spans(object, 0, NO_PAGE);
+    lock_acquire(&window->lock);
+    forget_idle_tables(object, 0, NO_PAGE);
+    lock_release(&window->lock);
     os_fence_remove(&window->fence);
     os_unreserve(window->base, window->reserved + os_page_size());
     ledger_refund(&object->vm->frames, window_cost(window->map_size));
@@ -137,51 +149,100 @@ void window_destroy(struct object *object)
     object->window = NULL;
 }
 
-bool window_add_page(struct object *object, uint64_t index)
+static uint64_t table_end(const struct window *window, uint64_t index, uint64_t end)
 {
-    struct vm *vm = object->vm;
-    struct window *window = object->window;
-    uint64_t span = index >> window->span_shift;
-    uint32_t value = index_peek(&vm->frames, &window->spans, span);
-
-    if (value) {
-        if (value == 1)
-            set_idle(object, span, false);
-        index_replace(&vm->nodes, &window->spans, span, value + 1);
-        return true;
-    }
-    uint64_t cost = span_cost(object, span);
-    if (!ledger_charge(&vm->frames, cost))
-        return false;
-    if (!index_insert(&vm->nodes, &window->spans, span, 2)) {
-        ledger_refund(&vm->frames, cost);
-        return false;
-    }
-    return true;
+    return min_u64(((index >> window->table_shift) + 1) << window->table_shift, end);
 }
 
-void window_remove_page(struct object *object, uint64_t index)
+/* Adds pages to a table, which it makes if `*paid` covers that. */
+static bool add_to_table(struct object *object, uint64_t table, uint32_t pages, uint64_t *paid)
 {
     struct vm *vm = object->vm;
     struct window *window = object->window;
-    uint64_t span = index >> window->span_shift;
-    uint32_t value = index_peek(&vm->frames, &window->spans, span) - 1;
 
-    index_replace(&vm->nodes, &window->spans, span, value);
-    if (value == 1)
-        set_idle(object, span, true);
+    lock_acquire(&window->lock);
+    uint32_t value = index_peek(&vm->frames, &window->tables, table);
+    bool is_added = table < window->renewing.first || table >= window->renewing.end;
+    if (is_added && value) {
+        if (value == 1)
+            set_idle(object, table, false);
+        index_replace(&vm->nodes, &window->tables, table, value + pages);
+    } else {
+        is_added = is_added && *paid && index_insert(&vm->nodes, &window->tables, table, 1 + pages);
+        *paid -= is_added ? table_cost(object, table) : 0;
+    }
+    lock_release(&window->lock);
+    return is_added;
+}
+
+static bool pay_and_add(struct object *object, uint64_t table, uint32_t pages)
+{
+    uint64_t paid = (has_regions(object->window) ? 2 : 1) * os_page_size();
+
+    if (!ledger_charge(&object->vm->frames, paid))
+        return false;
+    bool is_added = add_to_table(object, table, pages, &paid);
+    if (paid)
+        ledger_refund(&object->vm->frames, paid);
+    return is_added;
+}
+
+uint32_t window_add_pages(struct object *object, uint64_t first, uint32_t count)
+{
+    const struct window *window = object->window;
+    uint64_t index = first;
+
+    while (index < first + count) {
+        uint64_t table = index >> window->table_shift;
+        uint32_t pages = (uint32_t)(table_end(window, index, first + count) - index);
+        uint64_t unpaid = 0;
+
+        if (!add_to_table(object, table, pages, &unpaid) && !pay_and_add(object, table, pages))
+            break;
+        index += pages;
+    }
+    return (uint32_t)(index - first);
+}
+
+void window_remove_pages(struct object *object, uint64_t first, uint64_t end)
+{
+    struct vm *vm = object->vm;
+    struct window *window = object->window;
+
+    lock_acquire(&window->lock);
+    for (uint64_t next = 0; first < end; first = next) {
+        uint64_t table = first >> window->table_shift;
+
+        next = table_end(window, first, end);
+        uint32_t value = index_peek(&vm->frames, &window->tables, table) - (uint32_t)(next - first);
+        index_replace(&vm->nodes, &window->tables, table, value);
+        if (value == 1)
+            set_idle(object, table, true);
+    }
+    lock_release(&window->lock);
+}
+
+bool window_marked(const struct object *object, uint64_t index, enum mark mark)
+{
+    struct window *window = object->window;
+
+    lock_acquire(&window->lock);
+    bool is_marked = index_marked(&object->vm->nodes, &window->tables, index >> window->table_shift, mark);
+    lock_release(&window->lock);
+    return is_marked;
 }
 
 void window_clear(struct object *object, uint64_t first, uint64_t end)
 {
     if (first >= end)
         return;
-    window_release_huge(object, first, end);
+    window_split_ends(object, first, end);
     os_drop_pages(window_address(object, first), (end - first) << object->vm->frames.shift);
 }
 
 void window_clear_absent(struct object *object, uint64_t first, uint64_t end)
 {
+    ASSERT(object_is_barred(object));
     end = min_u64(end, object->window->pages);
     while (first < end) {
         uint64_t present = object_next(object, first, end, MARK_PRESENT);
@@ -191,18 +252,13 @@ void window_clear_absent(struct object *object, uint64_t first, uint64_t end)
     }
 }
 
-static uint64_t span_end(const struct window *window, uint64_t index, uint64_t end)
-{
-    return min_u64(((index >> window->span_shift) + 1) << window->span_shift, end);
-}
-
 int window_protect(struct object *object, uint64_t first, uint64_t end, bool protect)
 {
     struct window_ops *ops = object->vm->window_ops;
     int error = 0;
 
     for (uint64_t next = 0; first < end && !error; first = next) {
-        next = span_end(object->window, first, end);
+        next = table_end(object->window, first, end);
         /* Linux 6.12 to 6.16 drop the protection of a page of zeros when they split its huge page. */
         if (protect && load_relaxed(&object->window->had_huge))
             os_split_huge(window_address(object, first));
@@ -219,7 +275,7 @@ int window_install(struct object *object, uint64_t first, const char *source, ui
     int error = 0;
 
     for (uint64_t end = first + count, next = 0; first < end && !error; first = next) {
-        next = span_end(object->window, first, end);
+        next = table_end(object->window, first, end);
 
         size_t size = (next - first) << object->vm->frames.shift;
         error = ops->install(ops, window_address(object, first), source, size, writable, installed);
@@ -233,10 +289,10 @@ int window_install(struct object *object, uint64_t first, const char *source, ui
  * range does, but would leave it unregistered for a moment, in which a store could be lost. So a fresh range
  * is prepared elsewhere and moved over it in one step.
  */
-static int renew(struct object *object, uint64_t first_span, uint64_t end_span)
+static int renew(struct object *object, uint64_t first_table, uint64_t end_table)
 {
     struct window_ops *ops = object->vm->window_ops;
-    size_t size = (end_span - first_span) * os_table_span();
+    size_t size = (end_table - first_table) * os_table_span();
     void *fresh = NULL;
     /* If it shared a page table with a neighbour, the move would make a new one at the destination. */
     int error = os_reserve_window(size, os_table_span(), &fresh);
@@ -246,7 +302,7 @@ static int renew(struct object *object, uint64_t first_span, uint64_t end_span)
     if (object->window->is_registered)
         error = ops->attach(ops, fresh, size);
     if (!error)
-        error = os_move_over(fresh, object->window->base + first_span * os_table_span(), size);
+        error = os_move_over(fresh, object->window->base + first_table * os_table_span(), size);
     if (error)
         os_unreserve(fresh, size);
     return error;
@@ -256,58 +312,86 @@ uint64_t window_run(const struct object *object, uint64_t index)
 {
     if (!object_in_window(object, index) || !window_can_be_huge(object, false))
         return object->vm->limits.run;
-    return span_end(object->window, index, NO_PAGE) - index;
+    return table_end(object->window, index, NO_PAGE) - index;
 }
 
-bool window_prepare_huge(struct object *object, uint64_t first, uint64_t count, bool is_dirty)
+void window_free_table(struct object *object, uint64_t index)
 {
-    const struct window *window = object->window;
-    uint64_t span = first >> window->span_shift;
+    uint64_t table = index >> object->window->table_shift;
 
-    if (first % span_pages(window) || count != span_pages(window) || first + count > window->pages ||
-        !window_can_be_huge(object, is_dirty))
-        return false;
-    return window->is_registered || !index_marked(&object->vm->nodes, &window->spans, span, SPAN_IDLE) ||
-           renew(object, span, span + 1) == 0;
+    renew(object, table, table + 1);
 }
 
-static void sweep(struct object *object)
+/* The next tables from `first` on that one move can free: all the idle ones before the next in use. */
+static struct range idle_run(const struct object *object, uint64_t first)
 {
     const struct nodes *nodes = &object->vm->nodes;
     const struct window *window = object->window;
-    const struct index *spans = &window->spans;
+    const struct index *tables = &window->tables;
     uint64_t count = window->reserved / os_table_span();
 
-    for (uint64_t first = 0; (first = index_next(nodes, spans, first, count, SPAN_IDLE)) < count;) {
-        uint64_t end = first + 1;
-        uint64_t used = index_next(nodes, spans, end, count, MARK_PRESENT);
-
-        /* One move serves all the idle spans before the next one in use. */
-        while (used < count && index_marked(nodes, spans, used, SPAN_IDLE)) {
-            end = used + 1;
-            used = index_next(nodes, spans, end, count, MARK_PRESENT);
-        }
-        if (has_regions(window)) {
-            uint64_t region = round_down(first, spans_per_region());
-
-            if (index_next(nodes, spans, region, first, MARK_PRESENT) == first)
-                first = region;
-            end = min_u64(round_up(end, spans_per_region()), used);
-        }
-        if (renew(object, first, end))
-            return;
-        forget_idle_spans(object, first, end);
-        first = end;
+    ASSERT_LOCKED(&window->lock);
+    first = index_next(nodes, tables, first, count, TABLE_IDLE);
+    if (first >= count)
+        return (struct range){0, 0};
+    uint64_t end = first + 1;
+    uint64_t used = index_next(nodes, tables, end, count, MARK_PRESENT);
+    while (used < count && index_marked(nodes, tables, used, TABLE_IDLE)) {
+        end = used + 1;
+        used = index_next(nodes, tables, end, count, MARK_PRESENT);
     }
+    if (has_regions(window)) {
+        uint64_t region = round_down(first, tables_per_region());
+
+        if (index_next(nodes, tables, region, first, MARK_PRESENT) == first)
+            first = region;
+        end = min_u64(round_up(end, tables_per_region()), used);
+    }
+    return (struct range){first, end};
+}
+
+/* The object is busy, so the window's registration does not change. True if it freed a table. */
+static bool sweep(struct object *object)
+{
+    struct window *window = object->window;
+    struct range run = {0, 0};
+    bool has_freed = false;
+    int error = 0;
+
+    lock_acquire(&window->lock);
+    while (!error && !window->renewing.end && (run = idle_run(object, run.end)).end) {
+        window->renewing = run;
+        lock_release(&window->lock);
+        error = renew(object, run.first, run.end);
+        lock_acquire(&window->lock);
+        window->renewing = (struct range){0, 0};
+        if (!error)
+            forget_idle_tables(object, run.first, run.end);
+        has_freed |= !error;
+    }
+    lock_release(&window->lock);
+    return has_freed;
 }
 
 bool windows_sweep(struct vm *vm)
 {
-    uint32_t before = vm->idle_tables;
+    struct objects *objects = &vm->objects;
+    bool has_freed = false;
 
-    for (struct link *link = vm->idle_windows.next, *next = NULL; link != &vm->idle_windows; link = next) {
-        next = link->next;
-        sweep(container_of(link, struct window, idle_link)->object);
+    if (!vm->idle_tables)
+        return false;
+    lock_acquire(&objects->lock);
+    list_each (link, &objects->windows) {
+        struct window *window = container_of(link, struct window, link);
+
+        /* A busy object keeps its window on the list. */
+        if (window->idle_tables && !window->object->is_closing && object_begin_busy(window->object)) {
+            lock_release(&objects->lock);
+            has_freed |= sweep(window->object);
+            lock_acquire(&objects->lock);
+            object_end_busy(window->object);
+        }
     }
-    return vm->idle_tables < before;
+    lock_release(&objects->lock);
+    return has_freed;
 }

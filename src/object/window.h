@@ -4,19 +4,19 @@
  *
  * Once a window has been mapped, a resident page is write-protected unless it is dirty.
  *
- * A span is what one page table maps.
+ * "Table" here also means the pages that one page table maps.
  */
 #ifndef QUIRE_OBJECT_WINDOW_H
 #define QUIRE_OBJECT_WINDOW_H
 
-#include "object/object.h"
+#include "object/section.h"
 #include "os/fence.h"
 
-/* What the map layer does for a mapped window. None needs the lock. */
+/* What the map layer does for a mapped window. No lock is held for any of them. */
 struct window_ops {
     /* Starts reporting faults in a fresh reservation. */
     int (*attach)(struct window_ops *ops, void *address, size_t size);
-    /* These two are given no more than one page table's span. `*installed` grows by the bytes that got there.
+    /* These two are given no more than one table. `*installed` grows by the bytes that got there.
      */
     int (*protect)(struct window_ops *ops, void *address, size_t size, bool protect);
     int (*install)(struct window_ops *ops, void *address, const void *source, size_t size, bool writable,
@@ -25,16 +25,16 @@ struct window_ops {
     /* As install(), but with the source's own huge page if it is one. NULL on old kernels. */
     int (*adopt)(struct window_ops *ops, void *address, void *source, size_t size, bool writable,
                  size_t *installed);
-    /* Moves a span to a spare's slot if it is one huge page. False if the slot stays vacant. */
+    /* Moves a table to a spare's slot if it is one huge page. False if the slot stays vacant. */
     bool (*shelve)(struct window_ops *ops, void *slot, void *address);
 };
 
 /* Threads whose first touches of anonymous memory are followed at once. */
 #define ZERO_RUNS 4
 
-/* Marks in a window's index of spans. */
-#define SPAN_IDLE MARK_LAUNDRY /* its page table maps no page */
-#define SPAN_HUGE MARK_DIRTY   /* it may be one huge page */
+/* Marks in a window's index of tables. */
+#define TABLE_IDLE MARK_LAUNDRY /* its page table maps no page */
+#define TABLE_HUGE MARK_DIRTY   /* it may be one huge page */
 
 struct window {
     /* (C) */
@@ -43,25 +43,29 @@ struct window {
     uint64_t pages;
     uint64_t map_size;
     size_t reserved;
-    unsigned span_shift; /* log2 of the pages that one page table maps */
+    unsigned table_shift; /* log2 of the pages that one page table maps */
 
     struct os_fence fence;
 
-    /* (L) */
-    struct index spans; /* for each page table, 1 + its pages; SPAN_IDLE or SPAN_HUGE */
-    struct link idle_link;
-    uint32_t idle_tables;
-    uint32_t writable_mappings; /* changes only under the barrier */
-    bool was_writable;          /* a store may have landed past the object's end */
-    atomic_bool had_huge;       /* (R) */
-    bool is_registered;         /* its faults are reported: from its first mapping to its end */
+    struct link link; /* on the cache's list, under its objects' lock */
 
-    /* (L) The map layer's. */
+    struct lock lock;
+    struct index tables;          /* (L) for each page table, 1 + its pages; TABLE_IDLE or TABLE_HUGE */
+    struct range renewing;        /* (L) tables that are being freed, and can take no page meanwhile */
+    _Atomic uint32_t idle_tables; /* (R) */
+    atomic_bool had_huge;         /* (R) */
+
+    /* These change only under the barrier, with the object quiet. */
+    _Atomic uint32_t writable_mappings;
+    atomic_bool was_writable;  /* a store may have landed past the object's end */
+    atomic_bool is_registered; /* its faults are reported: from its first mapping to its end */
+
+    /* The map layer's. */
     struct link mapped_link;
-    uint32_t poisoned; /* pages that raise SIGBUS for the moment */
-    uint8_t pattern;   /* the advice of the handle that mapped it, or was advised, last */
-    bool no_reuse;
-    struct range zero_runs[ZERO_RUNS];
+    _Atomic uint32_t poisoned;         /* (A) pages that raise SIGBUS for the moment */
+    _Atomic uint8_t pattern;           /* (A) the advice of the handle that mapped it, or was advised, last */
+    atomic_bool no_reuse;              /* (A) */
+    struct range zero_runs[ZERO_RUNS]; /* (L) */
 };
 
 static inline bool object_in_window(const struct object *object, uint64_t index)
@@ -79,44 +83,50 @@ static inline char *window_address(const struct object *object, uint64_t index)
     return object->window->base + (index << object->vm->frames.shift);
 }
 
-static inline uint64_t span_pages(const struct window *window)
+static inline uint64_t table_pages(const struct window *window)
 {
-    return UINT64_C(1) << window->span_shift;
+    return UINT64_C(1) << window->table_shift;
 }
 
-/* The bytes of page `index`, which has frame `id`. No lock is needed. */
+/* The bytes of page `index`, which has frame `id`. */
 static inline char *page_data(const struct object *object, uint64_t index, uint32_t id)
 {
     return object_in_window(object, index) ? window_address(object, index)
                                            : frame_data(&object->vm->frames, id);
 }
 
-/* What window_create() charges to the ledger. */
+/* What has to be charged to the ledger for a window. window_destroy() refunds it. */
 uint64_t window_cost(uint64_t map_size);
 int window_create(struct object *object, uint64_t map_size);
 
-/* The window holds no page. */
+/* Offers the window's idle tables to windows_sweep(), or ends that. */
+void window_enlist(struct object *object);
+void window_delist(struct object *object);
+
+/* The window has no page, and is on no list. */
 void window_destroy(struct object *object);
 
-/* Accounts for a new page's page table. False if no frame is available for that. */
-bool window_add_page(struct object *object, uint64_t index);
-void window_remove_page(struct object *object, uint64_t index);
+/* Accounts for the page tables of pages that are about to be claimed. Returns for how many it could. */
+uint32_t window_add_pages(struct object *object, uint64_t first, uint32_t count);
+void window_remove_pages(struct object *object, uint64_t first, uint64_t end);
 
-/* The most pages that one read from `index` should bring in: the rest of a span, if that can be a huge page.
+/* Whether a page's table has the mark. Under a stripe or none. */
+bool window_marked(const struct object *object, uint64_t index, enum mark mark);
+
+/* Frees the page table of a table whose pages the caller has all claimed, and which is not mapped. */
+void window_free_table(struct object *object, uint64_t index);
+
+/* The most pages that one read from `index` should bring in: the rest of a table, if that can be a huge page.
  */
 uint64_t window_run(const struct object *object, uint64_t index);
 
-/* Whether absent pages are a whole span that can be a huge page. If so, and the window is not mapped, it
- * frees a page table that is in the way. */
-bool window_prepare_huge(struct object *object, uint64_t first, uint64_t count, bool is_dirty);
-
-/* Frees the memory of pages that are no longer in the index, and whatever else is mapped in their place. */
+/* Frees the memory of pages that are leaving or absent, and whatever else is mapped in their place. */
 void window_clear(struct object *object, uint64_t first, uint64_t end);
 
-/* The same for each page of a range that is not in the index. */
+/* The same for each page of a range that is not in the index. The caller has the barrier. */
 void window_clear_absent(struct object *object, uint64_t first, uint64_t end);
 
-/* For a mapped window. The caller keeps the pages from changing state; no lock is needed. */
+/* For a mapped window. The caller keeps the pages from changing state. */
 int window_protect(struct object *object, uint64_t first, uint64_t end, bool protect);
 int window_install(struct object *object, uint64_t first, const char *source, uint64_t count, bool writable,
                    size_t *installed);
@@ -132,7 +142,7 @@ extern HIDDEN _Atomic uintptr_t mapped_low, mapped_high;
 
 void window_note_mapped(const struct window *window);
 
-/* Whether touching this memory could fault into a cache. No lock is needed. */
+/* Whether touching this memory could fault into a cache. */
 static inline bool may_fault(const void *memory, size_t length)
 {
     return (uintptr_t)memory < load_relaxed(&mapped_high) &&

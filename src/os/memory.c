@@ -5,6 +5,7 @@
 #include "os/heap.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -162,18 +163,24 @@ bool os_is_out_of_mappings(void)
     return is_out;
 }
 
-const void *os_map_zeros(size_t size)
-{
-    void *zeros = map_unlocked(size);
+static const void *zeros;
 
-    if (zeros == MAP_FAILED)
-        return NULL;
-    if (mprotect(zeros, size, PROT_READ)) {
-        munmap(zeros, size);
-        return NULL;
-    }
+static void map_zeros(void)
+{
+    void *region = mmap(NULL, OS_ZEROS_SIZE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+    if (region == MAP_FAILED)
+        return;
     /* Every small page is the kernel's one zero page, which stays in the CPU's cache. */
-    os_allow_huge(zeros, size, false);
+    os_allow_huge(region, OS_ZEROS_SIZE, false);
+    zeros = region;
+}
+
+const void *os_zeros(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, map_zeros);
     return zeros;
 }
 

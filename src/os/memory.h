@@ -34,8 +34,9 @@ bool os_address_space_is_limited(void);
 /* Whether the process is at vm.max_map_count, or has no address space at all. */
 bool os_is_out_of_mappings(void);
 
-/* Read-only zeros, or NULL. */
-const void *os_map_zeros(size_t size);
+/* The process's one region of read-only zeros, or NULL. */
+#define OS_ZEROS_SIZE ((size_t)2 << 20)
+const void *os_zeros(void);
 
 /* Frees the pages of a range, which then reads as zeros. */
 void os_drop_pages(void *address, size_t size);

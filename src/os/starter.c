@@ -44,7 +44,7 @@ static void *run(void *unused)
         struct request *request = starter.request;
 
         if (!request) {
-            os_cond_wait(&starter.changed, &starter.lock, NEVER);
+            pthread_cond_wait(&starter.changed, &starter.lock);
             continue;
         }
         request->result = request->errand(request->argument);
@@ -103,11 +103,11 @@ int os_starter_run(int (*errand)(void *), void *argument)
         return errand(argument);
     pthread_mutex_lock(&starter.lock);
     while (starter.request)
-        os_cond_wait(&starter.changed, &starter.lock, NEVER);
+        pthread_cond_wait(&starter.changed, &starter.lock);
     starter.request = &request;
     pthread_cond_broadcast(&starter.changed);
     while (!request.is_done)
-        os_cond_wait(&starter.changed, &starter.lock, NEVER);
+        pthread_cond_wait(&starter.changed, &starter.lock);
     pthread_mutex_unlock(&starter.lock);
     return request.result; /* NOLINT(clang-analyzer-core.StackAddressEscape): the starter has let go of it */
 }

@@ -6,6 +6,8 @@
 #include "os/starter.h"
 
 #include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <time.h>
 
 _Thread_local struct os_local os_local;
@@ -77,61 +79,23 @@ void *os_scratch(size_t size)
     return os_local.scratch;
 }
 
-int os_thread_set_idle(pthread_t thread, bool idle)
+int os_thread_set_idle(os_thread thread, bool idle)
 {
     const struct sched_param parameters = {0};
 
     return -pthread_setschedparam(thread, idle ? SCHED_IDLE : SCHED_OTHER, &parameters);
 }
 
-void os_mutex_init(pthread_mutex_t *mutex)
+void os_abort(const char *file, int line, const char *condition)
 {
-    pthread_mutexattr_t attributes;
-
-    pthread_mutexattr_init(&attributes);
-#ifdef __GLIBC__
-    /* Most holds are shorter than a sleep and a wake-up. */
-    pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_ADAPTIVE_NP);
-#endif
-    pthread_mutex_init(mutex, &attributes);
-    pthread_mutexattr_destroy(&attributes);
-}
-
-void os_cond_init(pthread_cond_t *cond)
-{
-    pthread_condattr_t attributes;
-
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(cond, &attributes);
-    pthread_condattr_destroy(&attributes);
+    (void)fprintf(stderr, "%s:%d: not true: %s\n", file, line, condition);
+    abort();
 }
 
 static struct timespec to_timespec(uint64_t nanoseconds)
 {
     return (struct timespec){.tv_sec = (time_t)(nanoseconds / SECOND),
                              .tv_nsec = (long)(nanoseconds % SECOND)};
-}
-
-void os_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex, uint64_t deadline)
-{
-    struct timespec until = to_timespec(deadline);
-
-    if (deadline == NEVER)
-        pthread_cond_wait(cond,
-                          mutex); /* NOLINT(bugprone-spuriously-wake-up-functions,cert-*): callers loop */
-    else
-        pthread_cond_timedwait(cond, mutex, &until);
-}
-
-void os_semaphore_wait(sem_t *semaphore, uint64_t deadline)
-{
-    struct timespec until = to_timespec(deadline);
-
-    if (deadline == NEVER)
-        sem_wait(semaphore);
-    else
-        sem_clockwait(semaphore, CLOCK_MONOTONIC, &until);
 }
 
 uint64_t os_now(void)
@@ -163,9 +127,9 @@ void os_back_off(unsigned *turns)
 {
     unsigned turn = (*turns)++;
 
-    if (turn >= 128) {
+    if (turn >= OS_WAKEFUL_TURNS) {
         os_sleep(50 * MICROSECOND); /* a yield would not let a thread of lower priority run */
-    } else if (turn >= 64) {
+    } else if (turn >= OS_WAKEFUL_TURNS / 2) {
         sched_yield();
     } else {
         os_spin();

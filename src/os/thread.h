@@ -5,7 +5,6 @@
 #include "os/compiler.h"
 
 #include <pthread.h>
-#include <semaphore.h>
 #include <stdbool.h>
 
 #define MICROSECOND UINT64_C(1000)
@@ -13,7 +12,7 @@
 #define SECOND UINT64_C(1000000000)
 #define NEVER UINT64_MAX
 
-/* Threads that get per-thread counters. Lane 0 is shared, under a lock, by all the others. */
+/* Threads that get per-thread counters. Lane 0 is shared by all the others. */
 #define OS_LANES 128
 
 /* A callback that this thread is running for `owner`. */
@@ -22,14 +21,27 @@ struct os_callback {
     struct os_callback *outer;
 };
 
+/* What a holder of locks has left to be done; see base/lock.h. */
+#define OS_DEFERRED_MOST 10
+
+struct os_deferred {
+    void (*run)(void *argument);
+    void *argument;
+};
+
+typedef pthread_t os_thread;
+
 /* Small enough for the static TLS that dlopen() keeps spare, so that reaching it is one load. */
 struct os_local {
     uint32_t fast_lane; /* `lane`, or 0 inside a callback, which sends every call down the checked path */
     uint32_t lane;
     uint32_t locks; /* how many of base/lock.h's it holds; it makes no system call until that is 0 */
+    uint32_t deferred_count;
+    uint32_t ranks; /* of those locks, in test builds */
     bool registered;
     struct os_callback *callback;
     void *scratch; /* heap memory that is freed when the thread exits */
+    struct os_deferred deferred[OS_DEFERRED_MOST];
 };
 
 extern HIDDEN _Thread_local struct os_local os_local __attribute__((tls_model("initial-exec")));
@@ -51,27 +63,21 @@ void os_callback_leave(const struct os_callback *callback);
 bool os_in_callback(const void *owner);
 
 /* Starts a thread with all signals blocked. `run` returns NULL. */
-int os_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
-void os_thread_join(pthread_t thread);
+int os_thread_start(os_thread *thread, const char *name, void *(*run)(void *), void *argument);
+void os_thread_join(os_thread thread);
 
 /* In place of a join, for a thread that can never be woken. */
-void os_thread_abandon(pthread_t thread);
+void os_thread_abandon(os_thread thread);
 
 /* Joins a thread that may be starved, and then calls `then`. If that takes long, both finish in the
  * background. */
-void os_thread_join_then(pthread_t thread, void (*then)(void *), void *argument);
+void os_thread_join_then(os_thread thread, void (*then)(void *), void *argument);
 
 /* Lets a thread run only when a core has nothing else to do, or ends that where the kernel allows. */
-int os_thread_set_idle(pthread_t thread, bool idle);
+int os_thread_set_idle(os_thread thread, bool idle);
 
-void os_mutex_init(pthread_mutex_t *mutex);
-void os_cond_init(pthread_cond_t *cond);
-
-/* Waits for a signal, or until os_now() reaches `deadline`, which may be NEVER. */
-void os_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex, uint64_t deadline);
-
-/* Waits for a post, or until `deadline`. */
-void os_semaphore_wait(sem_t *semaphore, uint64_t deadline);
+/* Ends a test build in which an assertion has failed. */
+_Noreturn void os_abort(const char *file, int line, const char *condition);
 
 /* Monotonic nanoseconds. */
 uint64_t os_now(void);
@@ -80,7 +86,9 @@ void os_sleep(uint64_t nanoseconds);
 /* Tells the processor that this is a busy loop. False where spinning cannot help. */
 bool os_spin(void);
 
-/* One turn of a wait for another thread's short copy: spins at first, then gives up the core. */
+/* One turn of a wait for another thread's short copy: spins at first, then gives up the core. It sleeps
+ * only after OS_WAKEFUL_TURNS. */
+#define OS_WAKEFUL_TURNS 128
 void os_back_off(unsigned *turns);
 
 /* Keeps pthread_cancel() from ending this thread inside the library. Returns the state to restore. */

@@ -20,11 +20,11 @@ static void note_refusal(struct file_pager *file, int why)
 /* Gives up O_DIRECT for good. */
 static int fall_back(struct file_pager *file, int why)
 {
-    os_gate_close(&file->gate);
+    gate_close(&file->gate);
     int error = file->direct ? os_set_direct(file_pager_fd(file), false) : 0;
     if (!error)
         note_refusal(file, why);
-    os_gate_open(&file->gate);
+    gate_open(&file->gate);
     return error;
 }
 
@@ -35,7 +35,7 @@ static int fall_back(struct file_pager *file, int why)
  */
 static ssize_t transfer_unaligned(struct file_pager *file, bool write, struct iovec piece, uint64_t offset)
 {
-    os_gate_close(&file->gate);
+    gate_close(&file->gate);
     ssize_t result = os_set_direct(file_pager_fd(file), false);
     if (result == 0) {
         result = os_transfer(file_pager_fd(file), write, &piece, 1, offset);
@@ -44,7 +44,7 @@ static ssize_t transfer_unaligned(struct file_pager *file, bool write, struct io
         if (refusal)
             note_refusal(file, refusal);
     }
-    os_gate_open(&file->gate);
+    gate_open(&file->gate);
     return result;
 }
 
@@ -63,10 +63,10 @@ static ssize_t transfer_some(struct file_pager *file, bool write, struct iovec *
         return transfer_unaligned(file, write, piece, offset);
     }
     iov[count - 1].iov_len -= odd;
-    os_gate_enter(&file->gate, write);
+    gate_enter(&file->gate, write);
     ssize_t result =
         os_transfer(file_pager_fd(file), write, iov, iov[count - 1].iov_len ? count : count - 1, offset);
-    os_gate_leave(&file->gate, write);
+    gate_leave(&file->gate, write);
     iov[count - 1].iov_len += odd;
     if (result != -EINVAL || file->must_be_direct)
         return result;
@@ -136,14 +136,14 @@ static int file_descriptor(struct pager *pager, struct transfer *transfer)
 
 static void file_end(struct pager *pager, const struct transfer *transfer)
 {
-    os_gate_leave(&file_of(pager)->gate, transfer->io.write);
+    gate_leave(&file_of(pager)->gate, transfer->io.write);
 }
 
 static bool file_begin(struct pager *pager, const struct transfer *transfer)
 {
     struct file_pager *file = file_of(pager);
 
-    if (!os_gate_try_enter(&file->gate, transfer->io.write))
+    if (!gate_try_enter(&file->gate, transfer->io.write))
         return false;
     if (file->direct)
         return true;
@@ -205,7 +205,6 @@ static void file_close(struct pager *pager)
         os_close_claimed(file->retired[--file->retired_count]);
     os_free(file->retired);
     os_close_claimed(file->claim);
-    os_gate_destroy(&file->gate);
 }
 
 static const struct pager_ops file_ops = {
@@ -247,7 +246,6 @@ int file_pager_init(struct file_pager *file, int fd, bool writable, enum os_file
     file->writable = writable;
     file->direct = direct != CHOICE_OFF;
     file->must_be_direct = direct == CHOICE_ON;
-    os_gate_init(&file->gate);
     return prepare(file, fd);
 }
 
@@ -266,14 +264,14 @@ int file_pager_adopt(struct file_pager *file, int fd, bool writable)
     os_free(file->retired);
     file->retired = retired;
 
-    os_gate_enter(&file->gate, false);
+    gate_enter(&file->gate, false);
     if (writable && !file->writable) {
         error = prepare(file, fd);
         file->writable = error == 0;
         if (!error)
             claim = atomic_exchange(&file->claim, claim);
     }
-    os_gate_leave(&file->gate, false);
+    gate_leave(&file->gate, false);
     retired[file->retired_count++] = claim;
     return error;
 }

@@ -4,12 +4,12 @@
 
 #include "os/descriptor.h"
 #include "os/file.h"
-#include "os/gate.h"
+#include "pager/gate.h"
 #include "pager/pager.h"
 
 struct file_pager {
     struct pager pager;
-    struct os_gate gate;    /* direct transfers pass it; it is closed while O_DIRECT is lifted */
+    struct gate gate;       /* direct transfers pass it; it is closed while O_DIRECT is lifted */
     _Atomic os_claim claim; /* one descriptor a file, so that many files fit in the process's limit */
     _Atomic int lost_write; /* the error of a write that the kernel had accepted */
     _Atomic int refusal;    /* why O_DIRECT was given up */

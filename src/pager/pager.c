@@ -5,20 +5,6 @@
 
 #include <errno.h>
 
-/* Transfers that wait for the rest of their batch, since transfer() may wait for those that are on the ring.
- */
-struct postponed {
-    struct io_request *requests[IO_BATCH_MOST];
-    size_t count;
-};
-
-struct pager_batch {
-    struct io_batch io;
-    struct postponed *postponed;
-    int (*ready)(struct transfer *transfer);
-    void (*done)(struct transfer *transfer, int error);
-};
-
 void transfer_start(struct transfer *transfer, struct pager *pager, bool write, struct iovec *iov,
                     uint64_t offset)
 {
@@ -40,12 +26,15 @@ void transfer_add(struct transfer *transfer, void *data, size_t length)
     transfer->length += length;
 }
 
-static void postpone(const struct io_batch *batch, struct io_request *request)
+static struct transfers *transfers_of(struct io_batch *batch)
 {
-    struct postponed *postponed = ((const struct pager_batch *)batch)->postponed;
+    return container_of(batch, struct transfers, io);
+}
 
+static void postpone(struct io_batch *batch, struct io_request *request)
+{
     request->fd = -1;
-    postponed->requests[postponed->count++] = request;
+    transfers_of(batch)->postponed[transfers_of(batch)->postponed_count++] = request;
 }
 
 /* A file's partial last block is written alone, and would push the rest of its batch off the ring. */
@@ -54,9 +43,9 @@ static bool goes_last(const struct transfer *transfer)
     return transfer->pager->ops->descriptor && transfer->io.write && transfer->length % os_page_size();
 }
 
-static bool prepare(const struct io_batch *batch, struct io_request *request)
+static bool prepare(struct io_batch *batch, struct io_request *request)
 {
-    const struct pager_batch *own = (const struct pager_batch *)batch;
+    const struct transfers *own = transfers_of(batch);
     struct transfer *transfer = container_of(request, struct transfer, io);
     int error = own->ready ? own->ready(transfer) : 0;
 
@@ -70,48 +59,63 @@ static bool prepare(const struct io_batch *batch, struct io_request *request)
     return false;
 }
 
-static void perform(const struct io_batch *batch, struct io_request *request)
+static void perform(struct io_batch *batch, struct io_request *request)
 {
     struct transfer *transfer = container_of(request, struct transfer, io);
 
-    ((const struct pager_batch *)batch)
-        ->done(transfer, transfer->pager->ops->transfer(transfer->pager, transfer));
+    transfers_of(batch)->done(transfer, transfer->pager->ops->transfer(transfer->pager, transfer));
 }
 
-static void complete(const struct io_batch *batch, struct io_request *request, ssize_t result)
+bool transfer_is_unsettled(const struct transfer *transfer, ssize_t ring_result)
+{
+    return (ring_result >= 0 && (size_t)ring_result < transfer->length) || ring_result == -EINVAL ||
+           ring_result == -EINTR || ring_result == -EAGAIN || ring_result == -ECANCELED ||
+           ring_result == -EOPNOTSUPP;
+}
+
+static void complete(struct io_batch *batch, struct io_request *request, ssize_t result)
 {
     struct transfer *transfer = container_of(request, struct transfer, io);
-    bool is_short = result >= 0 && (size_t)result < transfer->length;
 
     transfer->pager->ops->end(transfer->pager, transfer);
-    /* These say nothing final about the store. The plain path knows how to go on, or to fall back. */
-    if (is_short || result == -EINVAL || result == -EINTR || result == -EAGAIN || result == -ECANCELED ||
-        result == -EOPNOTSUPP)
+    if (transfer_is_unsettled(transfer, result))
         postpone(batch, request);
     else
-        ((const struct pager_batch *)batch)->done(transfer, result < 0 ? (int)result : 0);
+        transfers_of(batch)->done(transfer, result < 0 ? (int)result : 0);
 }
 
-void pager_run(struct io_engine *engine, struct transfer *const *transfers, size_t count,
-               int (*ready)(struct transfer *transfer), void (*done)(struct transfer *transfer, int error))
+void transfers_begin(struct io_port *port, struct transfers *transfers)
 {
-    struct io_request *requests[IO_BATCH_MOST];
-    struct postponed postponed;
-    struct pager_batch batch = {{requests, count, prepare, perform, complete}, &postponed, ready, done};
+    for (size_t i = 0; i < transfers->count && (transfers->count > 1 || port->expects_more); i++) {
+        struct transfer *transfer = container_of(transfers->requests[i], struct transfer, io);
 
-    postponed.count = 0;
-    for (size_t i = 0; i < count; i++) {
-        struct pager *pager = transfers[i]->pager;
-
-        if (count > 1 && pager->ops->descriptor)
-            transfers[i]->io.fd = pager->ops->descriptor(pager, transfers[i]);
-        requests[i] = &transfers[i]->io;
+        if (transfer->pager->ops->descriptor)
+            transfer->io.fd = transfer->pager->ops->descriptor(transfer->pager, transfer);
     }
-    if (count)
-        io_run(engine, &batch.io);
-    batch.io = (struct io_batch){postponed.requests, postponed.count, NULL, perform, NULL};
-    if (postponed.count)
-        io_run(engine, &batch.io);
+    transfers->postponed_count = 0;
+    transfers->io.requests = transfers->requests;
+    transfers->io.count = transfers->count;
+    transfers->io.prepare = prepare;
+    transfers->io.perform = perform;
+    transfers->io.complete = complete;
+    io_begin(port, &transfers->io);
+}
+
+void transfers_finish(struct io_port *port, struct transfers *transfers, const struct transfers *later)
+{
+    struct io_port plain = {.engine = port->engine};
+
+    io_reap(port, &transfers->io);
+    if (later && (transfers->io.shared_count || transfers->postponed_count))
+        io_reap(port, &later->io);
+    io_finish(port, &transfers->io);
+    if (!transfers->postponed_count)
+        return;
+    transfers->io.requests = transfers->postponed;
+    transfers->io.count = transfers->postponed_count;
+    transfers->io.prepare = NULL;
+    io_begin(&plain, &transfers->io);
+    io_finish(&plain, &transfers->io);
 }
 
 int pager_zero(struct pager *pager, uint64_t offset, uint64_t length, uint64_t store_size)

@@ -1,4 +1,4 @@
-/* A backing store: a file, swap, or the caller's own. No call is made under the cache's lock. */
+/* A backing store: a file, swap, or the caller's own. No call is made under a lock. */
 #ifndef QUIRE_PAGER_PAGER_H
 #define QUIRE_PAGER_PAGER_H
 
@@ -58,12 +58,28 @@ void transfer_start(struct transfer *transfer, struct pager *pager, bool write, 
 /* Adds a buffer, joining it to the last where they are adjacent. */
 void transfer_add(struct transfer *transfer, void *data, size_t length);
 
-/*
- * Runs up to IO_BATCH_MOST transfers at once. `ready`, if given, may fail each just before it starts. `done`
- * is called for each as it ends, on any thread.
+/* Up to IO_BATCH_MOST transfers that run at once. */
+struct transfers {
+    int (*ready)(struct transfer *transfer);            /* may fail each just before it starts; or NULL */
+    void (*done)(struct transfer *transfer, int error); /* for each as it ends, on any thread */
+    uint32_t count;
+    struct io_request *requests[IO_BATCH_MOST];
+
+    /* These wait for the rest, since transfer() may wait for those that are on a ring. */
+    uint32_t postponed_count;
+    struct io_request *postponed[IO_BATCH_MOST];
+    struct io_batch io;
+};
+
+void transfers_begin(struct io_port *port, struct transfers *transfers);
+
+/* Waits for them all. `later` is NULL, or those that were begun after them on the same port. */
+void transfers_finish(struct io_port *port, struct transfers *transfers, const struct transfers *later);
+
+/* Whether the result of a transfer on a ring says nothing final, so that transfer() has to go on or fall
+ * back.
  */
-void pager_run(struct io_engine *engine, struct transfer *const *transfers, size_t count,
-               int (*ready)(struct transfer *transfer), void (*done)(struct transfer *transfer, int error));
+bool transfer_is_unsettled(const struct transfer *transfer, ssize_t ring_result);
 
 /* Makes a range read as zeros, by punching a hole or else by writing them. */
 int pager_zero(struct pager *pager, uint64_t offset, uint64_t length, uint64_t store_size);

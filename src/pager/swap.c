@@ -12,10 +12,10 @@ static int make_file(struct swap_pager *swap)
 {
     char directory[sizeof swap->settings->swap_dir];
 
-    pthread_mutex_lock(swap->settings_lock);
+    os_mutex_lock(swap->settings_lock);
     memcpy(directory, swap->settings->swap_dir, sizeof directory);
     enum choice direct = swap->settings->direct == CHOICE_OFF ? CHOICE_OFF : CHOICE_AUTO;
-    pthread_mutex_unlock(swap->settings_lock);
+    os_mutex_unlock(swap->settings_lock);
 
     int fd = os_open_unnamed(directory);
     if (fd < 0)
@@ -34,7 +34,7 @@ static int swap_extend(struct pager *pager, uint64_t end)
 
     if (end <= swap->size)
         return 0;
-    pthread_mutex_lock(&swap->lock);
+    os_mutex_lock(&swap->lock);
     int error = swap->is_open ? 0 : make_file(swap);
     if (!error && end > swap->size) {
         /* Lengthening waits for the writes in flight, so do it seldom. A hole costs nothing. */
@@ -47,7 +47,7 @@ static int swap_extend(struct pager *pager, uint64_t end)
         if (!error)
             swap->size = end;
     }
-    pthread_mutex_unlock(&swap->lock);
+    os_mutex_unlock(&swap->lock);
     return error;
 }
 
@@ -112,10 +112,9 @@ static const struct pager_ops swap_ops = {
     .allocate = swap_allocate,
 };
 
-void swap_pager_init(struct swap_pager *swap, const struct settings *settings, pthread_mutex_t *settings_lock)
+void swap_pager_init(struct swap_pager *swap, const struct settings *settings, struct os_mutex *settings_lock)
 {
     swap->pager.ops = &swap_ops;
     swap->settings = settings;
     swap->settings_lock = settings_lock;
-    os_mutex_init(&swap->lock);
 }

@@ -7,15 +7,15 @@
 struct swap_pager {
     struct pager pager;
     struct file_pager file;
-    pthread_mutex_t lock; /* held while the file is made or grown */
+    struct os_mutex lock; /* held while the file is made or grown */
     atomic_bool is_open;
     _Atomic uint64_t size;
-    pthread_mutex_t *settings_lock;
+    struct os_mutex *settings_lock;
     const struct settings *settings;
 };
 
 /* The file is made in the swap_dir that `settings` names at that time. */
 void swap_pager_init(struct swap_pager *swap, const struct settings *settings,
-                     pthread_mutex_t *settings_lock);
+                     struct os_mutex *settings_lock);
 
 #endif

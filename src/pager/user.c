@@ -45,13 +45,13 @@ static int set_size(struct user_pager *user, uint64_t size, bool may_shrink)
 {
     int result = 0;
 
-    pthread_mutex_lock(&user->lock);
+    os_mutex_lock(&user->lock);
     if (size > user->size || (may_shrink && size < user->size)) {
         CALL_BACK(result, user, user->table.resize(user->context, size));
         if (result == 0)
             user->size = size;
     }
-    pthread_mutex_unlock(&user->lock);
+    os_mutex_unlock(&user->lock);
     return callback_result(result, 0);
 }
 
@@ -98,7 +98,6 @@ static void user_close(struct pager *pager)
     if (user->table.close)
         user->table.close(user->context);
     os_callback_leave(&callback);
-    pthread_mutex_destroy(&user->lock);
 }
 
 static const struct pager_ops user_ops = {
@@ -119,5 +118,4 @@ void user_pager_init(struct user_pager *user, const struct quire_pager *table, v
     user->context = context;
     user->cache = cache;
     user->size = size;
-    os_mutex_init(&user->lock);
 }

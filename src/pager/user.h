@@ -11,7 +11,7 @@ struct user_pager {
     struct quire_pager table;
     void *context;
     const void *cache;     /* what its callbacks may not use */
-    pthread_mutex_t lock;  /* keeps resizes in order */
+    struct os_mutex lock;  /* keeps resizes in order */
     _Atomic uint64_t size; /* as the store was last told */
 };
 

@@ -54,6 +54,13 @@ size_t policy_size(uint32_t frames);
 struct policy *policy_init(void *memory, uint32_t frames, struct policy_clock *clock,
                            struct policy_mark *marks, size_t stride);
 
+/* Whether a hit would tell the policy nothing new. */
+static inline bool policy_is_fresh(const struct policy_clock *clock, const struct policy_mark *mark)
+{
+    return (atomic_load_explicit(&mark->word, memory_order_relaxed) ^
+            atomic_load_explicit(&clock->now, memory_order_relaxed)) <= POLICY_HITS;
+}
+
 /* A hit. Lock-free, and harmless when it races with the page's eviction. */
 static inline void policy_touch(const struct policy_clock *clock, struct policy_mark *mark)
 {

@@ -3,7 +3,7 @@
 #include "reclaim/reclaim.h"
 #include "writeback/cleaner.h"
 
-/* Evictions under one hold of the lock. */
+/* Evictions in one round. */
 #define STEP 128
 
 /* The daemon lingers after work, so that a stream of misses or zero fills need not wake it for each batch. */
@@ -17,43 +17,61 @@
 static bool free_some(struct vm *vm)
 {
     uint32_t before = frames_available(&vm->frames);
+    uint32_t target = vm->limits.free_target;
 
-    if (before >= vm->limits.free_target)
+    if (before >= target)
         return false;
-    reclaim_now(vm, (uint32_t)min_u64(before + STEP, vm->limits.free_target), NULL);
-    vm_announce(vm);
+    reclaim_now(vm, (uint32_t)min_u64(before + STEP, target), NULL);
     return frames_available(&vm->frames) >= before + STEP;
+}
+
+/* What changes while frames are in demand. */
+static uint64_t activity(const struct vm *vm)
+{
+    return vm_counted(vm, COUNTER(evictions)) + vm->frames.zero_credit;
+}
+
+/* Returns when the next round is due: 0 for at once. `*lingers` says that it is only to look again. */
+static uint64_t work(struct daemon *daemon, uint64_t *zero_fills, bool *lingers)
+{
+    struct vm *vm = daemon->vm;
+    uint64_t before = activity(vm);
+    bool has_more = free_some(vm);
+
+    /* Refilling would only slow down a burst that the stock is serving, so it waits for a pause. */
+    uint64_t fills = vm_counted(vm, COUNTER(zero_fills));
+    bool is_in_burst = fills != *zero_fills && stock_count(&vm->frames.zeroed) > STOCK_LOW;
+
+    *zero_fills = fills;
+    has_more |= !is_in_burst && zeroer_feed(&daemon->zeroer, vm);
+    uint64_t due = min_u64(cleaner_age(vm), jobs_wake_due(&vm->jobs));
+    *lingers = is_in_burst || before != activity(vm);
+    return has_more ? 0 : *lingers ? min_u64(due, os_now() + LINGER) : due;
 }
 
 static void *run(void *argument)
 {
     struct daemon *daemon = argument;
-    struct vm *vm = daemon->vm;
+    struct alarm *alarm = &daemon->vm->daemon;
     uint64_t zero_fills = 0;
 
-    vm_lock(vm);
-    while (!daemon->is_stopping) {
-        uint64_t before = vm->counters[COUNTER(evictions)] + vm->frames.zero_credit;
-        bool has_more = free_some(vm);
+    for (uint32_t ticket = event_arm(&alarm->call); !daemon->is_stopping; ticket = event_arm(&alarm->call)) {
+        uint64_t unasked = NEVER;
+        bool lingers = false;
 
-        /* Refilling would only slow down a burst that the stock is serving, so it waits for a pause. */
-        bool is_in_burst =
-            zero_fills != vm->counters[COUNTER(zero_fills)] && stock_count(&vm->frames.zeroed) > STOCK_LOW;
-        zero_fills = vm->counters[COUNTER(zero_fills)];
-        has_more |= !is_in_burst && zeroer_feed(&daemon->zeroer, vm);
-        uint64_t deadline = cleaner_age(vm);
-        if (has_more) {
-            vm_unlock(vm);
-            vm_lock(vm);
-        } else if (is_in_burst || before != vm->counters[COUNTER(evictions)] + vm->frames.zero_credit) {
-            os_cond_wait(&vm->daemon_call, &vm->lock, min_u64(deadline, os_now() + LINGER));
-        } else {
-            vm->daemon_deadline = deadline;
-            os_cond_wait(&vm->daemon_call, &vm->lock, deadline);
-            vm->daemon_deadline = 0;
+        alarm->due = NEVER; /* so that a call during the round is noticed */
+        fence(memory_order_seq_cst);
+        os_mutex_lock(&daemon->round);
+        uint64_t due = work(daemon, &zero_fills, &lingers);
+        os_mutex_unlock(&daemon->round);
+        if (due && lingers) {
+            alarm->due = 0;
+            ticket = event_arm(&alarm->call);
         }
+        if (due && !daemon->is_stopping &&
+            (lingers || atomic_compare_exchange_strong(&alarm->due, &unasked, due)))
+            event_sleep(&alarm->call, ticket, due, "the daemon's next duty");
     }
-    vm_unlock(vm);
     return NULL;
 }
 
@@ -66,9 +84,7 @@ int daemon_start(struct daemon *daemon, struct vm *vm)
 
 void daemon_stop(struct daemon *daemon)
 {
-    vm_lock(daemon->vm);
     daemon->is_stopping = true;
-    pthread_cond_signal(&daemon->vm->daemon_call);
-    vm_unlock(daemon->vm);
+    event_signal(&daemon->vm->daemon.call);
     os_thread_join(daemon->thread);
 }

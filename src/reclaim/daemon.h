@@ -1,4 +1,5 @@
-/* The page daemon: keeps free frames at their target, has old dirty pages written, and feeds the zeroer. */
+/* The page daemon: keeps free frames at their target, feeds the zeroer, and does all that is due at a time.
+ */
 #ifndef QUIRE_RECLAIM_DAEMON_H
 #define QUIRE_RECLAIM_DAEMON_H
 
@@ -6,12 +7,12 @@
 
 struct daemon {
     struct vm *vm;
-    pthread_t thread;
-    bool is_stopping; /* (L) */
+    os_thread thread;
+    atomic_bool is_stopping;
+    struct os_mutex round; /* held while it works, so that the checker can see it at rest */
     struct zeroer zeroer;
 };
 
-/* No lock is held for either. */
 int daemon_start(struct daemon *daemon, struct vm *vm);
 void daemon_stop(struct daemon *daemon);
 

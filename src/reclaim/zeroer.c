@@ -12,23 +12,27 @@
 /* Under a rate limit, pauses shorter than this are saved up. */
 #define PAUSE_LEAST MILLISECOND
 
+static bool is_enabled(const struct zeroer *zeroer)
+{
+    return zeroer->is_wanted && !zeroer->refusal;
+}
+
 /* A spare that has been begun comes first, then frames, then the next spare. */
 static bool has_work(struct zeroer *zeroer, struct spare_work *work)
 {
     struct frames *frames = zeroer->frames;
 
-    return zeroer->is_enabled &&
+    return is_enabled(zeroer) &&
            ((work->slot != NO_SPARE && spare_work_find(&frames->spares, work)) ||
             atomic_load(&frames->to_zero.count) || spare_work_find(&frames->spares, work));
 }
 
 static void sleep_until_called(struct zeroer *zeroer, struct spare_work *work)
 {
-    zeroer->is_asleep = true;
-    /* A caller that saw the thread awake has made its change before this looks. */
+    uint32_t ticket = event_arm(&zeroer->call);
+
     if (!zeroer->is_stopping && !has_work(zeroer, work))
-        os_semaphore_wait(&zeroer->call, NEVER);
-    zeroer->is_asleep = false;
+        event_sleep(&zeroer->call, ticket, NEVER, "frames to zero");
 }
 
 /* False if the next frame is not due yet. */
@@ -41,7 +45,10 @@ static bool keep_pace(struct zeroer *zeroer, uint64_t *last)
     uint64_t now = os_now();
     uint64_t due = *last + SECOND / rate;
     if (due > now + PAUSE_LEAST) {
-        os_semaphore_wait(&zeroer->call, due);
+        uint32_t ticket = event_arm(&zeroer->call);
+
+        if (!zeroer->is_stopping && zeroer->rate == rate)
+            event_sleep(&zeroer->call, ticket, due, "idle_zero_rate");
         return false;
     }
     *last = max_u64(due, now - PAUSE_LEAST);
@@ -96,38 +103,34 @@ static void *run(void *argument)
 
 void zeroer_configure(struct zeroer *zeroer, const struct settings *settings)
 {
-    zeroer->is_enabled = settings->idle_zero && !zeroer->refusal;
+    zeroer->is_wanted = settings->idle_zero;
     zeroer->bypasses_cache = settings->idle_zero_nocache;
     zeroer->rate = settings->idle_zero_rate;
-    if (zeroer->is_started)
-        sem_post(&zeroer->call);
+    event_signal(&zeroer->call);
 }
 
 static bool start(struct zeroer *zeroer, struct vm *vm)
 {
     zeroer->frames = &vm->frames;
-    sem_init(&zeroer->call, 0, 0);
     if (os_thread_start(&zeroer->thread, "quire-zero", run, zeroer))
         return false;
     zeroer->is_started = true;
     zeroer->refusal = os_thread_set_idle(zeroer->thread, true);
-    zeroer_configure(zeroer, &vm->settings);
     return true;
 }
 
 bool zeroer_feed(struct zeroer *zeroer, struct vm *vm)
 {
-    if (!zeroer->is_started && vm->settings.idle_zero && frames_stock_is_low(&vm->frames) &&
-        !start(zeroer, vm))
+    if (!zeroer->is_started && zeroer->is_wanted && frames_stock_is_low(&vm->frames) && !start(zeroer, vm))
         vm->frames.zero_credit = vm->frames.spares.credit = 0;
-    if (!zeroer->is_enabled) {
+    if (!is_enabled(zeroer)) {
         vm->frames.zero_credit = vm->frames.spares.credit = 0;
         return false;
     }
     uint32_t queued = zeroer->is_started ? frames_stock_up(&vm->frames, FEED_MOST) : 0;
     bool queued_spare = zeroer->is_started && frames_stock_spares(&vm->frames);
-    if ((queued || queued_spare) && atomic_exchange(&zeroer->is_asleep, false))
-        sem_post(&zeroer->call);
+    if (queued || queued_spare)
+        event_signal(&zeroer->call);
     return queued == FEED_MOST || queued_spare;
 }
 
@@ -137,7 +140,7 @@ void zeroer_stop(struct zeroer *zeroer)
         return;
     zeroer->is_stopping = true;
     zeroer->may_starve = !zeroer->refusal && os_thread_set_idle(zeroer->thread, false) != 0;
-    sem_post(&zeroer->call);
+    event_signal(&zeroer->call);
 }
 
 void zeroer_join_then(struct zeroer *zeroer, void (*then)(void *), void *argument)

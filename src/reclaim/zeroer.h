@@ -1,4 +1,4 @@
-/* The thread that zeroes free frames when a core is idle. It never takes the cache's lock. */
+/* The thread that zeroes free frames when a core is idle. It never takes a lock. */
 #ifndef QUIRE_RECLAIM_ZEROER_H
 #define QUIRE_RECLAIM_ZEROER_H
 
@@ -6,12 +6,12 @@
 
 struct zeroer {
     struct frames *frames;
-    pthread_t thread;
-    bool is_started; /* (L) */
-    bool may_starve; /* it has to end, but only privilege could raise its priority */
-    int refusal;     /* (L) why the thread could not be made idle; there is no idle zeroing then */
-    sem_t call;
-    atomic_bool is_asleep, is_stopping, is_enabled, bypasses_cache;
+    os_thread thread;
+    bool is_started;     /* the daemon's */
+    bool may_starve;     /* it has to end, but only privilege could raise its priority */
+    _Atomic int refusal; /* why the thread could not be made idle; there is no idle zeroing then */
+    struct event call;
+    atomic_bool is_stopping, is_wanted, bypasses_cache;
     _Atomic uint64_t rate;
     _Atomic uint64_t zeroed;
 };

@@ -1,178 +1,20 @@
 #include "writeback/batch.h"
 
-#include "object/holes.h"
-#include "object/resident.h"
-#include "object/swap_map.h"
+#include "object/kind.h"
+#include "object/pins.h"
+#include "object/removal.h"
+#include "object/window.h"
 #include "pager/user.h"
+#include "writeback/gather.h"
 
 #include <string.h>
 
-/* A batch keeps a device busy for some milliseconds, and its vectors fit on a stack. */
-#define BATCH_BYTES (UINT64_C(16) << 20)
-#define BATCH_VECTORS 1024
-
-/* Pages of a short write go out as copies when frames are at hand, so that their writers need not wait. */
-#define SHORT_WRITE 4
-
-/* A victim takes its dirty neighbours in this aligned group with it: they cost almost nothing more. */
-#define NEIGHBOURHOOD 16
-
-struct batch;
-
-struct cluster {
-    struct transfer transfer;
-    struct batch *batch;
-    uint64_t first;
-    uint32_t count;
-    int error; /* from its preparation */
-};
-
-struct batch {
-    struct object *object;
-    struct sweep *sweep;
-    uint64_t ticket;
-    uint64_t size;
-    bool is_mapped;
-    bool has_copies;
-    bool lengthens;
-    uint32_t pages, vectors, count;
-    struct cluster clusters[IO_BATCH_MOST];
-    struct iovec iov[BATCH_VECTORS];
-};
-
-static size_t bytes_in_page(const struct batch *batch, uint64_t index)
+static uint32_t frame_of(const struct object *object, uint64_t index)
 {
-    const struct frames *frames = &batch->object->vm->frames;
-
-    return batch->object->is_anonymous ? frames->page_size
-                                       : min_u64(frames->page_size, batch->size - (index << frames->shift));
+    return object_frame(&object->vm->frames, object, index);
 }
 
-/* An object may hold as much of the reserve as it leaves, so a slow one cannot keep others from cleaning. */
-static uint32_t take_staging(struct object *object, bool needed)
-{
-    struct frames *frames = &object->vm->frames;
-    bool allowed = frames_available(frames) > object->vm->limits.claim ||
-                   (needed && object->writes.staging + 1 < frames_free(frames));
-    bool is_only_copy = needed && !object->vm->writing && !object->writes.staging;
-    uint32_t id = allowed || is_only_copy ? frame_take(frames) : NO_FRAME;
-
-    object->writes.staging += id != NO_FRAME;
-    return id;
-}
-
-/* The cluster that a page can go into, which may be a new and empty one; NULL if the batch is full. */
-static struct cluster *cluster_for(struct batch *batch, uint64_t index)
-{
-    struct object *object = batch->object;
-    struct vm *vm = object->vm;
-    struct cluster *last = batch->count ? &batch->clusters[batch->count - 1] : NULL;
-    uint64_t offset = store_offset(object, index);
-
-    if (batch->vectors == BATCH_VECTORS || (uint64_t)batch->pages << vm->frames.shift >= BATCH_BYTES)
-        return NULL;
-    if (last && last->first + last->count == index && last->count < vm->limits.cluster &&
-        last->transfer.io.offset + last->transfer.length == offset)
-        return last;
-    if (batch->count == IO_BATCH_MOST)
-        return NULL;
-
-    struct cluster *cluster = &batch->clusters[batch->count];
-    transfer_start(&cluster->transfer, object->pager, true, &batch->iov[batch->vectors], offset);
-    cluster->batch = batch;
-    cluster->first = index;
-    cluster->count = 0;
-    cluster->error = 0;
-    return cluster;
-}
-
-/* False if the batch has no room for the page. */
-static bool add_page(struct batch *batch, uint64_t index, uint32_t id)
-{
-    struct object *object = batch->object;
-    struct vm *vm = object->vm;
-    struct page_info *info = info_of(vm, id);
-    struct cluster *cluster = cluster_for(batch, index);
-
-    if (!cluster)
-        return false;
-    bool needs_copy = object->hooks.before_write || info->write_pins;
-    bool may_copy = cluster->count < SHORT_WRITE && info->place != PLACE_LAUNDRY;
-    uint32_t staging = needs_copy || may_copy ? take_staging(object, needs_copy) : NO_FRAME;
-    if (needs_copy && staging == NO_FRAME)
-        return false;
-
-    if (info->place == PLACE_STUCK)
-        page_set_place(vm, id, PLACE_LAUNDRY);
-    atomic_fetch_and(&page_of(vm, id)->state, ~STATE_WRITABLE);
-    info->flags |= PAGE_WRITEBACK | PAGE_STABLE;
-    if (!info->write_pins)
-        info->flags &= (uint8_t)~PAGE_DIRTY;
-    info->staging = staging;
-    info->stays_writable = info->write_pins != 0;
-
-    int vectors = cluster->transfer.io.iov_count;
-    transfer_add(&cluster->transfer,
-                 staging == NO_FRAME ? page_data(object, index, id) : frame_data(&vm->frames, staging),
-                 bytes_in_page(batch, index));
-    batch->vectors += (uint32_t)(cluster->transfer.io.iov_count - vectors);
-    batch->count += cluster->count++ == 0;
-    batch->has_copies |= staging != NO_FRAME;
-    batch->pages++;
-    return true;
-}
-
-static bool wants_page(struct object *object, struct sweep *sweep, uint64_t index,
-                       const struct page_info *info)
-{
-    if (info->dirty_since >= sweep->before)
-        return false;
-    if (info->flags & (PAGE_FILLING | PAGE_WRITEBACK) || info->holds) {
-        sweep->first_skipped = min_u64(sweep->first_skipped, index);
-        sweep->met_hold |= info->holds != 0;
-        return false;
-    }
-    if (info->write_pins && sweep->skip_pinned)
-        return false;
-    return !object->is_anonymous || swap_hold(object, index);
-}
-
-/* The next run of pages to look at. */
-static struct range next_run(const struct object *object, const struct sweep *sweep)
-{
-    uint64_t first = object_next(object, sweep->next, sweep->end, sweep->mark);
-    uint64_t group = round_down(first, NEIGHBOURHOOD);
-
-    if (first == sweep->end)
-        return (struct range){first, first};
-    uint64_t end = object_next_without(object, first, min_u64(group + NEIGHBOURHOOD, sweep->end), MARK_DIRTY);
-    while (sweep->mark == MARK_LAUNDRY && first > max_u64(group, sweep->next) &&
-           object_marked(object, first - 1, MARK_DIRTY))
-        first--;
-    return (struct range){first, end};
-}
-
-static void gather(struct batch *batch)
-{
-    struct object *object = batch->object;
-    struct sweep *sweep = batch->sweep;
-
-    while (sweep->next < sweep->end) {
-        struct range run = next_run(object, sweep);
-
-        for (sweep->next = run.first; sweep->next < run.end; sweep->next++) {
-            uint32_t id = object_frame(&object->vm->frames, object, sweep->next);
-            struct page_info *info = info_of(object->vm, id);
-
-            if (info->place == PLACE_LAUNDRY && info->write_pins && !(info->flags & PAGE_WRITEBACK))
-                page_set_place(object->vm, id, PLACE_PARKED);
-            if (wants_page(object, sweep, sweep->next, info) && !add_page(batch, sweep->next, id))
-                return;
-        }
-    }
-}
-
-/* Stops the writers and the stores that gather() could not. No lock is held. */
+/* Stops the writers and the stores that sealing could not. */
 static int quiet_cluster(const struct cluster *cluster)
 {
     struct object *object = cluster->batch->object;
@@ -182,11 +24,11 @@ static int quiet_cluster(const struct cluster *cluster)
     int error = 0;
 
     for (uint64_t index = from; index <= end && !error; index++) {
-        uint32_t id = index < end ? object_frame(&vm->frames, object, index) : NO_FRAME;
+        uint32_t id = index < end ? frame_of(object, index) : NO_FRAME;
 
         /* First the writer: protected under its feet, it would fault, and wait for this very write. */
-        if (id != NO_FRAME)
-            page_await_writer(page_of(vm, id));
+        for (unsigned turns = 0; id != NO_FRAME && page_is_locked(page_of(vm, id));)
+            os_back_off(&turns);
         if (cluster->batch->is_mapped && (id == NO_FRAME || info_of(vm, id)->stays_writable)) {
             error = window_protect(object, from, min_u64(index, object->window->pages), true);
             from = index + 1;
@@ -195,62 +37,37 @@ static int quiet_cluster(const struct cluster *cluster)
     return error;
 }
 
+/* Copies the pages that have a staging frame, and lets writers at them. */
 static void copy_cluster(const struct cluster *cluster)
 {
     struct object *object = cluster->batch->object;
     struct vm *vm = object->vm;
+    struct section section;
 
     for (uint64_t index = cluster->first; index < cluster->first + cluster->count; index++) {
-        uint32_t id = object_frame(&vm->frames, object, index);
+        uint32_t id = frame_of(object, index);
 
-        if (info_of(vm, id)->staging != NO_FRAME) {
-            racy_begin(); /* with the holder of a write pin, whose page stays dirty */
-            memcpy(frame_data(&vm->frames, info_of(vm, id)->staging), page_data(object, index, id),
-                   vm->frames.page_size);
-            racy_end();
-        }
+        if (info_of(vm, id)->staging == NO_FRAME)
+            continue;
+        racy_begin(); /* with the holder of a write pin, whose page stays dirty */
+        memcpy(frame_data(&vm->frames, info_of(vm, id)->staging), page_data(object, index, id),
+               vm->frames.page_size);
+        racy_end();
+        section_lock(&section, object, index);
+        page_enter(&section, id, page_is(&section, id, IS_CHANGED) ? PHASE_COPIED_DIRTY : PHASE_COPIED);
+        event_signal(&section.stripe->changed);
+        section_unlock(&section);
     }
 }
 
-/* Lets writers at the pages that were copied. */
-static void release_originals(const struct cluster *first, const struct cluster *end)
-{
-    struct object *object = first->batch->object;
-    struct vm *vm = object->vm;
-
-    vm_lock(vm);
-    for (const struct cluster *cluster = first; cluster < end; cluster++) {
-        for (uint64_t index = cluster->first; index < cluster->first + cluster->count; index++) {
-            uint32_t id = object_frame(&vm->frames, object, index);
-
-            if (info_of(vm, id)->staging != NO_FRAME) {
-                info_of(vm, id)->flags &= (uint8_t)~PAGE_STABLE;
-                page_announce(vm, id);
-            }
-        }
-    }
-    vm_unlock(vm);
-}
-
-/* Fixes the bytes that clusters will write. No lock is held. */
-static void settle_clusters(struct cluster *first, struct cluster *end)
-{
-    bool has_copies = first->batch->has_copies;
-
-    for (struct cluster *cluster = first; cluster < end; cluster++) {
-        cluster->error = quiet_cluster(cluster);
-        if (has_copies)
-            copy_cluster(cluster);
-    }
-    if (has_copies)
-        release_originals(first, end);
-}
-
-static int settle_late(struct transfer *transfer)
+/* Fixes the bytes that a cluster will write. */
+static int settle_cluster(struct transfer *transfer)
 {
     struct cluster *cluster = container_of(transfer, struct cluster, transfer);
 
-    settle_clusters(cluster, cluster + 1);
+    cluster->error = quiet_cluster(cluster);
+    if (cluster->batch->has_copies)
+        copy_cluster(cluster);
     return cluster->error;
 }
 
@@ -262,164 +79,229 @@ static int call_hook(const struct cluster *cluster)
     int error = 0;
 
     os_callback_enter(&callback, vm);
-    for (uint64_t index = cluster->first; index < cluster->first + cluster->count && !error; index++) {
-        uint32_t staging = info_of(vm, object_frame(&vm->frames, object, index))->staging;
+    for (uint32_t i = 0; i < cluster->count && !error; i++) {
+        uint64_t index = cluster->first + i;
+        size_t length = min_u64(vm->frames.page_size, cluster->transfer.length - i * vm->frames.page_size);
 
-        error = object->hooks.before_write(object->hooks.context, index << vm->frames.shift,
-                                           frame_data(&vm->frames, staging),
-                                           bytes_in_page(cluster->batch, index));
+        error = object->hooks.before_write(
+            object->hooks.context, index << vm->frames.shift,
+            frame_data(&vm->frames, info_of(vm, frame_of(object, index))->staging), length);
     }
     os_callback_leave(&callback);
     return callback_result(error, 0);
 }
 
-static void finish_page(const struct batch *batch, uint64_t index, int error, struct removal *removal)
+static void finish_page(const struct batch *batch, const struct section *section, uint32_t id, int error,
+                        struct removal *removal)
 {
-    struct object *object = batch->object;
-    struct vm *vm = object->vm;
-    uint32_t id = object_frame(&vm->frames, object, index);
+    struct vm *vm = section->vm;
     struct page_info *info = info_of(vm, id);
+    bool is_dirty = error || page_is(section, id, IS_CHANGED);
 
     if (info->staging != NO_FRAME) {
-        frame_give(&vm->frames, info->staging);
-        object->writes.staging--;
+        section->object->writes.staging--;
+        frames_give(&vm->frames, &info->staging, 1);
     }
-    info->flags &= (uint8_t) ~(PAGE_WRITEBACK | PAGE_STABLE);
-    page_announce(vm, id);
-    if (error) {
-        info->flags |= PAGE_DIRTY;
+    page_enter(section, id, is_dirty ? PHASE_DIRTY : PHASE_CLEAN);
+    if (error)
         return;
-    }
-    if (object->is_anonymous)
-        swap_note_stored(object, index);
-    if (info->flags & PAGE_DIRTY)
-        info->dirty_since = batch->ticket;
-    else
-        page_set_clean(vm, id);
-    if (info->flags == PAGE_UNWANTED && page_freeze(vm, id, false))
-        page_remove(vm, id, false, removal);
-    else if (info->place == PLACE_LAUNDRY)
-        page_set_place(vm, id, info->flags & PAGE_DIRTY ? PLACE_QUEUED : PLACE_CLEANED);
+    if (is_dirty)
+        info->dirty_since = batch->sequence;
+    if (!is_dirty && (info->flags & PAGE_UNWANTED) && page_close(section, id, REFS_PINS | REFS_READERS))
+        page_remove(removal, section, id, false);
+    else if (page_place(vm, id) == PLACE_LAUNDRY)
+        page_set_place(section, id, is_dirty ? PLACE_QUEUED : PLACE_CLEANED);
 }
 
-/* Called without the lock, on any thread. */
+static void finish_pages(const struct cluster *cluster, int error)
+{
+    struct object *object = cluster->batch->object;
+    uint64_t end = cluster->first + cluster->count;
+    struct removal removal;
+    struct section section;
+
+    removal_start(&removal, object->vm);
+    for (uint64_t first = cluster->first; first < end; first = section.end) {
+        section_lock(&section, object, first);
+        object->kind->note_write(&section, (struct range){first, min_u64(end, section.end)},
+                                 cluster->transfer.io.offset + cluster->transfer.length, error);
+        for (uint64_t index = first; index < min_u64(end, section.end); index++)
+            finish_page(cluster->batch, &section, section_frame(&section, index), error, &removal);
+        event_signal(&section.stripe->changed);
+        section_unlock(&section);
+        removal_end(&removal);
+    }
+}
+
+/* On any thread. */
 static void finish_cluster(struct transfer *transfer, int error)
 {
     const struct cluster *cluster = container_of(transfer, struct cluster, transfer);
-    struct sweep *sweep = cluster->batch->sweep;
-    struct object *object = cluster->batch->object;
+    struct batch *batch = cluster->batch;
+    struct object *object = batch->object;
     struct vm *vm = object->vm;
-    struct removal removal = {0};
-    uint64_t now = os_now();
+    int none = 0;
 
-    vm_lock(vm);
-    if (!object->is_anonymous) {
-        holes_note_written(object, cluster->first, cluster->first + cluster->count);
-        object->writes.changes++;
-        object->writes.overhangs |= error && transfer->io.offset + transfer->length > object->store_size;
-        if (!error)
-            object->store_size = max_u64(object->store_size, transfer->io.offset + transfer->length);
+    if (error) {
+        vm_count(vm, COUNTER(io_errors), 1);
+        atomic_compare_exchange_strong(&batch->error, &none, error);
+    } else {
+        vm_count(vm, COUNTER(backing_writes), 1);
+        vm_count(vm, COUNTER(backing_write_bytes), transfer->length);
+        batch->written += cluster->count;
     }
-    for (uint64_t index = cluster->first; index < cluster->first + cluster->count; index++)
-        finish_page(cluster->batch, index, error, &removal);
-    removal_end(&removal);
+    finish_pages(cluster, error);
+    store_relaxed(&object->writes.last_progress, os_now());
     vm->writing -= cluster->count;
     object->writes.in_flight -= cluster->count;
-    object->writes.last_progress = now;
-    if (error) {
-        vm->counters[COUNTER(io_errors)]++;
-        sweep->failed += cluster->count;
-        sweep->error = sweep->error ? sweep->error : error;
-    } else {
-        vm->counters[COUNTER(backing_writes)]++;
-        vm->counters[COUNTER(backing_write_bytes)] += transfer->length;
-        sweep->written += cluster->count;
-    }
-    if (vm->cleaned.count && frames_available(&vm->frames) < vm->limits.free_target / 2)
-        vm_call_daemon(vm, 0);
-    vm_announce(vm);
-    vm_unlock(vm);
+    if (places_count(vm, PLACE_CLEANED))
+        vm_note_demand(vm);
+    event_signal(&vm->written);
+    event_signal(&vm->frames.freed);
+    event_signal(object_event(object));
 }
 
-/* No lock is held. */
-static void send(struct batch *batch)
+static void begin(struct writer *writer, struct batch *batch)
 {
     struct object *object = batch->object;
     struct pager *pager = object->pager;
-    struct transfer *transfers[IO_BATCH_MOST];
-    size_t count = 0;
+    struct cluster *end = batch->clusters + batch->count;
+    struct transfers *transfers = &batch->transfers;
 
     /* Protecting a mapped page takes half as long as writing it, so the device need not wait for them all. */
     bool settles_late = batch->is_mapped && !object->hooks.before_write && !pager->ops->extend;
 
-    if (!settles_late)
-        settle_clusters(batch->clusters, batch->clusters + batch->count);
+    for (struct cluster *cluster = batch->clusters; cluster < end && !settles_late; cluster++)
+        settle_cluster(&cluster->transfer);
 
     /* Last first, so that the store grows once. */
-    for (struct cluster *cluster = batch->clusters + batch->count; cluster-- > batch->clusters;)
+    for (struct cluster *cluster = end; cluster-- > batch->clusters;)
         if (!cluster->error && pager->ops->extend)
             cluster->error =
                 pager->ops->extend(pager, cluster->transfer.io.offset + cluster->transfer.length);
-    for (struct cluster *cluster = batch->clusters; cluster < batch->clusters + batch->count; cluster++) {
+    transfers->ready = settles_late ? settle_cluster : NULL;
+    transfers->done = finish_cluster;
+    transfers->count = 0;
+    for (struct cluster *cluster = batch->clusters; cluster < end; cluster++) {
         if (!cluster->error && object->hooks.before_write)
             cluster->error = call_hook(cluster);
         if (cluster->error)
             finish_cluster(&cluster->transfer, cluster->error);
         else
-            transfers[count++] = &cluster->transfer;
+            transfers->requests[transfers->count++] = &cluster->transfer.io;
     }
     /* File systems run writes that lengthen a file one at a time. With the last first, only that one does. */
-    if (count > 1 && batch->lengthens) {
-        struct transfer *last = transfers[count - 1];
+    if (transfers->count > 1 && !object->is_anonymous &&
+        end[-1].transfer.io.offset + end[-1].transfer.length > object->store_size) {
+        struct io_request *last = transfers->requests[transfers->count - 1];
 
-        memmove(transfers + 1, transfers, (count - 1) * sizeof *transfers);
-        transfers[0] = last;
+        memmove(transfers->requests + 1, transfers->requests, (transfers->count - 1) * sizeof last);
+        transfers->requests[0] = last;
     }
-    pager_run(&object->vm->io, transfers, count, settles_late ? settle_late : NULL, finish_cluster);
+    transfers_begin(&writer->port, transfers);
 }
 
-void write_batch(struct object *object, struct sweep *sweep)
+static void note_pace(struct writer *writer, const struct batch *batch)
 {
+    struct object_writes *writes = &writer->object->writes;
+    uint64_t now = os_now();
+    uint64_t time = min_u64((now - max_u64(batch->start, writer->last_end)) / batch->pages, UINT32_MAX);
+    uint64_t usual = writes->page_time;
+
+    /* A small batch says more about latency than about speed, and counts for less. */
+    uint64_t weight = min_u64(batch->pages, 128);
+
+    writes->page_time = (uint32_t)(usual ? (usual * (256 - weight) + time * weight) / 256 : time);
+    writer->last_end = now;
+}
+
+static void finish(struct writer *writer, struct batch *batch, const struct batch *later)
+{
+    struct object *object = writer->object;
     struct vm *vm = object->vm;
-    struct object_writes *writes = &object->writes;
-    struct batch batch;
 
-    object_await_barrier(object);
-    memset(&batch, 0, offsetof(struct batch, clusters));
-    batch.object = object;
-    batch.sweep = sweep;
-    batch.ticket = vm->ticket;
-    batch.size = object_size(object);
-    batch.is_mapped = object_is_mapped(object, 0);
-    gather(&batch);
-    if (!batch.pages) {
-        if (sweep->next < sweep->end) /* for want of a staging frame, which a write in flight holds */
-            vm_wait(vm, os_now() + 10 * MILLISECOND);
-        return;
+    transfers_finish(&writer->port, &batch->transfers, later ? &later->transfers : NULL);
+    int error = !batch->written && object->dirty ? batch->error : 0;
+    if (atomic_exchange(&object->writes.error, error) != error) {
+        event_signal(&vm->written);
+        event_signal(&vm->frames.freed);
     }
-
-    const struct transfer *last = &batch.clusters[batch.count - 1].transfer;
-    batch.lengthens = !object->is_anonymous && last->io.offset + last->length > object->store_size;
-
-    uint64_t written = sweep->written;
-    uint64_t start = os_now();
-    if (!writes->in_flight)
-        writes->last_progress = start;
-    writes->in_flight += batch.pages;
-    vm->writing += batch.pages;
-    object->busy++;
-    vm_unlock(vm);
-    send(&batch);
-    vm_lock(vm);
-
-    writes->error = sweep->written == written && object->dirty ? sweep->error : 0;
-    if (sweep->written > written) {
-        /* A small batch says more about latency than about speed, and counts for less. */
-        uint64_t weight = min_u64(batch.pages, 128);
-        uint64_t time = min_u64((os_now() - start) / batch.pages, UINT32_MAX);
-
-        writes->page_time =
-            (uint32_t)(writes->page_time ? (writes->page_time * (256 - weight) + time * weight) / 256 : time);
-    }
+    writer->error = writer->error ? writer->error : batch->error;
+    if (batch->written)
+        note_pace(writer, batch);
     object_end_busy(object);
+}
+
+void writer_open(struct writer *writer, struct object *object)
+{
+    writer->object = object;
+    writer->port = (struct io_port){.engine = &object->vm->io};
+    writer->in_flight = NULL;
+    writer->last_end = writer->sent = 0;
+    writer->error = 0;
+}
+
+bool writer_settle(struct writer *writer)
+{
+    struct batch *batch = writer->in_flight;
+
+    writer->in_flight = NULL;
+    if (batch)
+        finish(writer, batch, NULL);
+    return batch != NULL;
+}
+
+void writer_close(struct writer *writer)
+{
+    writer_settle(writer);
+    io_port_close(&writer->port);
+}
+
+static void start_batch(struct batch *batch, struct object *object)
+{
+    batch->object = object;
+    batch->sequence = object->vm->sequence;
+    batch->is_mapped = object_is_mapped(object, 0);
+    batch->has_copies = false;
+    batch->pages = batch->vectors = batch->count = 0;
+    atomic_init(&batch->written, 0);
+    atomic_init(&batch->error, 0);
+}
+
+/* Ends the busy spell of a batch that got no page. It wakes only those whom it can have held up. */
+static void give_up_batch(struct object *object)
+{
+    object->busy--;
+    if (object_is_barred(object) || object->is_closing)
+        event_signal(object_event(object));
+}
+
+int writer_send(struct operation *operation, struct writer *writer, struct sweep *sweep)
+{
+    struct object *object = writer->object;
+    struct batch *earlier = writer->in_flight;
+    struct batch *batch = &writer->batches[earlier == writer->batches];
+
+    if (!object_begin_busy(object))
+        return writer_settle(writer) ? STEP_DONE : await_barrier(operation, object);
+    start_batch(batch, object);
+    batch_gather(batch, sweep);
+    if (!batch->pages) {
+        give_up_batch(object);
+        if (sweep->next >= sweep->end || writer_settle(writer))
+            return STEP_DONE;
+        return step_wait(operation, &object->vm->frames.freed, "a frame to copy a page into");
+    }
+
+    batch->start = os_now();
+    if (atomic_fetch_add(&object->writes.in_flight, batch->pages) == 0)
+        store_relaxed(&object->writes.last_progress, batch->start);
+    object->vm->writing += batch->pages;
+    writer->sent += batch->pages;
+    writer->port.expects_more = earlier || sweep->next < sweep->end;
+    begin(writer, batch);
+    writer->in_flight = batch;
+    if (earlier)
+        finish(writer, earlier, batch);
+    return STEP_DONE;
 }

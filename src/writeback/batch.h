@@ -1,21 +1,23 @@
-/* Writes dirty pages out: one batch at a time, in order, with neighbours joined. */
+/* Writes dirty pages out in batches: in order, with neighbours joined, and the next begun before the last
+ * ends. */
 #ifndef QUIRE_WRITEBACK_BATCH_H
 #define QUIRE_WRITEBACK_BATCH_H
 
 #include "object/object.h"
 
+/* Two batches fit on a small stack. */
+#define BATCH_VECTORS 512
+
 /* A walk over an object's dirty pages. */
 struct sweep {
     uint64_t next, end;
-    enum mark mark;   /* MARK_DIRTY, or MARK_LAUNDRY for victims and their dirty neighbours */
-    uint64_t before;  /* only pages whose changes are older than this ticket */
-    bool skip_pinned; /* leave out write-pinned pages, which would stay dirty */
+    enum mark mark;    /* MARK_DIRTY, or MARK_LAUNDRY for victims and their dirty neighbours */
+    uint64_t before;   /* only pages whose changes are older than this sequence number */
+    bool skips_pinned; /* leave out write-pinned pages, which would stay dirty */
 
     /* What it has met so far. */
-    uint64_t first_skipped; /* in flight for somebody else, or held; NO_PAGE if none */
+    uint64_t first_skipped; /* in other hands, or held; NO_PAGE if none */
     bool met_hold;
-    uint64_t written, failed;
-    int error;
 };
 
 static inline struct sweep sweep_over(uint64_t first, uint64_t end, enum mark mark, uint64_t before)
@@ -24,7 +26,51 @@ static inline struct sweep sweep_over(uint64_t first, uint64_t end, enum mark ma
         .next = first, .end = end, .mark = mark, .before = before, .first_skipped = NO_PAGE};
 }
 
-/* Writes the sweep's next batch, and moves it on. Drops the lock. */
-void write_batch(struct object *object, struct sweep *sweep);
+/* Neighbours that go out in one transfer. */
+struct cluster {
+    struct transfer transfer;
+    struct batch *batch;
+    uint64_t first;
+    uint32_t count;
+    int error; /* from its preparation */
+};
+
+struct batch {
+    struct object *object;
+    uint64_t sequence;
+    uint64_t start; /* a time */
+    bool is_mapped;
+    bool has_copies;
+    uint32_t pages, vectors, count;
+    _Atomic uint32_t written;
+    _Atomic int error;
+    struct cluster clusters[IO_BATCH_MOST];
+    struct iovec iov[BATCH_VECTORS];
+    struct transfers transfers;
+};
+
+/* One thread's writes to one object. They block on the device and on callbacks, so this is for work, not
+ * steps. */
+struct writer {
+    struct object *object;
+    struct io_port port;
+    struct batch *in_flight; /* or NULL */
+    uint64_t last_end;       /* a time */
+    uint64_t sent;           /* pages */
+    int error;               /* the first */
+    struct batch batches[2];
+};
+
+void writer_open(struct writer *writer, struct object *object);
+
+/*
+ * Begins the sweep's next batch, moves the sweep on, and waits for the batch before. STEP_DONE, or STEP_WAIT
+ * with nothing in flight.
+ */
+int writer_send(struct operation *operation, struct writer *writer, struct sweep *sweep);
+
+/* Waits for the batch in flight. False if there was none. */
+bool writer_settle(struct writer *writer);
+void writer_close(struct writer *writer);
 
 #endif

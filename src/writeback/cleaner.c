@@ -1,11 +1,9 @@
 #include "writeback/cleaner.h"
 
 #include "base/error.h"
+#include "object/swap_map.h"
 #include "object/window.h"
 #include "writeback/batch.h"
-
-/* A store that takes this long over a mebibyte, or shows no progress for this long, is slow. */
-#define SLOW (50 * MILLISECOND)
 
 /* One batch may hold only the pages that cannot be written, so a fresh attempt tries a few. */
 #define ATTEMPT_BATCHES 3
@@ -17,6 +15,9 @@
 /* One store may need two pages writable at once, and would never end if each were cleaned for the other. */
 #define LEAST_DIRTY_MAPPED 4
 
+/* object_writes.cleaner_state */
+enum { RUNNING = 1, CALLED = 2 };
+
 uint32_t cleaner_least_dirty(const struct object *object)
 {
     return object_is_mapped(object, 0) ? LEAST_DIRTY_MAPPED : 1;
@@ -27,8 +28,9 @@ static bool is_pressed(const struct object *object)
 {
     const struct vm *vm = object->vm;
 
-    return !object->is_anonymous && object->dirty - object->write_pinned >= cleaner_least_dirty(object) &&
-           vm->dirty_files - vm->write_pinned_files > vm->limits.dirty / 2;
+    return !object->is_anonymous &&
+           cleanable(object->dirty, object->write_pinned) >= cleaner_least_dirty(object) &&
+           cleanable(vm->files.pages, vm->files.pinned) > vm->limits.dirty / 2;
 }
 
 /* A store that is failing is left alone until somebody asks. */
@@ -36,161 +38,225 @@ static bool has_work(const struct object *object)
 {
     const struct object_writes *writes = &object->writes;
 
-    return !object->is_closing && (writes->must_retry || !ranges_empty(&writes->wanted) ||
+    return !object->is_closing && (writes->must_retry || writes->has_wanted ||
                                    (!writes->error && (object->laundry || is_pressed(object))));
 }
 
-/* Writes one batch from where the last ended, going round. */
-static struct sweep clean_onward(struct object *object, enum mark mark)
+/* Sends one batch from where the last ended, going round. */
+static int clean_onward(struct operation *operation, struct writer *writer, enum mark mark)
 {
-    struct sweep sweep = sweep_over(object->writes.cursor, NO_PAGE, mark, UINT64_MAX);
+    struct object_writes *writes = &writer->object->writes;
+    struct sweep sweep = sweep_over(writes->cursor, NO_PAGE, mark, UINT64_MAX);
+    uint64_t sent = writer->sent;
+    int result = STEP_DONE;
 
-    sweep.skip_pinned = true;
-    for (int lap = 0; lap < 2 && !sweep.written && !sweep.failed; lap++) {
+    sweep.skips_pinned = true;
+    for (int lap = writes->cursor ? 0 : 1; lap < 2 && result == STEP_DONE && writer->sent == sent; lap++) {
         if (lap)
             sweep.next = 0;
-        while (sweep.next < sweep.end && !sweep.written && !sweep.failed && !object->is_closing)
-            write_batch(object, &sweep);
+        while (result == STEP_DONE && sweep.next < sweep.end && writer->sent == sent &&
+               !writer->object->is_closing)
+            result = writer_send(operation, writer, &sweep);
     }
-    object->writes.cursor = sweep.next < sweep.end ? sweep.next : 0;
-    return sweep;
+    writes->cursor = sweep.next < sweep.end ? sweep.next : 0;
+    return result;
 }
 
-static void attempt(struct object *object)
+static int attempt(struct operation *operation, struct writer *writer)
 {
+    struct object *object = writer->object;
     struct object_writes *writes = &object->writes;
-    uint64_t ticket = ++object->vm->ticket;
 
     writes->must_retry = false;
+    uint64_t sequence = ++object->vm->sequence;
+    writer_settle(writer);
     for (int i = 0; i < ATTEMPT_BATCHES && writes->error; i++) {
-        struct sweep sweep = clean_onward(object, object->is_anonymous ? MARK_LAUNDRY : MARK_DIRTY);
+        int result = clean_onward(operation, writer, object->is_anonymous ? MARK_LAUNDRY : MARK_DIRTY);
 
-        if (!sweep.written && !sweep.failed && !writes->in_flight)
+        if (result != STEP_DONE) {
+            writes->must_retry = true;
+            return result;
+        }
+        if (!writer_settle(writer) && !writes->in_flight)
             writes->error = 0; /* nothing is left that could fail */
     }
     if (writes->error)
-        writes->failed_ticket = ticket;
-    vm_announce(object->vm);
+        writes->failed_at = sequence;
+    event_signal(&object->vm->written);
+    event_signal(&object->vm->frames.freed);
+    return STEP_DONE;
 }
 
-static bool clean_wanted(struct object *object)
+static void add_wanted(struct object *object, struct range range)
 {
+    lock_acquire(&object->lock);
+    ranges_cover(&object->writes.wanted, range);
+    object->writes.has_wanted = !ranges_empty(&object->writes.wanted);
+    lock_release(&object->lock);
+}
+
+static int clean_wanted(struct operation *operation, struct writer *writer)
+{
+    struct object *object = writer->object;
     struct range range;
 
-    if (!ranges_take(&object->writes.wanted, &range))
-        return false;
+    lock_acquire(&object->lock);
+    ranges_take(&object->writes.wanted, &range);
+    lock_release(&object->lock);
+
     struct sweep sweep = sweep_over(range.first, range.end, MARK_DIRTY, UINT64_MAX);
-    write_batch(object, &sweep);
-    ranges_cover(&object->writes.wanted, (struct range){sweep.next, sweep.end});
-    return true;
+    int result = writer_send(operation, writer, &sweep);
+    add_wanted(object, (struct range){sweep.next, sweep.end});
+    return result;
 }
 
-/* One batch of each kind of work. False if there was nothing that could be written. */
-static bool clean_some(struct object *object)
+/* One batch of each kind of work. STEP_AGAIN if there may be more. */
+static int clean_some(struct operation *operation, struct writer *writer)
 {
-    bool worked = object->writes.must_retry;
-    struct sweep sweep = {0};
+    struct object *object = writer->object;
+    struct object_writes *writes = &object->writes;
+    bool was_asked = writes->must_retry || writes->has_wanted;
+    int result = writes->must_retry ? attempt(operation, writer) : STEP_DONE;
+    uint64_t sent = writer->sent;
 
-    if (worked)
-        attempt(object);
-    if (object->laundry && !object->writes.error)
-        sweep = clean_onward(object, MARK_LAUNDRY);
-    if (!object->is_closing && clean_wanted(object))
-        return true;
-    if (!sweep.written && is_pressed(object) && !object->writes.error)
-        sweep = clean_onward(object, MARK_DIRTY);
-    return worked || sweep.written || object->writes.must_retry || !ranges_empty(&object->writes.wanted);
+    if (result == STEP_DONE && object->laundry && !writes->error)
+        result = clean_onward(operation, writer, MARK_LAUNDRY);
+    if (result == STEP_DONE && writes->has_wanted && !object->is_closing)
+        result = clean_wanted(operation, writer);
+    else if (result == STEP_DONE && writer->sent == sent && is_pressed(object) && !writes->error)
+        result = clean_onward(operation, writer, MARK_DIRTY);
+    return result == STEP_DONE && (was_asked || writer->sent > sent) ? STEP_AGAIN : result;
 }
 
-static void run_cleaner(struct task *task)
+static struct object *object_of(struct operation *operation)
 {
-    struct object *object = container_of(task, struct object, writes.cleaner);
-    struct vm *vm = object->vm;
+    return container_of(operation, struct object, writes.cleaning);
+}
 
-    vm_lock(vm);
-    while (has_work(object) && clean_some(object))
-        continue;
-    object->writes.is_cleaning = false;
-    /* Waking those who wait for this object's pages would only make them start the cleaner again. */
-    if (object->is_closing)
-        vm_announce(vm);
-    vm_unlock(vm);
+static int clean(struct operation *operation)
+{
+    struct object *object = object_of(operation);
+    struct writer writer;
+    int result = STEP_AGAIN;
+
+    writer_open(&writer, object);
+    while (result == STEP_AGAIN) {
+        object->writes.cleaner_state = RUNNING;
+        result = has_work(object) ? clean_some(operation, &writer) : STEP_DONE;
+        if (result == STEP_DONE && writer_settle(&writer))
+            result = STEP_AGAIN;
+    }
+    writer_close(&writer);
+    return result;
+}
+
+static int cleaning_step(struct operation *operation)
+{
+    return step_work(operation, clean);
+}
+
+static void cleaning_ended(struct job *job, int result)
+{
+    struct object *object = object_of(job->operation);
+    struct event *event = object_event(object);
+    uint8_t state = RUNNING;
+
+    (void)result;
+    if (atomic_compare_exchange_strong(&object->writes.cleaner_state, &state, 0))
+        event_signal(event);
+    else
+        job_start(job);
 }
 
 void cleaner_wake(struct object *object)
 {
     struct object_writes *writes = &object->writes;
 
-    if (writes->is_cleaning || !has_work(object))
+    if ((writes->cleaner_state & CALLED) || !has_work(object) ||
+        (atomic_fetch_or(&writes->cleaner_state, RUNNING | CALLED) & RUNNING))
         return;
-    writes->is_cleaning = true;
-    writes->cleaner = (struct task){.run = run_cleaner, .group = &object->pager->group};
-    workers_submit(&object->vm->io.workers, &writes->cleaner, TASK_CLEAN);
+    operation_init(&writes->cleaning, cleaning_step);
+    writes->cleaner.jobs = &object->vm->jobs;
+    writes->cleaner.operation = &writes->cleaning;
+    writes->cleaner.end = cleaning_ended;
+    writes->cleaner.kind = TASK_CLEAN;
+    writes->cleaner.task.group = &object->pager->group;
+    job_start(&writes->cleaner);
 }
 
 void cleaner_request(struct object *object, uint64_t first, uint64_t end)
 {
     first = object_next(object, first, end, MARK_DIRTY);
     if (first < end) {
-        ranges_cover(&object->writes.wanted, (struct range){first, end});
+        add_wanted(object, (struct range){first, end});
         cleaner_wake(object);
     }
 }
 
+/* Writers in different places overwrite each other's notes, which only means that none is followed. */
 void cleaner_follow(struct object *object, uint64_t first, uint64_t end)
 {
     struct vm *vm = object->vm;
-    struct range *behind = &object->writes.behind;
+    struct object_writes *writes = &object->writes;
     uint64_t enough = clamp_u64(vm->limits.dirty / 4, 1, BEHIND_BYTES >> vm->frames.shift);
-
-    if (first != behind->end)
-        behind->first = first;
-    behind->end = end;
+    uint64_t from = first == load_relaxed(&writes->behind_end) ? load_relaxed(&writes->behind_first) : first;
 
     /* The writer may still be filling the newest pages. */
-    if (first - behind->first >= enough && !object->writes.error) {
-        vm->counters[COUNTER(write_behinds)]++;
-        cleaner_request(object, behind->first, first);
-        behind->first = first;
+    bool sends = from + enough <= first && !writes->error;
+
+    store_relaxed(&writes->behind_first, sends ? first : from);
+    store_relaxed(&writes->behind_end, end);
+    if (sends) {
+        vm_count(vm, COUNTER(write_behinds), 1);
+        cleaner_request(object, from, first);
     }
 }
 
 uint64_t cleaner_age(struct vm *vm)
 {
+    struct objects *objects = &vm->objects;
+    uint64_t age = vm->limits.dirty_age;
     uint64_t now = os_now();
+    uint64_t due = 0;
 
     /* A page that stays dirty, by a pin or a failure, is not written more often than this. */
     uint64_t pause = 10 * MILLISECOND;
-    uint64_t age = vm->settings.dirty_age;
 
-    while (age != SETTING_UNSET && !list_empty(&vm->aging)) {
-        struct object *object = container_of(vm->aging.next, struct object, aging_link);
-
-        if (object->dirty_at + age > now)
-            return object->dirty_at + age;
-        cleaner_request(object, 0, object_pages(object));
-        object->dirty_at = now + (age < pause ? pause - age : 0);
-        list_remove(&object->aging_link);
-        list_append(&vm->aging, &object->aging_link);
+    while (due <= now) {
+        lock_acquire(&objects->lock);
+        struct object *object = container_of(objects->aging.next, struct object, aging_link);
+        due = age == SETTING_UNSET || list_empty(&objects->aging) ? NEVER : object->dirty_at + age;
+        if (due <= now) {
+            add_wanted(object, (struct range){0, NO_PAGE});
+            cleaner_wake(object);
+            object->dirty_at = now + (age < pause ? pause - age : 0);
+            list_remove(&object->aging_link);
+            list_append(&objects->aging, &object->aging_link);
+        }
+        lock_release(&objects->lock);
     }
-    return NEVER;
+    return due;
 }
 
-int cleaner_insist(struct object *object, uint64_t ticket)
+int cleaner_insist(struct object *object, uint64_t since)
 {
     struct object_writes *writes = &object->writes;
+    int error = writes->error;
 
-    if (writes->error && writes->failed_ticket > ticket) {
-        if (object->is_anonymous)
-            return error_cause(writes->error,
-                               "no frame can be freed, since writing to swap in %.300s fails: %s",
-                               object->vm->settings.swap_dir, error_text(writes->error));
-        return error_cause(writes->error, "dirty pages cannot be cleaned, since writing to %.300s fails: %s",
-                           object->name, error_text(writes->error));
-    }
-    writes->must_retry |= writes->error != 0;
+    if (error && writes->failed_at > since)
+        return error;
+    if (error)
+        writes->must_retry = true;
     cleaner_wake(object);
     return 0;
+}
+
+int cleaner_explain(struct object *object, int error)
+{
+    if (object->is_anonymous)
+        return swap_failed(object->vm, error, "no frame can be freed, since writing to swap in ", " fails");
+    return error_cause(error, "dirty pages cannot be cleaned, since writing to %.300s fails: %s",
+                       object->name, error_text(error));
 }
 
 bool cleaner_is_prompt(const struct object *object, uint64_t now)
@@ -198,6 +264,6 @@ bool cleaner_is_prompt(const struct object *object, uint64_t now)
     const struct object_writes *writes = &object->writes;
     uint64_t per_mebibyte = ((uint64_t)writes->page_time << 20) >> object->vm->frames.shift;
 
-    return !writes->error && per_mebibyte < SLOW &&
-           (!writes->in_flight || now < writes->last_progress + SLOW);
+    return !writes->error && per_mebibyte < SLOW_STORE && !object_is_barred(object) &&
+           (!writes->in_flight || now < load_relaxed(&writes->last_progress) + SLOW_STORE);
 }

@@ -17,74 +17,77 @@
 /* Write-pinned pages cannot be cleaned, so waiting for them would never end. pin_limit bounds those. */
 static uint64_t own_pages(const struct object *object)
 {
-    return object->dirty - object->write_pinned;
+    return cleanable(object->dirty, object->write_pinned);
 }
 
-static uint64_t room_for_all(const struct vm *vm)
+static uint64_t room_for_all(const struct vm *vm, uint32_t own_promise)
 {
-    uint64_t dirty = vm->dirty_files - vm->write_pinned_files;
+    uint64_t promised = vm->files.promised - own_promise; /* first: a promise ends only once it is kept */
+    uint64_t dirty = promised + cleanable(vm->files.pages, vm->files.pinned);
+    uint64_t limit = vm->limits.dirty;
 
-    return vm->limits.dirty > dirty ? vm->limits.dirty - dirty : 0;
+    return limit > dirty ? limit - dirty : 0;
 }
 
 /* The limit may be taken up by objects that nobody writes to any more, so the oldest are cleaned too. */
 static void clean_oldest(struct vm *vm)
 {
+    struct objects *objects = &vm->objects;
     unsigned left = OLDEST_CLEANED;
 
-    for (struct link *link = vm->aging.next; link != &vm->aging && left; link = link->next, left--)
+    lock_acquire(&objects->lock);
+    for (struct link *link = objects->aging.next; link != &objects->aging && left; link = link->next, left--)
         cleaner_wake(container_of(link, struct object, aging_link));
+    lock_release(&objects->lock);
 }
 
-uint32_t throttle_room(const struct object *object)
+uint32_t throttle_room(const struct object *object, uint32_t own_promise)
 {
+    uint64_t allowed = SHARE * room_for_all(object->vm, own_promise);
     uint64_t own = own_pages(object);
-    uint64_t allowed = SHARE * room_for_all(object->vm);
 
     if (allowed > own)
         return (uint32_t)((allowed - own + SHARE) / (SHARE + 1));
     return own < cleaner_least_dirty(object);
 }
 
-bool throttle_is_due(const struct object *object)
+int throttle_pause(struct operation *operation, struct object *object, uint64_t *resume)
 {
-    return object->writes.debt >= PAUSE_LEAST || !throttle_room(object);
+    /* A caller who cannot wait leaves the debt to those who can. The limit still holds for it. */
+    if (!*resume && (object->writes.debt < PAUSE_LEAST || !operation->may_block))
+        return STEP_DONE;
+    if (!*resume) {
+        *resume = os_now() + atomic_exchange(&object->writes.debt, 0);
+        vm_count(object->vm, COUNTER(throttle_pauses), 1);
+    }
+    if (os_now() < *resume)
+        return step_wait_until(operation, NULL, *resume, "the throttle");
+    *resume = 0;
+    return STEP_DONE;
 }
 
-int throttle_wait(struct object *object)
+int throttle_await(struct operation *operation, struct object *object)
 {
     struct vm *vm = object->vm;
-    uint64_t ticket = vm->ticket;
-    uint64_t pause = object->writes.debt;
 
-    if (pause >= PAUSE_LEAST) {
-        object->writes.debt = 0;
-        vm->counters[COUNTER(throttle_pauses)]++;
-        vm_unlock(vm);
-        os_sleep(pause);
-        vm_lock(vm);
-    }
-    vm->counters[COUNTER(throttle_waits)] += !throttle_room(object);
-    while (!throttle_room(object)) {
-        int error = cleaner_insist(object, ticket);
+    vm_count(vm, COUNTER(throttle_waits), note_stall(operation, vm, STALL_THROTTLE));
 
-        if (error)
-            return error;
-        clean_oldest(vm);
-        vm_wait(vm, os_now() + PAUSE_MOST);
-    }
-    return 0;
+    int error = cleaner_insist(object, operation->stalled_at);
+    if (error)
+        return cleaner_explain(object, error);
+    clean_oldest(vm);
+    return step_wait(operation, &vm->written, "room under dirty_limit");
 }
 
 void throttle_charge(struct object *object, uint64_t pages)
 {
     struct vm *vm = object->vm;
-    uint64_t room = room_for_all(vm);
+    uint64_t room = room_for_all(vm, 0);
     uint64_t band = vm->limits.dirty / 4;
 
     if (room < 2 * band + 2)
         cleaner_wake(object);
-    if (room <= band)
+    if (room <= band && own_pages(object) < cleanable(vm->files.pages, vm->files.pinned))
         clean_oldest(vm);
     if (room >= band || own_pages(object) < band || object->writes.error)
         return;

@@ -1,0 +1,270 @@
+#include "access/placement.h"
+
+#include "frame/restock.h"
+#include "frame/zeros.h"
+#include "object/huge.h"
+#include "os/memory.h"
+#include "reclaim/reclaim.h"
+
+static bool wants_zeros(const struct fill *fill)
+{
+    return fill->kind != FILL_READ && fill->kind != FILL_WRITE;
+}
+
+static void make_room(const struct fill *fill, uint32_t frames)
+{
+    reclaim_now(fill->object->vm, frames + fill->object->vm->limits.claim - 1, fill->object);
+}
+
+/* ---- In the pool ---- */
+
+/* A run's frames are taken together, to keep them adjacent: a device is far slower on many pieces. */
+static void take_in_pool(struct fill *fill, struct grant *grant)
+{
+    struct vm *vm = fill->object->vm;
+
+    if (wants_zeros(fill))
+        grant->count = grant->zeroed =
+            frames_take_zeroed(&vm->frames, grant->ids, fill->count, vm_kept_frames(vm));
+    if (fill->count == 1 && !grant->count) {
+        grant->ids[0] = reclaim_frame(fill->object);
+        grant->count = grant->ids[0] != NO_FRAME;
+    } else if (grant->count < fill->count) {
+        make_room(fill, fill->count - grant->count);
+        grant->count += frames_take(&vm->frames, grant->ids + grant->count, fill->count - grant->count,
+                                    vm_kept_frames(vm));
+        vm_note_demand(vm);
+    }
+}
+
+static char *pool_target(const struct fill *fill, uint32_t i)
+{
+    return frame_data(&fill->object->vm->frames, fill_frame(fill, i));
+}
+
+/* ---- In a window ---- */
+
+static void lend(struct fill *fill, struct grant *grant, uint32_t count)
+{
+    struct vm *vm = fill->object->vm;
+    uint32_t lent = frames_lend(&vm->frames, grant->ids, count, vm_kept_frames(vm));
+
+    grant->count = lent ? window_add_pages(fill->object, fill->first, lent) : 0;
+    frames_give(&vm->frames, grant->ids + grant->count, lent - grant->count);
+    vm_note_demand(vm);
+}
+
+static void take_lent(struct fill *fill, struct grant *grant)
+{
+    make_room(fill, fill->count);
+    lend(fill, grant, fill->count);
+}
+
+static char *window_target(const struct fill *fill, uint32_t i)
+{
+    return window_address(fill->object, fill->first + i);
+}
+
+static int populate(struct fill *fill)
+{
+    if (fill->count > 1 && fill->kind != FILL_READ)
+        os_populate(window_target(fill, 0), (size_t)fill->count << fill->object->vm->frames.shift);
+    return 0;
+}
+
+/* Anywhere else in a window, a huge page would be memory that nothing pays for. */
+static int populate_huge(struct fill *fill)
+{
+    size_t size = (size_t)fill->count << fill->object->vm->frames.shift;
+
+    if (fill->has_idle_table)
+        window_free_table(fill->object, fill->first);
+    os_allow_huge(window_target(fill, 0), size, true);
+    os_populate(window_target(fill, 0), size);
+    os_allow_huge(window_target(fill, 0), size, false);
+    return 0;
+}
+
+/* ---- In a mapping, where a page must not appear before it is whole and verified ---- */
+
+/* Staging frames go first, to get the free frames that still have their memory. */
+static void take_staged(struct fill *fill, struct grant *grant)
+{
+    struct vm *vm = fill->object->vm;
+
+    make_room(fill, 2 * fill->count);
+    uint32_t free = frames_free(&vm->frames);
+    uint32_t pairs = free > vm_kept_frames(vm) ? (free - vm_kept_frames(vm)) / 2 : 0;
+    uint32_t taken =
+        frames_take(&vm->frames, grant->staging, (uint32_t)min_u64(fill->count, pairs), vm_kept_frames(vm));
+
+    lend(fill, grant, taken);
+    frames_give(&vm->frames, grant->staging + grant->count, taken - grant->count);
+}
+
+static char *staged_target(const struct fill *fill, uint32_t i)
+{
+    const struct vm *vm = fill->object->vm;
+
+    return frame_data(&vm->frames, info_of(vm, fill_frame(fill, i))->staging);
+}
+
+/* Adds the pages that got there to `*done`, even if it fails: those may have been stored to. */
+static bool install_run(struct fill *fill, const char *source, uint32_t count, uint32_t *done)
+{
+    size_t installed = 0;
+    int error = window_install(fill->object, fill->first + *done, source, count, fill->is_dirty, &installed);
+
+    fill->error = error ? error : fill->error;
+    *done += error ? (uint32_t)(installed >> fill->object->vm->frames.shift) : count;
+    return error == 0;
+}
+
+static uint32_t install_staged(struct fill *fill, uint32_t count)
+{
+    uint32_t done = 0;
+
+    for (bool goes_on = true; goes_on && done < count;) {
+        const char *source = staged_target(fill, done);
+        uint32_t run = 1;
+
+        while (done + run < count &&
+               staged_target(fill, done + run) == source + run * fill->object->vm->frames.page_size)
+            run++;
+        goes_on = install_run(fill, source, run, &done);
+    }
+    return done;
+}
+
+static uint32_t install_zeros(struct fill *fill, uint32_t count)
+{
+    size_t size = 0;
+    const char *zeros = zeros_region(&size);
+    uint32_t done = 0;
+
+    while (done < count &&
+           install_run(fill, zeros,
+                       (uint32_t)clamp_u64(size >> fill->object->vm->frames.shift, 1, count - done), &done))
+        continue;
+    return done;
+}
+
+static void release_detached(struct fill *fill)
+{
+    if (fill->spare != NO_SPARE)
+        spares_release(&fill->object->vm->frames.spares, fill->spare);
+    else if (fill->detached)
+        os_unreserve(fill->detached, os_table_span());
+    fill->spare = NO_SPARE;
+    fill->detached = NULL;
+}
+
+/* The spare comes before the frames are lent, which would cost it its place. */
+static void take_with_spare(struct fill *fill, struct grant *grant)
+{
+    struct frames *frames = &fill->object->vm->frames;
+    bool is_zeroed = wants_zeros(fill);
+
+    fill->spare = frames_take_spare(frames, &is_zeroed);
+    if (fill->spare != NO_SPARE)
+        fill->detached = spare_data(&frames->spares, fill->spare);
+    lend(fill, grant, fill->count);
+    grant->zeroed = is_zeroed ? grant->count : 0;
+}
+
+static char *detached_target(const struct fill *fill, uint32_t i)
+{
+    return fill->detached + ((size_t)i << fill->object->vm->frames.shift);
+}
+
+static int reserve_detached(struct fill *fill)
+{
+    return fill->detached ? 0 : os_reserve(os_table_span(), os_table_span(), true, (void **)&fill->detached);
+}
+
+static uint32_t install_detached(struct fill *fill, uint32_t count)
+{
+    struct window_ops *ops = fill->object->vm->window_ops;
+    unsigned shift = fill->object->vm->frames.shift;
+    size_t installed = 0;
+    int error = count ? ops->adopt(ops, window_target(fill, 0), fill->detached, (size_t)count << shift,
+                                   fill->is_dirty, &installed)
+                      : 0;
+
+    release_detached(fill);
+    fill->error = error ? error : fill->error;
+    return (uint32_t)(installed >> shift);
+}
+
+static const struct placement in_pool = {.take = take_in_pool, .target = pool_target};
+static const struct placement in_window = {
+    .take = take_lent, .target = window_target, .prepare = populate, .is_lent = true, .is_contiguous = true};
+static const struct placement in_window_huge = {.take = take_lent,
+                                                .target = window_target,
+                                                .prepare = populate_huge,
+                                                .is_lent = true,
+                                                .is_huge = true,
+                                                .is_contiguous = true};
+static const struct placement in_mapping = {.take = take_staged,
+                                            .target = staged_target,
+                                            .install = install_staged,
+                                            .is_lent = true,
+                                            .is_staged = true};
+static const struct placement in_mapping_zeros = {
+    .take = take_lent, .install = install_zeros, .is_lent = true};
+static const struct placement in_mapping_huge = {.take = take_with_spare,
+                                                 .target = detached_target,
+                                                 .prepare = reserve_detached,
+                                                 .install = install_detached,
+                                                 .is_lent = true,
+                                                 .is_huge = true,
+                                                 .is_contiguous = true};
+
+/* Whether the pages are a whole table that can be a huge page, and there are frames for all of it. */
+static bool gets_huge(const struct fill *fill)
+{
+    const struct object *object = fill->object;
+    uint64_t pages = table_pages(object->window);
+
+    if (fill->stays_small || fill->first % pages || fill->count != pages ||
+        !window_can_be_huge(object, fill->is_dirty))
+        return false;
+    make_room(fill, fill->count);
+    return frames_available(&object->vm->frames) >= fill->count + object->vm->limits.claim - 1;
+}
+
+void placement_choose(struct fill *fill)
+{
+    const struct object *object = fill->object;
+
+    fill->placement = &in_pool;
+    fill->spare = NO_SPARE;
+    fill->detached = NULL;
+    if (!object_in_window(object, fill->first))
+        return;
+    fill->count = (uint32_t)min_u64(fill->count, object->window->pages - fill->first);
+
+    bool is_mapped = object->window->is_registered;
+    if (gets_huge(fill)) {
+        fill->placement = is_mapped ? &in_mapping_huge : &in_window_huge;
+        fill->has_idle_table = !is_mapped && window_marked(object, fill->first, TABLE_IDLE);
+    } else if (is_mapped) {
+        fill->placement =
+            fill->kind == FILL_ZEROS || fill->kind == FILL_BLANK ? &in_mapping_zeros : &in_mapping;
+    } else {
+        fill->placement = &in_window;
+    }
+}
+
+void placement_give_back(struct fill *fill, const struct grant *grant, uint32_t used)
+{
+    struct frames *frames = &fill->object->vm->frames;
+
+    if (!used)
+        release_detached(fill);
+    if (fill->placement->is_lent)
+        window_remove_pages(fill->object, fill->first + used, fill->first + grant->count);
+    if (fill->placement->is_staged)
+        frames_give(frames, grant->staging + used, grant->count - used);
+    frames_give(frames, grant->ids + used, grant->count - used);
+}

@@ -1,0 +1,176 @@
+#include "object/places.h"
+
+/* The finaliser of SplitMix64: every bit of the object and the page number reaches every bit of the key. */
+static uint64_t history_key(uint32_t owner, uint64_t index)
+{
+    uint64_t key = index + owner * UINT64_C(0x9E3779B97F4A7C15);
+
+    key = (key ^ key >> 30) * UINT64_C(0xBF58476D1CE4E5B9);
+    key = (key ^ key >> 27) * UINT64_C(0x94D049BB133111EB);
+    return key ^ key >> 31;
+}
+
+static uint64_t key_of_frame(const struct vm *vm, uint32_t id)
+{
+    return history_key(load_relaxed(&page_of(vm, id)->owner), page_index(vm, id));
+}
+
+static struct frame_list *list_of(struct places *places, enum page_place place)
+{
+    return place == PLACE_CLEANED ? &places->cleaned : place == PLACE_STUCK ? &places->stuck : NULL;
+}
+
+static ALWAYS_INLINE void move(struct vm *vm, uint32_t id, enum page_place to)
+{
+    struct places *places = &vm->places;
+    enum page_place from = page_place(vm, id);
+
+    ASSERT_LOCKED(&places->lock);
+    if (list_of(places, from))
+        frame_list_remove(&vm->frames, list_of(places, from), id);
+    if (list_of(places, to))
+        frame_list_append(&vm->frames, list_of(places, to), id);
+    store_relaxed(&places->counts[from], load_relaxed(&places->counts[from]) - 1);
+    store_relaxed(&places->counts[to], load_relaxed(&places->counts[to]) + 1);
+    store_relaxed(&info_of(vm, id)->place, (uint8_t)to);
+}
+
+void places_expect(const struct object *object, uint64_t index)
+{
+    policy_expect(object->vm->places.policy, history_key(object->id, index));
+}
+
+/* Memory that the policy will need is fetched this many pages early. */
+#define EXPECT_AHEAD 8
+
+void places_admit(struct vm *vm, const struct page_name *pages, uint32_t count, const uint8_t *hints,
+                  size_t stride)
+{
+    struct policy *policy = vm->places.policy;
+
+    for (uint32_t i = 0; i < min_u64(count, EXPECT_AHEAD); i++)
+        policy_expect(policy, key_of_frame(vm, pages[i].id));
+    lock_acquire(&vm->places.lock);
+    for (uint32_t i = 0; i < count; i++) {
+        if (i + EXPECT_AHEAD < count)
+            policy_expect(policy, key_of_frame(vm, pages[i + EXPECT_AHEAD].id));
+        /* A page that leaves after this look is forgotten under this lock, and so afterwards. */
+        if (page_life(vm, pages[i].id) == pages[i].life) {
+            policy_admit(policy, pages[i].id, key_of_frame(vm, pages[i].id), hints[i * stride]);
+            move(vm, pages[i].id, PLACE_QUEUED);
+        }
+    }
+    lock_release(&vm->places.lock);
+    event_signal(&vm->frames.freed);
+}
+
+uint32_t places_choose(struct vm *vm, enum page_place from, struct page_name *victims, uint32_t most)
+{
+    struct places *places = &vm->places;
+    const struct frame_list *list = list_of(places, from);
+    uint32_t count = 0;
+
+    if (!places_count(vm, from))
+        return 0;
+    lock_acquire(&places->lock);
+    for (; count < most; count++) {
+        uint32_t id = list ? list->first : policy_victim(places->policy);
+
+        if (id == NO_FRAME)
+            break;
+        victims[count].id = id;
+        __builtin_prefetch(info_of(vm, id), 1);
+        if (list)
+            move(vm, id, PLACE_CHOSEN);
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        if (!list)
+            move(vm, victims[i].id, PLACE_CHOSEN);
+        /* One that has just left gets the life that it had, which no page has. */
+        victims[i].life = (page_life(vm, victims[i].id) - 1) | 1;
+    }
+    lock_release(&places->lock);
+    return count;
+}
+
+bool places_choose_with(const struct section *section, uint32_t victim, const uint32_t *ids, uint32_t count)
+{
+    struct vm *vm = section->vm;
+    struct policy *policy = vm->places.policy;
+    bool may_go = true;
+
+    ASSERT_LOCKED(&section->stripe->lock);
+    lock_acquire(&vm->places.lock);
+    for (uint32_t i = 0; i < count && may_go; i++) {
+        enum page_place place = page_place(vm, ids[i]);
+
+        may_go = place == PLACE_QUEUED
+                     ? policy_may_follow(policy, ids[i], victim)
+                     : (place == PLACE_CHOSEN || place == PLACE_CLEANED) && !policy_touched(policy, ids[i]);
+    }
+    for (uint32_t i = 0; i < count && may_go; i++) {
+        if (page_place(vm, ids[i]) == PLACE_QUEUED)
+            policy_choose(policy, ids[i]);
+        move(vm, ids[i], PLACE_CHOSEN);
+    }
+    lock_release(&vm->places.lock);
+    return may_go;
+}
+
+static void count_laundry(const struct section *section, uint32_t id, bool is_laundry)
+{
+    struct object *object = section->object;
+    uint32_t step = is_laundry ? 1 : UINT32_MAX;
+
+    if (is_laundry)
+        section_mark(section, page_index(section->vm, id), MARK_LAUNDRY);
+    else
+        section_unmark(section, page_index(section->vm, id), MARK_LAUNDRY);
+    object->dirt->laundry += step;
+    if ((object->laundry += step) == is_laundry)
+        object_relist(object);
+}
+
+void page_set_place(const struct section *section, uint32_t id, enum page_place place)
+{
+    struct vm *vm = section->vm;
+    struct page *page = page_of(vm, id);
+    enum page_place from = page_place(vm, id);
+
+    ASSERT_LOCKED(&section->stripe->lock);
+    ASSERT(from >= PLACE_CHOSEN);
+    if (from == PLACE_PARKED)
+        atomic_fetch_and(&page->refs, ~REFS_PARKED);
+    /* If the last pin has just gone, nobody would bring the page back. */
+    if (place == PLACE_PARKED && !(atomic_fetch_or(&page->refs, REFS_PARKED) & REFS_PINS)) {
+        atomic_fetch_and(&page->refs, ~REFS_PARKED);
+        place = PLACE_QUEUED;
+    }
+    /* Laundry is on its object's list for as long as it is counted here. */
+    if (place == PLACE_LAUNDRY && from != PLACE_LAUNDRY)
+        count_laundry(section, id, true);
+    lock_acquire(&vm->places.lock);
+    move(vm, id, place);
+    if (place == PLACE_QUEUED)
+        policy_restore(vm->places.policy, id);
+    lock_release(&vm->places.lock);
+    if (from == PLACE_LAUNDRY && place != PLACE_LAUNDRY)
+        count_laundry(section, id, false);
+    event_signal(&vm->frames.freed);
+}
+
+void places_forget(struct vm *vm, uint32_t *ids, uint32_t count)
+{
+    lock_acquire(&vm->places.lock);
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t id = ids[i] & ~REMEMBERED;
+
+        if (ids[i] & REMEMBERED)
+            policy_evict(vm->places.policy, id, key_of_frame(vm, id));
+        else
+            policy_remove(vm->places.policy, id);
+        move(vm, id, PLACE_NONE);
+        ids[i] = id;
+    }
+    lock_release(&vm->places.lock);
+}

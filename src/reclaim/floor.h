@@ -1,0 +1,29 @@
+/*
+ * Dirty pages and pins tie frames down, and whether a store will take a page is known only too late. So
+ * together they always leave a floor of frames, with which what is stored can still be read.
+ */
+#ifndef QUIRE_RECLAIM_FLOOR_H
+#define QUIRE_RECLAIM_FLOOR_H
+
+#include "object/object.h"
+
+enum tie {
+    TIE_DIRTY,
+    TIE_PIN,
+    TIE_DIRTY_PINNED, /* the pages are pinned already */
+};
+
+struct tying {
+    struct object *object;
+    enum tie tie;
+    uint32_t wanted;
+    uint32_t own_promise; /* of the promised pages, those that are the caller's */
+};
+
+/* How many more pages may be tied down now. Exact up to what is wanted, and may be more. */
+uint32_t floor_room(const struct tying *tying);
+
+/* A step for one who needs all that it wants. It never gives STEP_DONE. */
+int floor_await(struct operation *operation, const struct tying *tying);
+
+#endif

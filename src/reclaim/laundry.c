@@ -1,0 +1,79 @@
+#include "reclaim/laundry.h"
+
+#include "object/places.h"
+#include "writeback/cleaner.h"
+
+bool laundry_is_full(struct vm *vm, const struct object *asker)
+{
+    uint32_t limit = vm->limits.laundry;
+    uint32_t coming = 0;
+
+    if (places_count(vm, PLACE_LAUNDRY) < limit)
+        return false;
+    uint64_t now = os_now();
+    lock_acquire(&vm->objects.lock);
+    list_each (link, &vm->objects.laundering) {
+        const struct object *object = container_of(link, struct object, laundering_link);
+
+        if (!asker || asker == object ? !object->writes.error : cleaner_is_prompt(object, now))
+            coming += object->laundry;
+        if (coming >= limit)
+            break;
+    }
+    lock_release(&vm->objects.lock);
+    return coming >= limit;
+}
+
+int laundry_insist(struct vm *vm, uint64_t since, bool anonymous_only)
+{
+    struct object *failing = NULL;
+    uint64_t now = os_now();
+    int verdict = 0;
+
+    lock_acquire(&vm->objects.lock);
+    list_each (link, &vm->objects.laundering) {
+        struct object *object = container_of(link, struct object, laundering_link);
+
+        if (object->is_anonymous || !anonymous_only) {
+            int error = cleaner_insist(object, since);
+
+            verdict = verdict == 1 || !error ? 1 : error;
+            failing = verdict < 0 ? object : NULL;
+            /* With thousands of objects, asking them all at each wake-up would cost more than their writes.
+             */
+            if (cleaner_is_prompt(object, now))
+                break;
+        }
+    }
+    if (failing)
+        failing->users++;
+    lock_release(&vm->objects.lock);
+    if (failing) {
+        cleaner_explain(failing, verdict);
+        object_release(failing);
+    }
+    return verdict;
+}
+
+uint32_t laundry_failing(struct vm *vm)
+{
+    uint32_t count = 0;
+
+    lock_acquire(&vm->objects.lock);
+    list_each (link, &vm->objects.laundering) {
+        const struct object *object = container_of(link, struct object, laundering_link);
+
+        count += object->writes.error ? object->laundry : 0;
+    }
+    lock_release(&vm->objects.lock);
+    return count;
+}
+
+int laundry_await(struct operation *operation, struct vm *vm, const struct object *asker)
+{
+    uint32_t laundry = places_count(vm, PLACE_LAUNDRY);
+    bool counts_on_others = asker && laundry >= vm->limits.laundry && asker->laundry < laundry;
+
+    return step_wait_until(operation, &vm->frames.freed, counts_on_others ? os_now() + SLOW_STORE / 2 : NEVER,
+                           "frames");
+}

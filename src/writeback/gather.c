@@ -1,0 +1,168 @@
+#include "writeback/gather.h"
+
+#include "object/dirty.h"
+#include "object/kind.h"
+#include "object/window.h"
+
+/* A batch keeps a device busy for some milliseconds. */
+#define BATCH_BYTES (UINT64_C(8) << 20)
+
+/* Pages of a short write go out as copies when frames are at hand, so that their writers need not wait. */
+#define SHORT_WRITE 4
+
+/* A victim takes its dirty neighbours in this aligned group with it: they cost almost nothing more. */
+#define NEIGHBOURHOOD 16
+
+/* An object may have as much of the reserve as it leaves, so a slow one cannot keep others from cleaning. */
+static uint32_t take_staging(struct object *object, bool is_needed)
+{
+    struct vm *vm = object->vm;
+    uint32_t leave = vm->frames.reserve + vm->limits.claim;
+    uint32_t id = NO_FRAME;
+
+    if (is_needed)
+        leave =
+            vm->writing || object->writes.staging ? (uint32_t)min_u64(leave, object->writes.staging + 1) : 0;
+    if (!frames_take(&vm->frames, &id, 1, leave))
+        return NO_FRAME;
+    object->writes.staging++;
+    return id;
+}
+
+/* The cluster that a page can go into, which may be a new and empty one; NULL if the batch is full. */
+static struct cluster *cluster_for(struct batch *batch, const struct section *section, uint64_t index)
+{
+    struct object *object = batch->object;
+    struct vm *vm = object->vm;
+    struct cluster *last = batch->count ? &batch->clusters[batch->count - 1] : NULL;
+    uint64_t offset = object->kind->locate(section, index);
+
+    if (batch->vectors == BATCH_VECTORS)
+        return NULL;
+    if (last && last->first + last->count == index && last->count < vm->limits.cluster &&
+        last->transfer.io.offset + last->transfer.length == offset &&
+        (uint64_t)batch->pages << vm->frames.shift < 2 * BATCH_BYTES)
+        return last;
+    if (batch->count == IO_BATCH_MOST || (uint64_t)batch->pages << vm->frames.shift >= BATCH_BYTES)
+        return NULL;
+
+    struct cluster *cluster = &batch->clusters[batch->count];
+    transfer_start(&cluster->transfer, object->pager, true, &batch->iov[batch->vectors], offset);
+    cluster->batch = batch;
+    cluster->first = index;
+    cluster->count = 0;
+    cluster->error = 0;
+    return cluster;
+}
+
+/* False if the batch has no room for the page, which no writer can lock or newly pin. */
+static bool add_page(struct batch *batch, const struct section *section, uint64_t index, uint32_t id,
+                     bool is_pinned)
+{
+    struct object *object = batch->object;
+    struct vm *vm = object->vm;
+    struct page_info *info = info_of(vm, id);
+    struct cluster *cluster = cluster_for(batch, section, index);
+
+    if (!cluster)
+        return false;
+    bool needs_copy = object->hooks.before_write || is_pinned;
+    bool may_copy = cluster->count < SHORT_WRITE && page_place(vm, id) != PLACE_LAUNDRY;
+    uint32_t staging = needs_copy || may_copy ? take_staging(object, needs_copy) : NO_FRAME;
+    if (needs_copy && staging == NO_FRAME)
+        return false;
+
+    /* One that has just been chosen from the stuck list may still be losing its links. */
+    if (page_place(vm, id) == PLACE_STUCK || page_place(vm, id) == PLACE_CHOSEN)
+        page_set_place(section, id, PLACE_LAUNDRY);
+    page_enter(section, id, is_pinned ? PHASE_SEALED_DIRTY : PHASE_SEALED);
+    info->staging = staging;
+    info->stays_writable = is_pinned;
+
+    int vectors = cluster->transfer.io.iov_count;
+    transfer_add(&cluster->transfer,
+                 staging == NO_FRAME ? page_data(object, index, id) : frame_data(&vm->frames, staging),
+                 object->kind->write_length(object, index));
+    batch->vectors += (uint32_t)(cluster->transfer.io.iov_count - vectors);
+    batch->count += cluster->count++ == 0;
+    batch->has_copies |= staging != NO_FRAME;
+    batch->pages++;
+    return true;
+}
+
+/* False if the page is wanted and the batch has no room for it. */
+static bool offer_page(struct batch *batch, struct sweep *sweep, const struct section *section,
+                       uint64_t index)
+{
+    struct vm *vm = section->vm;
+    uint32_t id = section_frame(section, index);
+    struct page *page = page_of(vm, id);
+
+    if (info_of(vm, id)->dirty_since >= sweep->before)
+        return true;
+    if (page_phase(section, id) != PHASE_DIRTY || (info_of(vm, id)->flags & PAGE_UNPROTECTING)) {
+        sweep->first_skipped = min_u64(sweep->first_skipped, index);
+        return true;
+    }
+
+    /* A write pin counts itself and then tests this bit, so one of the two sees the other. */
+    uint64_t writable = atomic_fetch_and(&page->state, ~STATE_WRITABLE) & STATE_WRITABLE;
+    uint32_t pins = write_pins_note(section, id);
+    if (pins && page_place(vm, id) == PLACE_LAUNDRY)
+        page_set_place(section, id, PLACE_PARKED);
+    if (pins & WRITE_HOLDS) {
+        sweep->first_skipped = min_u64(sweep->first_skipped, index);
+        sweep->met_hold = true;
+    }
+    bool is_wanted = !(pins & WRITE_HOLDS) && !(pins && sweep->skips_pinned) &&
+                     section->object->kind->assign(section, index);
+    if (is_wanted && add_page(batch, section, index, id, pins != 0))
+        return true;
+    atomic_fetch_or(&page->state, writable);
+    return !is_wanted;
+}
+
+/* The dirty pages to look at with one that has the sweep's mark. */
+static struct range run_around(const struct section *section, const struct sweep *sweep, uint64_t first)
+{
+    uint64_t group = round_down(first, NEIGHBOURHOOD);
+    uint64_t end =
+        section_next_without(section, first, min_u64(group + NEIGHBOURHOOD, sweep->end), MARK_DIRTY);
+
+    while (sweep->mark == MARK_LAUNDRY && first > max_u64(group, sweep->next) &&
+           section_marked(section, first - 1, MARK_DIRTY))
+        first--;
+    return (struct range){first, end};
+}
+
+/* False if the batch is full. */
+static bool gather_section(struct batch *batch, struct sweep *sweep, const struct section *section,
+                           uint64_t first)
+{
+    uint64_t end = min_u64(sweep->end, section->end);
+
+    for (; first < end; first = section_next(section, sweep->next, end, sweep->mark)) {
+        struct range run = run_around(section, sweep, first);
+
+        for (sweep->next = run.first; sweep->next < run.end; sweep->next++)
+            if (!offer_page(batch, sweep, section, sweep->next))
+                return false;
+    }
+    sweep->next = end;
+    return true;
+}
+
+void batch_gather(struct batch *batch, struct sweep *sweep)
+{
+    struct section section;
+    bool has_room = true;
+
+    for (uint64_t first = sweep->next; has_room; first = sweep->next) {
+        if (!section_find(&section, batch->object, &first, sweep->end, sweep->mark)) {
+            sweep->next = sweep->end;
+            return;
+        }
+        has_room = gather_section(batch, sweep, &section, first);
+        section_unlock(&section);
+    }
+}
