@@ -8,6 +8,7 @@ CTEST_FLAGS ?=
 GUEST_FLAGS ?=
 SOAK_SECONDS ?= 1800
 SEED ?= 1
+SEEDS ?= 100000
 JITTER_ROUNDS ?= 5
 FUZZ_SECONDS ?= 120
 FUZZERS ?= $(notdir $(wildcard tests/fuzz/seeds/*))
@@ -44,7 +45,7 @@ SOURCES = $(shell find bench cli cmake examples include plugins src tests -name 
 SHELL_SCRIPTS = $(shell grep -rlE '^.!/.*\b(ba)?sh$$' .ci scripts tests) $(wildcard completion/*.bash)
 
 .PHONY: all run test install deb clean help format lint test-asan test-tsan test-clang test-install \
-	test-kernel test-arm64 test-tmpfs test-xfs test-btrfs test-jitter soak fuzz mutants scale test-programs
+	test-kernel test-arm64 test-tmpfs test-xfs test-btrfs test-jitter simulate soak fuzz mutants scale test-programs
 .NOTPARALLEL:
 
 all: ## Build the library, the command and the plugins
@@ -130,6 +131,11 @@ test-jitter: test-programs ## Run the tests JITTER_ROUNDS= times, with threads p
 	for seed in $$(seq $(SEED) $$(($(SEED) + $(JITTER_ROUNDS) - 1))); do \
 		QUIRE_TEST_SEED=$$seed LD_PRELOAD="$(abspath $(BUILD))/tests/jitter.so" $(call ctest,$(BUILD)) || exit; \
 	done
+
+simulate: ## Run SEEDS= exact schedules from SEED= on a simulated machine, with ten power cuts for each
+	@scripts/need-packages $(TEST_PACKAGES)
+	@$(call build,$(BUILD),$(TESTING),simulate)
+	$(BUILD)/tests/bin/simulate --seed $(SEED) --seeds $(SEEDS) --cuts $$(($(SEEDS) * 10)) --jobs $(JOBS)
 
 soak: ## Stress everything at once for SOAK_SECONDS=: half plain, a quarter under each sanitizer
 	@scripts/need-packages $(TEST_PACKAGES)

@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
-"""Checks that includes point down the layers of docs/architecture.md.
+"""Checks that includes point down the layers of docs/architecture.md, and that the library reaches threads,
+locks, waits and clocks only through src/os, which the simulator replaces.
 
 Usage: check-layers.py [ROOT]
 """
@@ -12,7 +13,7 @@ from pathlib import Path
 # From the top down: a layer may include itself and those after it.
 LAYERS = [
     "api", "map", "access", "reclaim", "writeback", "object",
-    "pager", "frame", "policy", "io", "base", "os",
+    "pager", "frame", "policy", "drive", "io", "base", "os",
 ]  # fmt: skip
 FRONT_ENDS = ["bench", "cli", "examples", "plugins"]
 # Front ends that replay traces through the replacement policy itself.
@@ -26,6 +27,25 @@ BENCH_CROSSINGS = {
 }
 SUFFIXES = {".c", ".cc", ".h"}
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
+NOT_CODE = re.compile(r"""/\*.*?\*/|//[^\n]*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""", re.DOTALL)
+# pthread_t is how os/thread.h names a thread. Thread-local data belongs in os_local, which fibers swap.
+RAW_CALL = re.compile(
+    r"""(?<![\w.])(?<!->)(?:
+        (?:pthread_(?!t\b)\w+|_Thread_local|thread_local|__thread)\b
+        | (?:(?:sem|thrd|mtx|cnd|tss|sched|timerfd|epoll|io_uring)_\w+|call_once|syscall|clone|v?fork
+            |clock(?:_gettime|_nanosleep)?|gettimeofday|time|timespec_get|__rdtscp?|__builtin_ia32_\w+
+            |(?:u|nano)?sleep|pause|p?poll|p?select|sigwait\w*)(?=\s*\()
+    )""",
+    re.VERBOSE,
+)
+
+
+def raw_calls(root: Path, source: Path) -> Iterator[tuple[int, str]]:
+    """Yields the line number and the name of each use of a thread, lock, wait or clock of the C library."""
+    text = (root / source).read_text(encoding="utf-8")
+    code = NOT_CODE.sub(lambda match: "\n" * match[0].count("\n"), text)
+    for match in RAW_CALL.finditer(code):
+        yield code.count("\n", 0, match.start()) + 1, match[0]
 
 
 def includes(root: Path, source: Path) -> Iterator[tuple[int, Path]]:
@@ -81,7 +101,13 @@ def main() -> int:
         for number, target in includes(root, source)
         if (reason := objection(source, target))
     ]
-    print("\n".join(faults) or f"The includes of {len(sources)} files point down the layers.")
+    faults += [
+        f"{source}:{number}: uses {name}, but only src/os may"
+        for source in sources
+        if source.is_relative_to("src") and not source.is_relative_to("src/os")
+        for number, name in raw_calls(root, source)
+    ]
+    print("\n".join(faults) or f"{len(sources)} files keep to the layers.")
     return 1 if faults or not sources else 0
 
 

@@ -46,6 +46,10 @@ void world_pause(_Atomic uint32_t *stop)
     os_wait(stop, false, os_now() + 5 * MILLISECOND, "the next check");
 }
 
+void world_setback(void)
+{
+}
+
 void world_dawdle(uint64_t draw)
 {
     if (draw % 256 == 0)

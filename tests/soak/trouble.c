@@ -135,5 +135,7 @@ bool succeeded(int64_t result, const char *call, const char *object)
 {
     if (result < 0 && !trouble_excuses(result))
         soak_fail("%s on %s gave \"%s\": %s", call, object, strerror((int)-result), quire_last_error());
+    if (result < 0)
+        world_setback();
     return result >= 0;
 }

@@ -17,6 +17,9 @@ pthread_t world_thread_start(void *(*run)(void *), void *argument);
 /* Lets the workers get on for a while, or until `*stop` is set and woken. */
 void world_pause(_Atomic uint32_t *stop);
 
+/* Hears that a call has met an injected failure, and may be tried again at once. */
+void world_setback(void);
+
 /* Takes as long as a callback might, going by a random number. */
 void world_dawdle(uint64_t draw);
 
