@@ -27,7 +27,7 @@ enum fill_start demand_begin(struct demand *demand, struct fill *fill, uint64_t 
     struct object *object = demand->reader.object;
     uint64_t first = demand->run.first;
 
-    places_expect(object, first);
+    streams_expect(&demand->reader, first);
     fill_init(fill, object, first, min_u64(demand->run.end, first + min_u64(most, window_run(object, first))),
               demand->source == SOURCE_ZEROS ? FILL_ZEROS : FILL_READ, reader_hints(&demand->reader));
     fill->is_dirty = demand->dirties;
@@ -36,6 +36,7 @@ enum fill_start demand_begin(struct demand *demand, struct fill *fill, uint64_t 
     if (start == FILL_BEGUN) {
         vm_count(object->vm, COUNTER(misses), fill->count);
         demand->brought_in = true;
+        demand->last_frame = fill->first_id;
         demand->served = max_u64(demand->served, first + fill->count);
         if (demand->dirties)
             admit_end(&demand->admission, object);
@@ -230,6 +231,18 @@ int demand_page(struct demand *demand, uint64_t index)
 
     section_lock(&section, demand->reader.object, index);
     return demand_page_in(demand, &section, index);
+}
+
+int demand_absent(struct demand *demand, uint64_t index)
+{
+    struct object *object = demand->reader.object;
+
+    if (demand->end != index + 1 || !demand->operation.may_block || !plain_data_end(object, index))
+        return demand_page(demand, index);
+    demand->zeros_end = 0;
+    demand->run = (struct range){index, index + 1};
+    demand->source = SOURCE_STORE;
+    return step_work(&demand->operation, demand_fetch);
 }
 
 /* Has the request read from `index` on. A read of it that has failed since the last poll is its result. */

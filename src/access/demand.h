@@ -24,6 +24,8 @@ struct demand {
     uint64_t zeros_end; /* after demand_page(): the page asked for, and the bytes up to this, were zeros */
     uint64_t noted_end; /* of the last request that read-ahead was told of */
 
+    uint32_t last_frame; /* the first of its last fill, or NO_FRAME */
+
     /* What demand_page() found absent, for the work that it asked for. */
     struct range run;
     enum source source;
@@ -43,6 +45,7 @@ static inline void demand_init(struct demand *demand, int (*step)(struct operati
     demand->admission = (struct admission){0};
     demand->end = end;
     demand->needs_frames = needs_frames;
+    demand->last_frame = NO_FRAME;
     demand->dirties = demand->brought_in = false;
     demand->served = demand->zeros_end = demand->noted_end = 0;
 }
@@ -61,6 +64,10 @@ int demand_page(struct demand *demand, uint64_t index);
 
 /* The same, for a caller who has the page's stripe. It releases that. */
 int demand_page_in(struct demand *demand, struct section *section, uint64_t index);
+
+/* The same, for a page that was absent a moment ago. The claim checks that, so one page needs no other look.
+ */
+int demand_absent(struct demand *demand, uint64_t index);
 
 /* The work that reads `run` and what follows it. A driver that must not block starts those reads its own way.
  */

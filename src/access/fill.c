@@ -73,7 +73,7 @@ static unsigned policy_hints(const struct fill *fill)
 void fill_enlist(const struct fill *fill, uint32_t count)
 {
     struct vm *vm = fill->object->vm;
-    struct page_name pages[2 * BATCH_MOST];
+    struct page_name pages[ADMIT_MOST];
     uint8_t hints = (uint8_t)policy_hints(fill);
 
     stash_flush(vm); /* to keep the order in which this thread's pages came */

@@ -31,9 +31,13 @@ static ALWAYS_INLINE uint32_t guess_frame(const struct handle *handle, uint64_t 
 /* A better guess, or NO_FRAME, which the next guess_frame() will make too. */
 static ALWAYS_INLINE uint32_t find_frame(const struct handle *handle, uint64_t index)
 {
-    uint32_t id = object_frame(&handle->vm->frames, handle->object, index);
+    const struct frames *frames = &handle->vm->frames;
+    uint32_t id =
+        index_peek_to_change(frames, &handle->object->trees[tree_of(index)], key_of(index)) - SLOT_FRAME;
 
-    if (id != NO_FRAME && guess_frame(handle, index) != id)
+    if (id >= frames->count)
+        return NO_FRAME;
+    if (guess_frame(handle, index) != id)
         store_relaxed(lookaside_entry(handle, index), id);
     return id;
 }
@@ -109,9 +113,9 @@ static ALWAYS_INLINE bool copy_short(char *target, const char *source, size_t le
     return true;
 }
 
-/* A read within one page, if `id` is its frame. It stores only to this thread's lane, and to the buffer. */
-static ALWAYS_INLINE bool read_hit(const struct handle *handle, uint32_t lane, uint32_t id, char *buffer,
-                                   size_t length, uint64_t offset)
+/* Copies a range within one page, if `id` is its frame. */
+static ALWAYS_INLINE bool copy_out(const struct handle *handle, uint32_t id, char *buffer, size_t length,
+                                   uint64_t offset)
 {
     const struct page *page = &handle->pages[id];
     const char *source = pool_address(handle, id, offset);
@@ -129,9 +133,17 @@ static ALWAYS_INLINE bool read_hit(const struct handle *handle, uint32_t lane, u
             memset(buffer, 0, length); /* it may hold another object's bytes */
             return false;
         }
-    } else if (!copy_short(buffer, source, length, page, state)) {
-        return false;
+        return true;
     }
+    return copy_short(buffer, source, length, page, state);
+}
+
+/* That, as a hit. It stores only to this thread's lane, and to the buffer. */
+static ALWAYS_INLINE bool read_hit(const struct handle *handle, uint32_t lane, uint32_t id, char *buffer,
+                                   size_t length, uint64_t offset)
+{
+    if (!copy_out(handle, id, buffer, length, offset))
+        return false;
     handle_hit(handle, lane, id);
     return true;
 }

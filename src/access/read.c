@@ -222,19 +222,37 @@ static bool copy_zeros(struct reading *reading)
     return reading->done == reading->length || (end & reading->handle->page_mask);
 }
 
+/* The usual end of a miss: the rest of the read lies in the page that it has just brought in. */
+static bool copy_brought_in(struct reading *reading)
+{
+    const struct handle *handle = reading->handle;
+    uint32_t id = reading->demand.last_frame;
+    uint64_t offset = reading->offset + reading->done;
+    size_t left = reading->length - reading->done;
+
+    if (id == NO_FRAME || !reading->buffer || !within_page(handle, left, offset) ||
+        !copy_out(handle, id, reading->buffer + reading->done, left, offset))
+        return false;
+    handle_moves_to(handle, os_local.lane, id);
+    reading->done = reading->length;
+    return true;
+}
+
 static int read_step(struct operation *operation)
 {
     struct reading *reading = container_of(operation, struct reading, demand.operation);
     const struct handle *handle = reading->handle;
+    bool has_missed = reading->has_missed;
 
-    if (!reading->has_missed && copy_on(reading))
+    if (!has_missed && (copy_brought_in(reading) || copy_on(reading)))
         return STEP_DONE;
     reading->has_missed = false;
     if (reading->offset + reading->done >= object_size(handle->object))
         return STEP_DONE;
 
     size_t done = reading->done;
-    int result = demand_page(&reading->demand, (reading->offset + done) >> handle->shift);
+    int result = (has_missed ? demand_absent : demand_page)(&reading->demand,
+                                                            (reading->offset + done) >> handle->shift);
     if (reading->demand.zeros_end && copy_zeros(reading))
         return STEP_DONE;
 

@@ -26,10 +26,10 @@ union candidate {
 
 _Static_assert(sizeof(union candidate) == sizeof(uint64_t) && STASHES == 16, "a candidate is one word");
 
-static bool follows(struct object *object, uint64_t end, uint64_t index)
+static ALWAYS_INLINE bool follows(struct object *object, uint64_t end, uint64_t index)
 {
-    return index >= end && index - end <= GAP_MOST &&
-           object_next_without(object, end, index, MARK_PRESENT) == index;
+    return index == end ||
+           (index - end <= GAP_MOST && object_next_without(object, end, index, MARK_PRESENT) == index);
 }
 
 static struct stream *new_stream(const struct reader *reader, uint64_t end, uint64_t length)
@@ -50,21 +50,30 @@ static struct stream *new_stream(const struct reader *reader, uint64_t end, uint
     return oldest;
 }
 
+/* An entry that is being given to another stream may get these stores, which costs that one a chunk. */
+static bool resumes(const struct reader *reader, struct stream *stream, uint64_t first, uint64_t end)
+{
+    if (load_relaxed(&stream->identity) != reader->identity ||
+        !follows(reader->object, load_relaxed(&stream->ahead), first))
+        return false;
+    store_relaxed(&stream->ahead, end);
+    store_relaxed(&stream->next, end);
+    return true;
+}
+
+/* This thread's last stream comes first, which spares it a look at those of other threads. */
 struct stream *streams_resume(const struct reader *reader, uint64_t first, uint64_t end)
 {
     struct streams *table = reader->object->vm->streams;
+    _Atomic uint32_t *last = &table->threads[os_local.lane % STASHES].last_stream;
+    uint32_t live = reader->pattern == QUIRE_RANDOM ? 0 : load_relaxed(&table->live);
 
-    for (uint32_t live = reader->pattern == QUIRE_RANDOM ? 0 : table->live; live; live &= live - 1) {
-        struct stream *stream = &table->streams[__builtin_ctz(live)];
-
-        if (stream->identity != reader->identity || !follows(reader->object, stream->ahead, first))
-            continue;
-        lock_acquire(&table->lock);
-        bool is_same = stream->identity == reader->identity;
-        if (is_same)
-            stream->ahead = stream->next = end;
-        lock_release(&table->lock);
-        return is_same ? stream : NULL;
+    for (uint32_t number = load_relaxed(last); live; number = live ? (uint32_t)__builtin_ctz(live) : 0) {
+        if ((live >> number & 1) && resumes(reader, &table->streams[number], first, end)) {
+            store_relaxed(last, number);
+            return &table->streams[number];
+        }
+        live &= ~(UINT32_C(1) << number);
     }
     return NULL;
 }
@@ -79,6 +88,11 @@ static _Atomic uint64_t *bucket_of(const struct reader *reader, uint64_t index)
 {
     return reader->object->vm->streams
         ->candidates[(mix(reader, index >> SECTION_BITS) >> 32) % CANDIDATE_BUCKETS];
+}
+
+void streams_expect(const struct reader *reader, uint64_t index)
+{
+    __builtin_prefetch(bucket_of(reader, index), 1);
 }
 
 /* Removes and gives a candidate that a miss at `first` follows. Otherwise it gives one with no misses. */
@@ -99,19 +113,18 @@ static union candidate take_candidate(const struct reader *reader, _Atomic uint6
     return (union candidate){0};
 }
 
-/* An empty way, or else this thread's oldest, or else one by chance. */
+/* A way by chance, unless that has one of the latest candidates; then the next. */
 static void put_candidate(_Atomic uint64_t *bucket, union candidate own)
 {
-    int chosen = own.time % CANDIDATE_WAYS;
+    unsigned way = own.time % CANDIDATE_WAYS;
 
-    for (int way = 0, oldest = CANDIDATE_WAYS; way < CANDIDATE_WAYS; way++) {
+    for (int tries = 1; tries < CANDIDATE_WAYS; tries++, way = (way + 1) % CANDIDATE_WAYS) {
         union candidate other = {load_relaxed(&bucket[way])};
-        int age = !other.misses ? INT16_MAX : other.stash == own.stash ? (own.time - other.time) & 0xFFF : 0;
 
-        chosen = age > oldest ? way : chosen;
-        oldest = age > oldest ? age : oldest;
+        if (!other.misses || other.stash != own.stash || ((own.time - other.time) & 0xFFF) >= CANDIDATE_WAYS)
+            break;
     }
-    store_relaxed(&bucket[chosen], own.word);
+    store_relaxed(&bucket[way], own.word);
 }
 
 struct stream *streams_note_miss(const struct reader *reader, uint64_t first, uint64_t end)
@@ -125,14 +138,14 @@ struct stream *streams_note_miss(const struct reader *reader, uint64_t first, ui
         return new_stream(reader, end, vm->limits.run);
 
     uint32_t stash = os_local.lane % STASHES;
-    uint32_t time = load_relaxed(&vm->streams->misses[stash].count) + 1;
+    uint32_t time = load_relaxed(&vm->streams->threads[stash].misses) + 1;
     union candidate own = {.end = (uint16_t)end,
                            .tag = mix(reader, reader->identity == reader->object->window) >> 50 & 0x3FFF,
                            .stash = stash & 0xF,
                            .time = time & 0xFFF};
     union candidate last = take_candidate(reader, bucket_of(reader, first), own, first);
 
-    store_relaxed(&vm->streams->misses[stash].count, time);
+    store_relaxed(&vm->streams->threads[stash].misses, time);
     if (!last.misses && first >= SECTION_PAGES && first % SECTION_PAGES < GAP_MOST)
         last = take_candidate(reader, bucket_of(reader, first - SECTION_PAGES), own, first);
     uint64_t length = end - first + (last.misses ? last.length + (uint16_t)(first - last.end) : 0U);
@@ -155,7 +168,7 @@ static uint64_t lead_limit(const struct vm *vm, const struct stream *own)
     ASSERT_LOCKED(&table->lock);
     for (const struct stream *stream = table->streams; stream < table->streams + STREAMS; stream++) {
         if (stream != own && stream->identity && table->clock - stream->used < FORGOTTEN_AFTER) {
-            outstanding += stream->ahead - stream->next;
+            outstanding += min_u64(stream->ahead - stream->next, total);
             active++;
         }
     }
@@ -190,6 +203,8 @@ void stream_advance(const struct reader *reader, struct stream *stream)
     struct object *object = reader->object;
     struct streams *table = object->vm->streams;
 
+    if (!object->vm->limits.read_ahead)
+        return;
     lock_acquire(&table->lock);
     stream->used = ++table->clock;
     stream->lead = (uint32_t)min_u64(UINT64_C(2) * max_u64(stream->lead, 1), lead_limit(object->vm, stream));

@@ -23,11 +23,11 @@ struct reader {
 };
 
 struct stream {
-    _Atomic(const void *) identity; /* (R) */
-    _Atomic uint64_t ahead;         /* (R) the end of what has been read for it */
-    uint64_t next;                  /* (L) where the reader was last seen */
-    uint64_t used;                  /* (L) the table's clock at that time */
-    uint32_t lead;                  /* (L) how far it may be ahead */
+    _Alignas(CACHE_LINE) _Atomic(const void *) identity; /* (R) */
+    _Atomic uint64_t ahead;                              /* (A) the end of what has been read for it */
+    _Atomic uint64_t next;                               /* (A) where the reader was last seen */
+    uint64_t used;                                       /* (L) the table's clock at that time */
+    uint32_t lead;                                       /* (L) how far it may be ahead */
 };
 
 /* All zeros is an empty table. */
@@ -40,8 +40,9 @@ struct streams {
     /* Misses that may be the start of a stream. They are hints, so a race can only lose one. */
     _Alignas(CACHE_LINE) _Atomic uint64_t candidates[CANDIDATE_BUCKETS][CANDIDATE_WAYS];
     struct {
-        _Alignas(CACHE_LINE) _Atomic uint32_t count;
-    } misses[STASHES];
+        _Alignas(CACHE_LINE) _Atomic uint32_t misses;
+        _Atomic uint32_t last_stream;
+    } threads[STASHES];
 };
 
 /* The policy's hints for the pages that this reader brings in. */
@@ -50,6 +51,9 @@ static inline unsigned reader_hints(const struct reader *reader)
     return (reader->pattern == QUIRE_SEQUENTIAL ? POLICY_SEQUENTIAL : 0U) |
            (reader->no_reuse ? POLICY_NOREUSE : 0U);
 }
+
+/* Starts fetching what a miss at this page will look at. */
+void streams_expect(const struct reader *reader, uint64_t index);
 
 /* A request missed at `first`, and runs to `end`. Gives its stream, if it belongs to one. */
 struct stream *streams_note_miss(const struct reader *reader, uint64_t first, uint64_t end);

@@ -72,7 +72,7 @@ static NOINLINE ssize_t read_pages(const struct handle *handle, char *buffer, si
     size_t done = is_in_page && id == NO_FRAME ? 0 : read_cached(handle, lane, buffer, length, offset, 0);
     if (done == length || (done && ((offset + done) & handle->page_mask)))
         return (ssize_t)done;
-    return read_checked(handle, buffer, length, offset, done, true);
+    return read_checked(handle, buffer, length, offset, done, is_in_page && id == NO_FRAME);
 }
 
 /* Apart, since its call of memmove() needs registers saved, and a short read does not. */

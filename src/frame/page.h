@@ -86,6 +86,11 @@ struct page_info {
             uint32_t staging;    /* the frame that the bytes pass through, or NO_FRAME */
             bool stays_writable; /* writing: a write pin keeps the page unprotected */
         };
+        struct {
+            uint32_t unused;
+            uint32_t
+                leaf; /* at other times its leaf in the index, if nothing has overwritten this: only a hint */
+        };
     };
     _Atomic uint32_t write_pins; /* (A) */
     uint8_t phase;               /* (S) enum page_phase, in object/phase.h */

@@ -15,18 +15,6 @@ static void set_hole(struct object *object, uint64_t first, uint64_t end)
     store_release(&holes->version, version + 2);
 }
 
-/* Without the object's lock, only a guess. */
-static bool in_hole(const struct object *object, uint64_t index)
-{
-    return index >= load_relaxed(&object->holes.first) && index < load_relaxed(&object->holes.end);
-}
-
-/* A page that has become a hole by accident is just what a checksum is there to catch. */
-static bool seeks_holes(const struct object *object)
-{
-    return object->pager->ops->seek && !object->hooks.after_read;
-}
-
 static enum source classify_exactly(struct object *object, uint64_t index, uint64_t *end)
 {
     uint64_t stored = pages_in(object->vm, object->store_size);
@@ -52,15 +40,14 @@ static enum source classify_exactly(struct object *object, uint64_t index, uint6
 static enum source file_classify(const struct section *section, uint64_t index, uint64_t *end)
 {
     struct object *object = section->object;
-    uint64_t stored = pages_in(section->vm, object->store_size);
-    uint64_t data_end = seeks_holes(object) ? min_u64(stored, object->holes.dense_end) : stored;
+    uint64_t data_end = plain_data_end(object, index);
 
     ASSERT_LOCKED(&section->stripe->lock);
-    if (index < data_end && !in_hole(object, index)) {
+    if (data_end) {
         *end = min_u64(*end, data_end);
         return SOURCE_STORE;
     }
-    if (index >= stored && in_hole(object, index))
+    if (index >= pages_in(section->vm, object->store_size) && in_hole(object, index))
         return SOURCE_ZEROS;
     lock_acquire(&object->lock);
     enum source source = classify_exactly(object, index, end);

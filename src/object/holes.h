@@ -10,6 +10,28 @@ bool holes_probe(struct object *object, uint64_t index, uint64_t end);
 /* The store has changed in ways that what is known of it does not reflect. */
 void holes_forget(struct object *object, bool is_resized);
 
+/* Without the object's lock, only a guess. */
+static inline bool in_hole(const struct object *object, uint64_t index)
+{
+    return index >= load_relaxed(&object->holes.first) && index < load_relaxed(&object->holes.end);
+}
+
+/* A page that has become a hole by accident is just what a checksum is there to catch. */
+static inline bool seeks_holes(const struct object *object)
+{
+    return object->pager->ops->seek && !object->hooks.after_read;
+}
+
+/* The end of the pages from `index` on that a file or pager plainly has data for, or 0. It takes no lock. */
+static inline uint64_t plain_data_end(const struct object *object, uint64_t index)
+{
+    uint64_t end = pages_in(object->vm, object->store_size);
+
+    if (seeks_holes(object))
+        end = min_u64(end, object->holes.dense_end);
+    return index < end && !in_hole(object, index) ? end : 0;
+}
+
 /* The end of the empty slots from `index` on, within its section and `stop`. */
 static ALWAYS_INLINE uint64_t peek_empty(const struct object *object, uint64_t index, uint64_t stop)
 {

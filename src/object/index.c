@@ -135,25 +135,69 @@ static void clear_mark(struct nodes *nodes, struct index *index, const struct pa
     }
 }
 
-bool index_insert(struct nodes *nodes, struct index *index, uint64_t key, uint32_t value)
+/* The leaf that covers `key`, or 0. */
+static ALWAYS_INLINE uint32_t leaf_reference(const struct frames *frames, const struct index *index,
+                                             uint64_t key)
+{
+    uint64_t root = load_relaxed(&index->root);
+    unsigned bits = (unsigned)(root >> 32);
+    uint32_t node = key >> bits ? 0 : (uint32_t)root;
+
+    while (node && (bits -= NODE_BITS))
+        node = load_relaxed(&node_slots(frames, node)[key >> bits & (NODE_SLOTS - 1)]);
+    return node;
+}
+
+static NOINLINE uint32_t insert_first(struct nodes *nodes, struct index *index, uint64_t key, uint32_t value)
 {
     struct path path;
 
     if (!make_leaf(nodes, index, key, &path))
-        return false;
+        return 0;
     store_release(&node_slots(nodes->frames, path.nodes[0])[position(key, 0)], value);
     set_mark(nodes->frames, &path, key, MARK_PRESENT);
-    return true;
+    return path.nodes[0];
+}
+
+uint32_t index_insert(struct nodes *nodes, struct index *index, uint64_t key, uint32_t value)
+{
+    uint32_t leaf = leaf_reference(nodes->frames, index, key);
+
+    /* Only a leaf's first mark of a kind, and its last, concern the nodes above. */
+    if (!leaf || !node_header(nodes->frames, leaf)->marks[MARK_PRESENT])
+        return insert_first(nodes, index, key, value);
+    store_release(&node_slots(nodes->frames, leaf)[position(key, 0)], value);
+    node_header(nodes->frames, leaf)->marks[MARK_PRESENT] |= bit(key, 0);
+    return leaf;
+}
+
+static NOINLINE void unmark_last(struct nodes *nodes, struct index *index, uint64_t key, enum mark mark)
+{
+    struct path path;
+
+    if (find_leaf(nodes->frames, index, key, &path))
+        clear_mark(nodes, index, &path, key, mark);
+}
+
+static ALWAYS_INLINE void unmark_in(struct nodes *nodes, struct index *index, uint32_t leaf, uint64_t key,
+                                    enum mark mark)
+{
+    uint64_t *marks = &node_header(nodes->frames, leaf)->marks[mark];
+
+    if (*marks & ~bit(key, 0))
+        *marks &= ~bit(key, 0);
+    else
+        unmark_last(nodes, index, key, mark);
 }
 
 void index_remove(struct nodes *nodes, struct index *index, uint64_t key, uint32_t value)
 {
-    struct path path;
+    uint32_t leaf = leaf_reference(nodes->frames, index, key);
 
-    if (!find_leaf(nodes->frames, index, key, &path))
+    if (!leaf)
         return;
-    store_release(&node_slots(nodes->frames, path.nodes[0])[position(key, 0)], value);
-    clear_mark(nodes, index, &path, key, MARK_PRESENT);
+    store_release(&node_slots(nodes->frames, leaf)[position(key, 0)], value);
+    unmark_in(nodes, index, leaf, key, MARK_PRESENT);
 }
 
 void index_replace(struct nodes *nodes, struct index *index, uint64_t key, uint32_t value)
@@ -169,7 +213,6 @@ bool index_mark(struct nodes *nodes, struct index *index, uint64_t key, enum mar
     struct node *leaf = index_leaf(nodes, index, key);
     struct path path;
 
-    /* Only a leaf's first mark of a kind, and its last, concern the nodes above. */
     if (leaf && leaf->marks[mark]) {
         leaf->marks[mark] |= bit(key, 0);
         return true;
@@ -182,24 +225,17 @@ bool index_mark(struct nodes *nodes, struct index *index, uint64_t key, enum mar
 
 void index_unmark(struct nodes *nodes, struct index *index, uint64_t key, enum mark mark)
 {
-    struct node *leaf = index_leaf(nodes, index, key);
-    struct path path;
+    uint32_t leaf = leaf_reference(nodes->frames, index, key);
 
-    if (leaf && (leaf->marks[mark] & ~bit(key, 0)))
-        leaf->marks[mark] &= ~bit(key, 0);
-    else if (find_leaf(nodes->frames, index, key, &path))
-        clear_mark(nodes, index, &path, key, mark);
+    if (leaf)
+        unmark_in(nodes, index, leaf, key, mark);
 }
 
 struct node *index_leaf(const struct nodes *nodes, const struct index *index, uint64_t key)
 {
-    uint64_t root = load_relaxed(&index->root);
-    unsigned bits = (unsigned)(root >> 32);
-    uint32_t node = key >> bits ? 0 : (uint32_t)root;
+    uint32_t leaf = leaf_reference(nodes->frames, index, key);
 
-    while (node && (bits -= NODE_BITS))
-        node = load_relaxed(&node_slots(nodes->frames, node)[key >> bits & (NODE_SLOTS - 1)]);
-    return node ? node_header(nodes->frames, node) : NULL;
+    return leaf ? node_header(nodes->frames, leaf) : NULL;
 }
 
 bool index_marked(const struct nodes *nodes, const struct index *index, uint64_t key, enum mark mark)

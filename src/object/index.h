@@ -52,8 +52,37 @@ static ALWAYS_INLINE uint32_t index_peek(const struct frames *frames, const stru
     return index_peek_run(frames, index, key, &run);
 }
 
-/* Stores a value and sets MARK_PRESENT. False if there is no room for the nodes; nothing changes then. */
-bool index_insert(struct nodes *nodes, struct index *index, uint64_t key, uint32_t value);
+/* Starts fetching what a change at `key` will touch in its leaf, which is only a guess. */
+static ALWAYS_INLINE void index_expect(const struct frames *frames, uint32_t leaf, uint64_t key)
+{
+    __builtin_prefetch(&node_slots(frames, leaf)[key % NODE_SLOTS], 1);
+    __builtin_prefetch(node_header(frames, leaf), 1);
+}
+
+/* As index_peek(), for a key that may be about to change: the marks of its leaf are fetched beside its slot.
+ */
+static ALWAYS_INLINE uint32_t index_peek_to_change(const struct frames *frames, const struct index *index,
+                                                   uint64_t key)
+{
+    uint64_t root = load_acquire(&index->root);
+    unsigned bits = (unsigned)(root >> 32);
+    uint32_t value = key >> bits ? 0 : (uint32_t)root;
+    uint64_t limit = (uint64_t)frames->count << (frames->shift - NODE_SHIFT);
+
+    racy_begin();
+    while (bits && value - UINT64_C(1) < limit - 1) {
+        bits -= NODE_BITS;
+        if (!bits)
+            __builtin_prefetch(node_header(frames, value));
+        value = load_acquire(&node_slots(frames, value)[key >> bits & (NODE_SLOTS - 1)]);
+    }
+    racy_end();
+    return value;
+}
+
+/* Stores a value, sets MARK_PRESENT, and gives the leaf. 0 if there is no room for the nodes; nothing changes
+ * then. */
+uint32_t index_insert(struct nodes *nodes, struct index *index, uint64_t key, uint32_t value);
 
 /* Clears MARK_PRESENT and leaves `value` in the slot. Nodes with nothing present or assigned are freed. */
 void index_remove(struct nodes *nodes, struct index *index, uint64_t key, uint32_t value);

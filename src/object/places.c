@@ -35,28 +35,27 @@ static ALWAYS_INLINE void move(struct vm *vm, uint32_t id, enum page_place to)
     store_relaxed(&info_of(vm, id)->place, (uint8_t)to);
 }
 
-void places_expect(const struct object *object, uint64_t index)
+void places_expect(const struct vm *vm, uint32_t owner, uint64_t index)
 {
-    policy_expect(object->vm->places.policy, history_key(object->id, index));
+    policy_expect(vm->places.policy, history_key(owner, index));
 }
-
-/* Memory that the policy will need is fetched this many pages early. */
-#define EXPECT_AHEAD 8
 
 void places_admit(struct vm *vm, const struct page_name *pages, uint32_t count, const uint8_t *hints,
                   size_t stride)
 {
     struct policy *policy = vm->places.policy;
+    uint64_t keys[ADMIT_MOST];
 
-    for (uint32_t i = 0; i < min_u64(count, EXPECT_AHEAD); i++)
-        policy_expect(policy, key_of_frame(vm, pages[i].id));
+    /* What the policy will need is on its way before the lock is taken. */
+    for (uint32_t i = 0; i < count; i++) {
+        keys[i] = key_of_frame(vm, pages[i].id);
+        policy_expect(policy, keys[i]);
+    }
     lock_acquire(&vm->places.lock);
     for (uint32_t i = 0; i < count; i++) {
-        if (i + EXPECT_AHEAD < count)
-            policy_expect(policy, key_of_frame(vm, pages[i + EXPECT_AHEAD].id));
         /* A page that leaves after this look is forgotten under this lock, and so afterwards. */
         if (page_life(vm, pages[i].id) == pages[i].life) {
-            policy_admit(policy, pages[i].id, key_of_frame(vm, pages[i].id), hints[i * stride]);
+            policy_admit(policy, pages[i].id, keys[i], hints[i * stride]);
             move(vm, pages[i].id, PLACE_QUEUED);
         }
     }

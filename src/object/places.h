@@ -14,8 +14,10 @@ static inline uint32_t places_count(const struct vm *vm, enum page_place place)
     return vm->places.counts[place];
 }
 
-/* Starts fetching what the policy will look at when this page comes in. */
-void places_expect(const struct object *object, uint64_t index);
+/* Starts fetching what the policy will look at when this page comes in or leaves. */
+void places_expect(const struct vm *vm, uint32_t owner, uint64_t index);
+
+#define ADMIT_MOST (2 * BATCH_MOST)
 
 /* Tells the policy of the pages that are still there. Hint `i` is at `hints[i * stride]`. Under a stash or
  * none.

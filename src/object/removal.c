@@ -4,6 +4,7 @@
 #include "frame/restock.h"
 #include "object/huge.h"
 #include "object/pins.h"
+#include "object/stash.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -104,7 +105,9 @@ void removal_end(struct removal *removal)
     if (removal->has_window_pages)
         leave_windows(removal, &shelf);
     places_forget(vm, removal->ids, removal->count);
-    frames_give(&vm->frames, removal->ids, removal->count);
+    uint32_t kept =
+        removal->fills_stash && !removal->has_window_pages ? stash_fill(vm, removal->ids, removal->count) : 0;
+    frames_give(&vm->frames, removal->ids + kept, removal->count - kept);
     for (uint32_t i = 0; i < shelf.count; i++)
         frames_keep_spare(&vm->frames, shelf.slots[i], SPARE_USED);
     removal_start(removal, vm);

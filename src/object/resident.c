@@ -10,9 +10,11 @@ bool page_claim(const struct section *section, uint64_t index, uint32_t id, enum
     /* A reader that sees the new identity must see that the frame's old state has ended. */
     store_release(&page->index, index);
     store_release(&page->owner, section->object->id);
-    if (!index_insert(&vm->nodes, section->tree, section_key(section, index), SLOT_FRAME + id))
+    uint32_t leaf = index_insert(&vm->nodes, section->tree, section_key(section, index), SLOT_FRAME + id);
+    if (!leaf)
         return false;
     info->object = section->object;
+    info->leaf = leaf;
     info->flags = 0;
     page_enter(section, id, phase);
     store_release(&page->refs, load_relaxed(&page->refs) + REFS_LIFE);

@@ -2,6 +2,8 @@
 
 #include "object/places.h"
 
+#include <string.h>
+
 uint32_t stash_take_frame(struct vm *vm)
 {
     struct stash *stash = own_stash(vm);
@@ -21,6 +23,7 @@ uint32_t stash_take_frame(struct vm *vm)
     if (count) {
         __builtin_prefetch(page_of(vm, stash->frames[stash->next_frame]), 1);
         __builtin_prefetch(info_of(vm, stash->frames[stash->next_frame]), 1);
+        __builtin_prefetch(frame_data(&vm->frames, stash->frames[stash->next_frame]));
     }
     lock_release(&stash->lock);
     if (refills) {
@@ -29,6 +32,24 @@ uint32_t stash_take_frame(struct vm *vm)
             event_signal(&vm->frames.freed);
     }
     return id;
+}
+
+uint32_t stash_fill(struct vm *vm, const uint32_t *ids, uint32_t count)
+{
+    struct stash *stash = own_stash(vm);
+    uint32_t free = frames_free(&vm->frames);
+    uint32_t owed = free < vm_kept_frames(vm) ? vm_kept_frames(vm) - free : 0;
+
+    lock_acquire(&stash->lock);
+    count = stash->frame_count || count <= owed ? 0 : (uint32_t)min_u64(count - owed, vm->limits.batch);
+    if (count) {
+        memcpy(stash->frames, ids, opaque_length(count * sizeof *ids));
+        stash->next_frame = 0;
+        store_relaxed(&stash->frame_count, count);
+    }
+    lock_release(&stash->lock);
+    event_signal(&vm->frames.freed);
+    return count;
 }
 
 static bool admit_arrivals(struct vm *vm, struct stash *stash)

@@ -7,6 +7,10 @@
 /* A pool frame, or NO_FRAME if the stash is empty and too few are free to fill it. */
 uint32_t stash_take_frame(struct vm *vm);
 
+/* Puts pool frames, from the first, in the stash if it is empty and the pool is not short. Returns how many.
+ */
+uint32_t stash_fill(struct vm *vm, const uint32_t *ids, uint32_t count);
+
 /* Has the policy told of a page that has just come in. */
 void stash_arrival(struct vm *vm, struct page_name page, unsigned hints);
 

@@ -39,7 +39,7 @@ static void launder_on(struct scan *scan)
     }
 }
 
-void reclaim_now(struct vm *vm, uint32_t wanted, const struct object *asker)
+static void evict_for(struct vm *vm, uint32_t wanted, const struct object *asker, bool fills_stash)
 {
     struct scan scan;
 
@@ -55,6 +55,7 @@ void reclaim_now(struct vm *vm, uint32_t wanted, const struct object *asker)
         vm_count(vm, COUNTER(direct_reclaims), 1);
     stash_flush(vm);
     scan_start(&scan, vm);
+    scan.removal.fills_stash = fills_stash;
     while (scan.evicted < lacking && scan.setbacks < SETBACKS_MOST &&
            (scan_cleaned(&scan, lacking - scan.evicted) ||
             (!laundry_is_full(vm, asker) && scan_policy(&scan, lacking - scan.evicted, true))))
@@ -66,6 +67,12 @@ void reclaim_now(struct vm *vm, uint32_t wanted, const struct object *asker)
     scan_end(&scan);
 }
 
+void reclaim_now(struct vm *vm, uint32_t wanted, const struct object *asker)
+{
+    evict_for(vm, wanted, asker, false);
+}
+
+/* The victims' own frames fill the stash, while their descriptors are still in this processor's cache. */
 uint32_t reclaim_frame(const struct object *asker)
 {
     struct vm *vm = asker->vm;
@@ -73,7 +80,8 @@ uint32_t reclaim_frame(const struct object *asker)
 
     if (id != NO_FRAME)
         return id;
-    reclaim_now(vm, vm->limits.claim - 1 + vm->limits.batch, asker);
+    evict_for(vm, vm_kept_frames(vm) - vm->frames.reserve + vm->limits.batch, asker, true);
+    vm_note_demand(vm);
     return stash_take_frame(vm);
 }
 

@@ -106,10 +106,24 @@ static void settle(struct scan *scan, const struct section *section, uint32_t id
         evict(scan, section, id);
 }
 
+/* Starts fetching what the eviction of each victim will touch, so that their trips to memory overlap. */
+static void expect_all(struct vm *vm, const struct page_name *victims, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        uint64_t index = page_index(vm, victims[i].id);
+
+        racy_begin();
+        index_expect(&vm->frames, info_of(vm, victims[i].id)->leaf, index);
+        racy_end();
+        places_expect(vm, load_relaxed(&page_of(vm, victims[i].id)->owner), index);
+    }
+}
+
 static uint32_t settle_all(struct scan *scan, const struct page_name *victims, uint32_t count, bool evicts)
 {
     struct section section;
 
+    expect_all(scan->vm, victims, count);
     for (uint32_t i = 0; i < count; i++) {
         if (removal_is_full(&scan->removal) && scan->after.id != victims[i].id)
             removal_end(&scan->removal);
