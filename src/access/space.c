@@ -1,14 +1,12 @@
 #include "access/space.h"
 
 #include "base/error.h"
+#include "object/phase.h"
 #include "object/places.h"
 #include "object/swap_map.h"
 #include "reclaim/reclaim.h"
 
 #include <errno.h>
-
-/* Pages that are reserved with one system call, if they lie in a row. */
-#define RESERVE_STEP 8192
 
 struct reserving {
     struct operation operation;
@@ -35,61 +33,71 @@ static uint64_t count_assigned(struct object *object, uint64_t first, uint64_t e
     return count;
 }
 
-/* Assigns blocks to pages, and returns how far it got. */
-static uint64_t assign_blocks(struct object *object, uint64_t index, uint64_t end)
+static int allocate_run(struct object *object, struct range run)
 {
-    struct section section = {.end = index};
+    unsigned shift = object->vm->frames.shift;
+    int error = run.first < run.end ? object->pager->ops->allocate(object->pager, run.first << shift,
+                                                                   (run.end - run.first) << shift)
+                                    : 0;
 
-    while (index == section.end && index < end) {
-        section_lock(&section, object, index);
-        for (; index < min_u64(end, section.end) && object->kind->assign(&section, index); index++) {
-            uint32_t id = section_frame(&section, index);
-
-            section_mark(&section, index, MARK_RESERVED);
-            if (id != NO_FRAME && page_place(object->vm, id) == PLACE_STUCK)
-                page_set_place(&section, id, PLACE_QUEUED);
-        }
-        section_unlock(&section);
-    }
-    return index;
+    return error ? swap_failed(object->vm, error, "swap in ", "") : 0;
 }
 
-static int allocate_blocks(struct object *object, uint64_t index, uint64_t end)
+/* 0, an error, or STEP_AGAIN if the step has something to wait for first. */
+static int reserve_page(struct lease *lease, struct object *object, uint64_t index, uint32_t *block)
 {
-    struct range run = {0, 0}; /* bytes of the file */
     struct section section;
+
+    section_lock(&section, object, index);
+    uint32_t id = section_frame(&section, index);
+
+    /* A write that is under way is about to give the page another block. */
+    if (id != NO_FRAME && page_is(&section, id, IS_WRITING))
+        return section_leave(&section, STEP_AGAIN);
+    int error = swap_reserve(lease, &section, index, block);
+    if (!error && id != NO_FRAME && page_place(object->vm, id) == PLACE_STUCK)
+        page_set_place(&section, id, PLACE_QUEUED);
+    return section_leave(&section, error == -EAGAIN ? STEP_AGAIN : error);
+}
+
+/* Blocks that lie in a row get their disk space with one system call. */
+static int reserve_pages(struct reserving *reserving, struct lease *lease, uint64_t end)
+{
+    struct range run = {0, 0};
     int error = 0;
 
-    while (index < end && !error) {
-        section_lock(&section, object, index);
-        uint64_t offset = object->kind->locate(&section, index);
-        uint64_t next = swap_run_end(&section, index, end, MARK_ASSIGNED);
-        section_unlock(&section);
-
-        if (offset != run.end && run.first < run.end)
-            error = object->pager->ops->allocate(object->pager, run.first, run.end - run.first);
-        run.first = offset == run.end ? run.first : offset;
-        run.end = offset + ((next - index) << object->vm->frames.shift);
-        index = next;
+    for (uint32_t block = NO_BLOCK; reserving->next < end; reserving->next++) {
+        error = reserve_page(lease, reserving->object, reserving->next, &block);
+        if (error)
+            break;
+        if (block == NO_BLOCK)
+            continue;
+        if (block != run.end) {
+            error = allocate_run(reserving->object, run);
+            if (error)
+                return error;
+            run.first = block;
+        }
+        run.end = block + UINT64_C(1);
     }
-    return error ? error : object->pager->ops->allocate(object->pager, run.first, run.end - run.first);
+    int failure = allocate_run(reserving->object, run);
+    return failure ? failure : error;
 }
 
 static int reserve_some(struct operation *operation)
 {
     struct reserving *reserving = reserving_of(operation);
     struct object *object = reserving->object;
-    uint64_t first = reserving->next;
+    uint64_t end = min_u64(min_u64(reserving->end, object_pages(object)), reserving->next + BLOCKS_AT_ONCE);
+    struct lease lease;
 
     if (!object_begin_busy(object))
         return STEP_AGAIN;
-    uint64_t end = min_u64(min_u64(reserving->end, object_pages(object)), first + RESERVE_STEP);
-    reserving->next = assign_blocks(object, first, end);
-    int error = first < reserving->next ? allocate_blocks(object, first, reserving->next) : 0;
+    lease_open(&lease, object->vm);
+    int error = reserve_pages(reserving, &lease, end);
+    lease_close(&lease);
     object_end_busy(object);
-    if (error)
-        return swap_failed(object->vm, error, "swap in ", "");
-    return first == reserving->next && first < end && !swap_room(object->vm) ? -ENOSPC : STEP_AGAIN;
+    return step_again_unless(error);
 }
 
 static int reserve_step(struct operation *operation)
@@ -102,6 +110,14 @@ static int reserve_step(struct operation *operation)
         return STEP_DONE;
     if (object_is_barred(object))
         return await_barrier(operation, object);
+
+    struct section section;
+    section_lock(&section, object, reserving->next);
+    uint32_t id = section_frame(&section, reserving->next);
+    if (id != NO_FRAME && page_is(&section, id, IS_WRITING))
+        return await_page(operation, &section);
+    section_unlock(&section);
+
     if (vm_capacity(vm) < vm->frames.count / 4)
         return error_cause(-ENOMEM,
                            "the map of that much swap does not fit in the budget; give the cache more");

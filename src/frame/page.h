@@ -75,9 +75,11 @@ enum {
 struct object;
 
 struct page_info {
-    struct object *object; /* (S) */
-    uint64_t
-        dirty_since; /* (S) the cache's sequence number when the oldest unwritten change may have been made */
+    struct object *object;    /* (S) */
+    union {                   /* (S) */
+        uint64_t dirty_since; /* of a file: the sequence number from before its oldest unwritten change */
+        uint32_t home; /* of anonymous memory: what its slot gets when it leaves; see object/swap_map.h */
+    };
     union {
         struct {
             uint32_t previous, next; /* on a list, which a page never is while it is filled or written */

@@ -3,6 +3,7 @@
 #include "frame/ledger.h"
 #include "object/dirty.h"
 #include "object/stash.h"
+#include "object/swap_map.h"
 #include "object/window.h"
 
 #define REQUIRE(condition)     \
@@ -91,6 +92,22 @@ static const char *check_page(const struct section *section, uint64_t index, str
     return broken ? broken : check_tail(section, index, id);
 }
 
+static const char *check_home(const struct section *section, uint64_t index, struct tally *tally)
+{
+    struct blocks *blocks = &section->vm->swap.blocks;
+    uint32_t home = swap_home(section, index);
+    uint64_t block = home - SLOT_BLOCK;
+
+    tally->assigned++;
+    if (home == SLOT_EMPTY) {
+        REQUIRE(!section_marked(section, index, MARK_STORED) &&
+                !section_marked(section, index, MARK_RESERVED));
+        return NULL;
+    }
+    REQUIRE(home >= SLOT_BLOCK && blocks_any_used(blocks, (struct range){block, block + 1}));
+    return NULL;
+}
+
 static uint64_t count_marks(const struct vm *vm, const struct index *index, enum mark mark)
 {
     uint64_t count = 0;
@@ -113,11 +130,14 @@ static const char *check_tree(struct object *object, unsigned number, struct tal
         broken = check_page(&section, index_at(number, key), tally);
     }
     for (uint64_t key = 0; (key = index_next(nodes, tree, key, NO_PAGE, MARK_STORED)) < NO_PAGE; key++) {
-        REQUIRE(index_marked(nodes, tree, key, MARK_ASSIGNED) &&
-                index_peek(nodes->frames, tree, key) != SLOT_EMPTY);
+        REQUIRE(index_marked(nodes, tree, key, MARK_ASSIGNED));
         tally->stored++;
     }
-    tally->assigned += count_marks(object->vm, tree, MARK_ASSIGNED);
+    for (uint64_t key = 0; !broken && (key = index_next(nodes, tree, key, NO_PAGE, MARK_ASSIGNED)) < NO_PAGE;
+         key++) {
+        section_describe(&section, object, index_at(number, key));
+        broken = check_home(&section, index_at(number, key), tally);
+    }
     tally->dirty[object->is_anonymous] += count_marks(object->vm, tree, MARK_DIRTY);
     tally->laundry[object->is_anonymous] += count_marks(object->vm, tree, MARK_LAUNDRY);
     return broken;
@@ -195,6 +215,7 @@ static const char *check_frames(const struct vm *vm, const struct tally *tally, 
         return NULL;
     REQUIRE(uses[FRAME_POOL] == stashes_frames(vm) && uses[FRAME_LENT] == frames->collateral.count);
     REQUIRE(frames->charged <= LEDGER_ALLOWANCE + ((uint64_t)frames->collateral.count << frames->shift));
+    REQUIRE(!vm->swap.blocks.used);
     REQUIRE(!vm->files.promised && !vm->anonymous.promised && !vm->pins.blanks && !vm->idle_tables);
     for (int place = PLACE_QUEUED; place < PAGE_PLACES; place++)
         REQUIRE(places_count(vm, (enum page_place)place) == 0);

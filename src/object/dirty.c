@@ -12,7 +12,8 @@ void page_note_dirty(const struct section *section, uint32_t id, bool is_dirty)
 
     if (is_dirty) {
         section_mark(section, page_index(vm, id), MARK_DIRTY);
-        info_of(vm, id)->dirty_since = vm->sequence;
+        if (!object->is_anonymous)
+            info_of(vm, id)->dirty_since = vm->sequence;
     } else {
         section_unmark(section, page_index(vm, id), MARK_DIRTY);
     }

@@ -12,8 +12,13 @@
 
 /* What an object's index holds for a page. */
 #define SLOT_EMPTY 0U
-#define SLOT_SWAPPED 1U
-#define SLOT_FRAME 2U /* plus the frame's id */
+#define SLOT_FRAME 2U                  /* plus the frame's id */
+#define SLOT_BLOCK (UINT32_C(1) << 31) /* plus a block of swap; see object/swap_map.h */
+
+static inline bool slot_has_frame(uint32_t value)
+{
+    return value >= SLOT_FRAME && value < SLOT_BLOCK;
+}
 
 #define NO_PAGE UINT64_MAX
 

@@ -22,15 +22,14 @@ enum mark {
     MARK_PRESENT,  /* has a frame */
     MARK_DIRTY,    /* dirty, or being written */
     MARK_LAUNDRY,  /* to be written so that it can leave */
-    MARK_ASSIGNED, /* has a block in swap */
-    MARK_STORED,   /* that block has a copy of it */
-    MARK_RESERVED, /* that block is kept even while it is zeros */
+    MARK_ASSIGNED, /* counts against swap_limit, so swap will find it a block */
+    MARK_STORED,   /* its block has a copy of it */
+    MARK_RESERVED, /* its block is kept even while it is zeros */
     MARKS
 };
 
 struct node {
     uint64_t marks[MARKS];
-    uint32_t swap_chunk; /* of a leaf with any MARK_ASSIGNED */
     uint32_t next_free;
 };
 

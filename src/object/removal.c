@@ -12,12 +12,11 @@
 static void unindex(const struct section *section, uint32_t id)
 {
     uint64_t index = page_index(section->vm, id);
-    bool is_swapped = section->object->is_anonymous && section_marked(section, index, MARK_STORED);
+    uint32_t home = section->object->is_anonymous ? info_of(section->vm, id)->home : SLOT_EMPTY;
 
     page_enter(section, id, PHASE_ABSENT);
     section_note_removal(section);
-    index_remove(&section->vm->nodes, section->tree, section_key(section, index),
-                 is_swapped ? SLOT_SWAPPED : SLOT_EMPTY);
+    index_remove(&section->vm->nodes, section->tree, section_key(section, index), home);
     event_signal(&section->stripe->changed);
 }
 

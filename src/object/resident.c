@@ -10,6 +10,8 @@ bool page_claim(const struct section *section, uint64_t index, uint32_t id, enum
     /* A reader that sees the new identity must see that the frame's old state has ended. */
     store_release(&page->index, index);
     store_release(&page->owner, section->object->id);
+    if (section->object->is_anonymous)
+        info->home = index_peek(&vm->frames, section->tree, section_key(section, index));
     uint32_t leaf = index_insert(&vm->nodes, section->tree, section_key(section, index), SLOT_FRAME + id);
     if (!leaf)
         return false;

@@ -127,7 +127,7 @@ static ALWAYS_INLINE uint32_t section_frame(const struct section *section, uint6
 {
     uint32_t value = index_peek(&section->vm->frames, section->tree, section_key(section, index));
 
-    return value >= SLOT_FRAME ? value - SLOT_FRAME : NO_FRAME;
+    return slot_has_frame(value) ? value - SLOT_FRAME : NO_FRAME;
 }
 
 /* These two stop at `end` or at the section's, whichever is first. */

@@ -5,39 +5,26 @@
 #include <errno.h>
 #include <inttypes.h>
 
-/* From this many leaves on, sorting their chunks costs less than punching each. */
-#define MANY_LEAVES 32
+/* Objects that are cleaned at the same time take turns in the file by this many blocks. */
+#define LEASE_BLOCKS 256
 
-/* There is a chunk for every node that the budget could hold, so one is always free. */
-static uint32_t take_chunk(struct swap_space *swap)
+static uint32_t block_of(const struct section *section, uint64_t index)
 {
-    lock_acquire(&swap->lock);
-    uint32_t word = swap->first_free_chunk / 64;
-    while (swap->chunks[word] == UINT64_MAX)
-        word++;
-    uint32_t chunk = word * 64 + (unsigned)__builtin_ctzll(~swap->chunks[word]);
-    swap->chunks[word] |= UINT64_C(1) << chunk % 64;
-    swap->first_free_chunk = chunk;
-    lock_release(&swap->lock);
-    return chunk;
+    uint32_t home = swap_home(section, index);
+
+    return home == SLOT_EMPTY ? NO_BLOCK : home - SLOT_BLOCK;
 }
 
-static void give_chunk(struct swap_space *swap, uint32_t chunk)
+/* For a page that is present or assigned. */
+static void set_block(const struct section *section, uint64_t index, uint32_t block)
 {
-    lock_acquire(&swap->lock);
-    swap->chunks[chunk / 64] &= ~(UINT64_C(1) << chunk % 64);
-    swap->first_free_chunk = (uint32_t)min_u64(swap->first_free_chunk, chunk);
-    lock_release(&swap->lock);
-}
+    uint32_t home = block == NO_BLOCK ? SLOT_EMPTY : SLOT_BLOCK + block;
+    uint32_t id = section_frame(section, index);
 
-static struct node *leaf_of(const struct section *section, uint64_t index)
-{
-    return index_leaf(&section->vm->nodes, section->tree, section_key(section, index));
-}
-
-static uint64_t bit_of(uint64_t index)
-{
-    return UINT64_C(1) << index % NODE_SLOTS;
+    if (id == NO_FRAME)
+        index_replace(&section->vm->nodes, section->tree, section_key(section, index), home);
+    else
+        info_of(section->vm, id)->home = home;
 }
 
 static bool swap_assign(const struct section *section, uint64_t index)
@@ -48,39 +35,29 @@ static bool swap_assign(const struct section *section, uint64_t index)
     if (section_marked(section, index, MARK_ASSIGNED))
         return true;
     do {
-        if (assigned >= section->vm->limits.swap)
+        if (assigned >= min_u64(section->vm->limits.swap, SWAP_BLOCKS_MOST))
             return false;
     } while (!atomic_compare_exchange_weak(&swap->assigned, &assigned, assigned + 1));
-    if (!section_mark(section, index, MARK_ASSIGNED)) {
-        swap->assigned--;
-        return false;
-    }
-
-    struct node *leaf = leaf_of(section, index);
-    if (leaf->marks[MARK_ASSIGNED] == bit_of(index))
-        leaf->swap_chunk = take_chunk(swap);
-    return true;
+    if (section_mark(section, index, MARK_ASSIGNED))
+        return true;
+    swap->assigned--;
+    return false;
 }
 
 static uint64_t swap_locate(const struct section *section, uint64_t index)
 {
-    return ((uint64_t)leaf_of(section, index)->swap_chunk * NODE_SLOTS + index % NODE_SLOTS)
-           << section->vm->frames.shift;
+    return (uint64_t)block_of(section, index) << section->vm->frames.shift;
 }
 
-uint64_t swap_run_end(const struct section *section, uint64_t index, uint64_t end, enum mark mark)
+/* The end of the stored pages from `index` on that lie in a row in swap. */
+static uint64_t run_end(const struct section *section, uint64_t index, uint64_t end)
 {
-    uint64_t start = swap_locate(section, index);
+    uint32_t block = block_of(section, index);
 
-    end = min_u64(end, section->end);
-    for (uint64_t next = index;;) {
-        uint64_t leaf_end = min_u64(round_down(next, NODE_SLOTS) + NODE_SLOTS, end);
-
-        next = section_next_without(section, next, leaf_end, mark);
-        if (next < leaf_end || next == end || !section_marked(section, next, mark) ||
-            swap_locate(section, next) != start + ((next - index) << section->vm->frames.shift))
-            return next;
-    }
+    end = section_next_without(section, index, end, MARK_STORED);
+    while (++index < end && block_of(section, index) == ++block)
+        continue;
+    return index;
 }
 
 static enum source swap_classify(const struct section *section, uint64_t index, uint64_t *end)
@@ -88,8 +65,7 @@ static enum source swap_classify(const struct section *section, uint64_t index, 
     bool is_swapped = section_marked(section, index, MARK_STORED);
 
     if (*end > index + 1)
-        *end = is_swapped ? swap_run_end(section, index, *end, MARK_STORED)
-                          : section_next(section, index, *end, MARK_STORED);
+        *end = is_swapped ? run_end(section, index, *end) : section_next(section, index, *end, MARK_STORED);
     return is_swapped ? SOURCE_STORE : SOURCE_ZEROS;
 }
 
@@ -104,23 +80,120 @@ static size_t swap_write_length(const struct object *object, uint64_t index)
     return swap_read_length(object, index, 1);
 }
 
+/* A page keeps its old block until it has a copy in the new one: on a full disk, the old is all that it can
+ * use. */
+static void settle_block(const struct section *section, uint64_t index, uint32_t block, int error)
+{
+    struct swap_space *swap = &section->vm->swap;
+    uint32_t old = block_of(section, index);
+
+    if (block == old)
+        return;
+    if (swap->is_tight != (error != 0))
+        swap->is_tight = error != 0;
+    if (!error)
+        set_block(section, index, block);
+    if (error || old != NO_BLOCK)
+        blocks_give(&swap->blocks, error ? block : old);
+}
+
 static void swap_note_write(const struct section *section, struct range pages, uint64_t store_end, int error)
 {
+    uint64_t end_block = store_end >> section->vm->frames.shift;
     uint64_t new_copies = 0;
 
-    (void)store_end;
-    for (uint64_t index = pages.first; index < pages.end && !error; index++)
-        new_copies +=
-            !section_marked(section, index, MARK_STORED) && section_mark(section, index, MARK_STORED);
+    for (uint64_t index = pages.first; index < pages.end; index++) {
+        settle_block(section, index, (uint32_t)(end_block - (pages.end - index)), error);
+        new_copies += !error && !section_marked(section, index, MARK_STORED) &&
+                      section_mark(section, index, MARK_STORED);
+    }
     section->vm->swap.stored += new_copies;
 }
 
 const struct kind anonymous_kind = {swap_classify,    swap_assign,       swap_locate,
                                     swap_read_length, swap_write_length, swap_note_write};
 
+/* Punches out the stale blocks of a range, in the file's order. Failing only wastes disk. */
+static void trim(struct vm *vm, struct range within)
+{
+    struct pager *pager = &vm->swap.pager.pager;
+
+    while (vm->swap.blocks.stale) {
+        struct range run = blocks_take_stale(&vm->swap.blocks, &within);
+
+        if (run.first >= run.end)
+            return;
+        pager->ops->discard(pager, run.first << vm->frames.shift, (run.end - run.first) << vm->frames.shift);
+        blocks_give_trimmed(&vm->swap.blocks, run);
+    }
+}
+
+void lease_open(struct lease *lease, struct vm *vm)
+{
+    *lease = (struct lease){.vm = vm};
+    if (vm->swap.is_tight)
+        trim(vm, (struct range){0, NO_BLOCK});
+    blocks_open(&vm->swap.blocks);
+}
+
+void lease_close(struct lease *lease)
+{
+    blocks_untake(&lease->vm->swap.blocks, lease->run);
+    blocks_close(&lease->vm->swap.blocks);
+}
+
+static uint32_t take_block(struct lease *lease)
+{
+    struct vm *vm = lease->vm;
+
+    if (lease->run.first == lease->run.end)
+        lease->run = blocks_take(&vm->swap.blocks, LEASE_BLOCKS, vm->limits.swap);
+    return lease->run.first < lease->run.end ? (uint32_t)lease->run.first++ : NO_BLOCK;
+}
+
+static bool is_writable(const struct vm *vm, uint32_t block)
+{
+    return block != NO_BLOCK && block >= vm->swap.blocks.watermark;
+}
+
+/* A page that moves has two blocks for a while, so neither the limit nor the disk may be near. */
+static bool may_move(const struct lease *lease)
+{
+    const struct swap_space *swap = &lease->vm->swap;
+
+    return !swap->is_tight &&
+           swap->blocks.used - (lease->run.end - lease->run.first) < lease->vm->limits.swap;
+}
+
+uint32_t swap_place(struct lease *lease, const struct section *section, uint64_t index)
+{
+    uint32_t old = block_of(section, index);
+    bool may_stay = is_writable(section->vm, old);
+
+    if (may_stay && (section_marked(section, index, MARK_RESERVED) || !may_move(lease)))
+        return old;
+    uint32_t block = take_block(lease);
+    return block == NO_BLOCK && may_stay ? old : block;
+}
+
+int swap_reserve(struct lease *lease, const struct section *section, uint64_t index, uint32_t *block)
+{
+    if (!swap_assign(section, index))
+        return swap_room(section->vm) ? -EAGAIN : -ENOSPC;
+    *block = block_of(section, index);
+    if (*block == NO_BLOCK) {
+        *block = take_block(lease);
+        if (*block == NO_BLOCK)
+            return -ENOMEM;
+        set_block(section, index, *block);
+    }
+    section_mark(section, index, MARK_RESERVED);
+    *block = is_writable(section->vm, *block) ? *block : NO_BLOCK;
+    return 0;
+}
+
 void swap_forget(struct object *object, uint64_t first, uint64_t end)
 {
-    struct vm *vm = object->vm;
     struct section section;
 
     for (; section_find(&section, object, &first, end, MARK_STORED); first = section.end) {
@@ -128,11 +201,10 @@ void swap_forget(struct object *object, uint64_t first, uint64_t end)
 
         section_each (index, &section, first, end, MARK_STORED) {
             ASSERT(section_frame(&section, index) == NO_FRAME);
-            index_replace(&vm->nodes, section.tree, section_key(&section, index), SLOT_EMPTY);
             section_unmark(&section, index, MARK_STORED);
             count++;
         }
-        vm->swap.stored -= count;
+        object->vm->swap.stored -= count;
         section_unlock(&section);
     }
 }
@@ -140,126 +212,67 @@ void swap_forget(struct object *object, uint64_t first, uint64_t end)
 /* Under the barrier, this changes for no page. */
 static bool is_needed(const struct section *section, uint64_t index, bool reserved_too)
 {
-    const struct node *leaf = leaf_of(section, index);
+    const struct node *leaf = index_leaf(&section->vm->nodes, section->tree, section_key(section, index));
+    uint64_t needed =
+        leaf->marks[MARK_STORED] | leaf->marks[MARK_DIRTY] | (reserved_too ? 0 : leaf->marks[MARK_RESERVED]);
 
-    return ((leaf->marks[MARK_STORED] | leaf->marks[MARK_DIRTY] |
-             (reserved_too ? 0 : leaf->marks[MARK_RESERVED])) &
-            bit_of(index)) != 0;
+    return needed >> index % NODE_SLOTS & 1;
 }
 
-/* Failing only wastes disk. */
-static void punch(struct object *object, uint64_t offset, uint64_t pages)
+/* Widens `freed` over the page's block. */
+static void release_page(const struct section *section, uint64_t index, struct range *freed)
 {
-    if (pages)
-        object->pager->ops->discard(object->pager, offset, pages << object->vm->frames.shift);
-}
+    struct swap_space *swap = &section->vm->swap;
+    uint32_t block = block_of(section, index);
 
-/* One hole frees blocks that are not needed, and the gaps between them, as far as they lie in a row. */
-static void punch_in_order(struct object *object, uint64_t first, uint64_t end, bool reserved_too)
-{
-    struct range hole = {0, 0};
-    uint64_t hole_offset = 0;
-    struct section section;
-
-    for (uint64_t index = first; section_find(&section, object, &index, end, MARK_ASSIGNED); index++) {
-        bool is_freed = !is_needed(&section, index, reserved_too);
-        uint64_t offset = swap_locate(&section, index);
-
-        section_unlock(&section);
-        if (!is_freed || index / NODE_SLOTS > (hole.end - 1) / NODE_SLOTS + 1 ||
-            offset != hole_offset + ((index - hole.first) << object->vm->frames.shift)) {
-            punch(object, hole_offset, hole.end - hole.first);
-            hole.first = hole.end;
-        }
-        if (is_freed && hole.first == hole.end) {
-            hole.first = index;
-            hole_offset = offset;
-        }
-        hole.end = is_freed ? index + 1 : hole.end;
-    }
-    punch(object, hole_offset, hole.end - hole.first);
-}
-
-/* Counts a range's leaves that have a chunk, widens `chunks` over those, and sets their bits in `owned`. */
-static uint64_t survey_leaves(struct object *object, struct range range, struct range *chunks, uint8_t *owned)
-{
-    struct section section;
-    uint64_t leaves = 0;
-
-    for (uint64_t index = range.first; section_find(&section, object, &index, range.end, MARK_ASSIGNED);
-         leaves++) {
-        uint64_t chunk = leaf_of(&section, index)->swap_chunk;
-
-        section_unlock(&section);
-        *chunks = (struct range){min_u64(chunks->first, chunk), max_u64(chunks->end, chunk + 1)};
-        if (owned)
-            owned[(chunk - chunks->first) / 8] |= (uint8_t)(1U << (chunk - chunks->first) % 8);
-        index = round_down(index, NODE_SLOTS) + NODE_SLOTS;
-    }
-    return leaves;
-}
-
-/*
- * Scattered pages get their chunks in the order in which they leave, so a large range that has no page left
- * is punched in the file's order: a few holes rather than one for each page. The bounds are whole leaves.
- */
-static bool punch_chunks(struct object *object, struct range range)
-{
-    struct vm *vm = object->vm;
-    struct range chunks = {UINT64_MAX, 0};
-
-    if (range.first >= range.end || survey_leaves(object, range, &chunks, NULL) < MANY_LEAVES ||
-        object_next(object, range.first, range.end, MARK_PRESENT) < range.end ||
-        object_next(object, range.first, range.end, MARK_STORED) < range.end)
-        return false;
-    uint64_t count = round_up(chunks.end - chunks.first, 8);
-    uint8_t *owned = vm_allocate(vm, count / 8);
-    if (!owned)
-        return false;
-    survey_leaves(object, range, &chunks, owned);
-    for (uint64_t chunk = 0, from = 0; chunk <= count; chunk++) {
-        if (chunk < count && (owned[chunk / 8] >> chunk % 8 & 1))
-            continue;
-        punch(object, (chunks.first + from) * NODE_SLOTS << vm->frames.shift, (chunk - from) * NODE_SLOTS);
-        if (chunk < count && !owned[chunk / 8])
-            chunk |= 7;
-        from = chunk + 1;
-    }
-    vm_free(vm, owned, count / 8);
-    return true;
-}
-
-static void release_block(const struct section *section, uint64_t index)
-{
-    const struct node *leaf = leaf_of(section, index);
-
-    if (leaf->marks[MARK_ASSIGNED] == bit_of(index))
-        give_chunk(&section->vm->swap, leaf->swap_chunk);
     section_note_removal(section);
+    if (block != NO_BLOCK) {
+        set_block(section, index, NO_BLOCK);
+        blocks_give(&swap->blocks, block);
+        *freed = (struct range){min_u64(freed->first, block), max_u64(freed->end, block + UINT64_C(1))};
+    }
     section_unmark(section, index, MARK_RESERVED);
     section_unmark(section, index, MARK_ASSIGNED);
-    section->vm->swap.assigned--;
-    event_signal(&section->vm->frames.freed);
+    swap->assigned--;
 }
 
-/* The holes come before the release, or they could land on a block's next owner. */
 void swap_release(struct object *object, uint64_t first, uint64_t end, bool reserved_too)
 {
-    struct range inner = {round_up(first, NODE_SLOTS), round_down(end, NODE_SLOTS)};
+    struct vm *vm = object->vm;
+    struct blocks *blocks = &vm->swap.blocks;
+    struct range freed = {NO_BLOCK, 0};
     struct section section;
 
     ASSERT(object_is_barred(object));
-    if (!reserved_too || !punch_chunks(object, inner))
-        inner = (struct range){end, end};
-    punch_in_order(object, first, inner.first, reserved_too);
-    punch_in_order(object, inner.end, end, reserved_too);
     for (; section_find(&section, object, &first, end, MARK_ASSIGNED); first = section.end) {
         section_each (index, &section, first, end, MARK_ASSIGNED) {
             if (!is_needed(&section, index, reserved_too))
-                release_block(&section, index);
+                release_page(&section, index, &freed);
         }
         section_unlock(&section);
+        event_signal(&vm->frames.freed);
     }
+    if (freed.first >= freed.end)
+        return;
+    /* The blocks that pages have moved from are left for the next writes, until they are the greater part. */
+    trim(vm, blocks->stale > blocks->used ? (struct range){0, NO_BLOCK} : freed);
+    blocks_rest(blocks, false);
+}
+
+uint64_t swap_freeze(struct vm *vm)
+{
+    return (uint64_t)blocks_set_watermark(&vm->swap.blocks, NO_BLOCK) << vm->frames.shift;
+}
+
+void swap_thaw(struct vm *vm, uint64_t offset)
+{
+    blocks_set_watermark(&vm->swap.blocks, offset >> vm->frames.shift);
+}
+
+bool swap_is_used(struct vm *vm, uint64_t from, uint64_t to)
+{
+    return blocks_any_used(&vm->swap.blocks,
+                           (struct range){from >> vm->frames.shift, to >> vm->frames.shift});
 }
 
 int swap_exhausted(const struct vm *vm)

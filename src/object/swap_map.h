@@ -1,20 +1,50 @@
 /*
- * Where anonymous pages lie in swap. Each leaf of an index in which any page is assigned a block owns one
- * chunk of the file, in which its pages keep their order. So neighbours go out and come back in one transfer,
- * and the map costs bits, not words, a page. The file is sparse, and swap_limit counts blocks, not chunks.
+ * Where anonymous pages lie in swap. Any page can go to any block, which is chosen when its write is
+ * gathered, so pages that leave together go out in one transfer. A page's home, which names its block, is in
+ * its slot of the index while it is absent, and in its frame's descriptor while it is resident. So the map
+ * takes no memory beyond the index, and cleaning a page never waits for a node.
  */
 #ifndef QUIRE_OBJECT_SWAP_MAP_H
 #define QUIRE_OBJECT_SWAP_MAP_H
 
 #include "object/kind.h"
 
+#define NO_BLOCK UINT32_MAX
+
+static inline uint32_t swap_home(const struct section *section, uint64_t index)
+{
+    uint32_t value = index_peek(&section->vm->frames, section->tree, section_key(section, index));
+
+    return slot_has_frame(value) ? info_of(section->vm, value - SLOT_FRAME)->home : value;
+}
+
+/* The pages that may yet be assigned. */
 static inline uint64_t swap_room(const struct vm *vm)
 {
-    uint64_t limit = vm->limits.swap;
+    uint64_t limit = min_u64(vm->limits.swap, SWAP_BLOCKS_MOST);
     uint64_t assigned = vm->swap.assigned;
 
     return limit > assigned ? limit - assigned : 0;
 }
+
+/* Blocks that a thread has in hand, for the pages of one batch or one step of a reservation. */
+struct lease {
+    struct vm *vm;
+    struct range run;
+};
+
+/* No lock may be held at these two. In between, at most BLOCKS_AT_ONCE pages are placed or reserved. */
+void lease_open(struct lease *lease, struct vm *vm);
+void lease_close(struct lease *lease);
+
+/*
+ * The block that an assigned page is to be written to, or NO_BLOCK if the heap has failed. It becomes the
+ * page's home if note_write() hears of a success.
+ */
+uint32_t swap_place(struct lease *lease, const struct section *section, uint64_t index);
+
+/* Gives a page a block that it keeps. -ENOSPC at swap_limit, -EAGAIN for want of a node, or -ENOMEM. */
+int swap_reserve(struct lease *lease, const struct section *section, uint64_t index, uint32_t *block);
 
 /* Forgets the copies of a range that has no resident page. Their blocks stay assigned. */
 void swap_forget(struct object *object, uint64_t first, uint64_t end);
@@ -25,8 +55,17 @@ void swap_forget(struct object *object, uint64_t first, uint64_t end);
  */
 void swap_release(struct object *object, uint64_t first, uint64_t end, bool reserved_too);
 
-/* The end of the pages from `index` on that have the mark, and lie in a row in swap. */
-uint64_t swap_run_end(const struct section *section, uint64_t index, uint64_t end, enum mark mark);
+/*
+ * From now on, nothing below the offset that this returns is written, reserved or punched, so another process
+ * can share it. No write-back, reservation or release may be under way, here or at swap_thaw().
+ */
+uint64_t swap_freeze(struct vm *vm);
+
+/* Lowers that offset to one that an earlier call gave, or to 0. */
+void swap_thaw(struct vm *vm, uint64_t offset);
+
+/* Whether any block is in use between two offsets. */
+bool swap_is_used(struct vm *vm, uint64_t from, uint64_t to);
 
 /* -ENOMEM or -ENOSPC, with the cause noted. */
 int swap_exhausted(const struct vm *vm);

@@ -15,26 +15,21 @@
 /* Two frames of index nodes, two page tables and their own index, at the deepest. */
 #define CLAIM_BYTES (UINT64_C(24) << 10)
 
-static uint32_t swap_chunk_count(uint32_t frames, size_t page_size)
-{
-    return (uint32_t)round_up(frames * (page_size / NODE_BLOCK_SIZE) * NODES_PER_BLOCK, 64);
-}
-
 /* With three entries or more for a frame, few resident pages share one. */
 static size_t lookaside_entries(uint32_t frames)
 {
     return (size_t)1 << (64 - __builtin_clzll(UINT64_C(3) * frames | 63));
 }
 
-static size_t lookaside_at(uint32_t frames, size_t page_size)
+static size_t lookaside_at(uint32_t frames)
 {
-    return round_up(policy_size(frames), CACHE_LINE) +
-           round_up(swap_chunk_count(frames, page_size) / 8, CACHE_LINE);
+    return round_up(policy_size(frames), CACHE_LINE);
 }
 
 static size_t extra_size(uint32_t frames, size_t page_size)
 {
-    return lookaside_at(frames, page_size) + lookaside_entries(frames) * sizeof(uint32_t);
+    (void)page_size;
+    return lookaside_at(frames) + lookaside_entries(frames) * sizeof(uint32_t);
 }
 
 static void init_parts(struct vm *vm)
@@ -58,9 +53,10 @@ static void init_parts(struct vm *vm)
     vm->places.policy =
         policy_init(extra, frames->count, &vm->clock, &frames->pages[0].mark, sizeof(struct page));
     nodes_init(&vm->nodes, frames);
-    vm->swap.chunks = (void *)(extra + round_up(policy_size(frames->count), CACHE_LINE));
+    vm->swap.tables.frames = frames;
+    vm->swap.blocks.tables = &vm->swap.tables;
     swap_pager_init(&vm->swap.pager, &vm->settings, &vm->settings_mutex);
-    vm->lookaside = (void *)(extra + lookaside_at(frames->count, frames->page_size));
+    vm->lookaside = (void *)(extra + lookaside_at(frames->count));
     vm->lookaside_mask = lookaside_entries(frames->count) - 1;
     jobs_init(&vm->jobs, &vm->io.workers, &vm->daemon);
 }
@@ -87,6 +83,7 @@ int vm_create(struct vm *vm, uint64_t budget)
 void vm_stop(struct vm *vm)
 {
     io_stop(&vm->io);
+    blocks_rest(&vm->swap.blocks, true);
     vm->swap.pager.pager.ops->close(&vm->swap.pager.pager);
 }
 

@@ -11,6 +11,7 @@
 #include "base/settings.h"
 #include "drive/job.h"
 #include "io/engine.h"
+#include "object/blocks.h"
 #include "object/nodes.h"
 #include "pager/swap.h"
 
@@ -116,9 +117,9 @@ struct dirt {
 
 struct swap_space {
     struct swap_pager pager;
-    struct lock lock;
-    uint64_t *chunks;          /* (L) a bit for each leaf's worth of the file */
-    uint32_t first_free_chunk; /* (L) */
+    struct tables tables;
+    struct blocks blocks;
+    atomic_bool is_tight; /* (A) the last write to a new block failed, so pages stay where they are */
     _Atomic uint64_t assigned, stored;
 };
 

@@ -14,13 +14,20 @@ static uint32_t frame_of(const struct object *object, uint64_t index)
     return object_frame(&object->vm->frames, object, index);
 }
 
+static struct range pages_of(const struct cluster *cluster, uint32_t piece)
+{
+    uint64_t first = page_index(cluster->batch->object->vm, cluster->pieces[piece].first_id);
+
+    return (struct range){first, first + cluster->pieces[piece].count};
+}
+
 /* Stops the writers and the stores that sealing could not. */
-static int quiet_cluster(const struct cluster *cluster)
+static int quiet_pages(const struct cluster *cluster, struct range pages)
 {
     struct object *object = cluster->batch->object;
     struct vm *vm = object->vm;
-    uint64_t end = cluster->first + cluster->count;
-    uint64_t from = cluster->first;
+    uint64_t end = pages.end;
+    uint64_t from = pages.first;
     int error = 0;
 
     for (uint64_t index = from; index <= end && !error; index++) {
@@ -38,13 +45,13 @@ static int quiet_cluster(const struct cluster *cluster)
 }
 
 /* Copies the pages that have a staging frame, and lets writers at them. */
-static void copy_cluster(const struct cluster *cluster)
+static void copy_pages(const struct cluster *cluster, struct range pages)
 {
     struct object *object = cluster->batch->object;
     struct vm *vm = object->vm;
     struct section section;
 
-    for (uint64_t index = cluster->first; index < cluster->first + cluster->count; index++) {
+    for (uint64_t index = pages.first; index < pages.end; index++) {
         uint32_t id = frame_of(object, index);
 
         if (info_of(vm, id)->staging == NO_FRAME)
@@ -65,9 +72,10 @@ static int settle_cluster(struct transfer *transfer)
 {
     struct cluster *cluster = container_of(transfer, struct cluster, transfer);
 
-    cluster->error = quiet_cluster(cluster);
-    if (cluster->batch->has_copies)
-        copy_cluster(cluster);
+    for (uint32_t piece = 0; piece < cluster->piece_count && !cluster->error; piece++)
+        cluster->error = quiet_pages(cluster, pages_of(cluster, piece));
+    for (uint32_t piece = 0; piece < cluster->piece_count && cluster->batch->has_copies; piece++)
+        copy_pages(cluster, pages_of(cluster, piece));
     return cluster->error;
 }
 
@@ -78,14 +86,19 @@ static int call_hook(const struct cluster *cluster)
     struct os_callback callback;
     int error = 0;
 
+    size_t left = cluster->transfer.length;
     os_callback_enter(&callback, vm);
-    for (uint32_t i = 0; i < cluster->count && !error; i++) {
-        uint64_t index = cluster->first + i;
-        size_t length = min_u64(vm->frames.page_size, cluster->transfer.length - i * vm->frames.page_size);
+    for (uint32_t piece = 0; piece < cluster->piece_count; piece++) {
+        struct range pages = pages_of(cluster, piece);
 
-        error = object->hooks.before_write(
-            object->hooks.context, index << vm->frames.shift,
-            frame_data(&vm->frames, info_of(vm, frame_of(object, index))->staging), length);
+        for (uint64_t index = pages.first; index < pages.end && !error; index++) {
+            size_t length = min_u64(vm->frames.page_size, left);
+
+            error = object->hooks.before_write(
+                object->hooks.context, index << vm->frames.shift,
+                frame_data(&vm->frames, info_of(vm, frame_of(object, index))->staging), length);
+            left -= length;
+        }
     }
     os_callback_leave(&callback);
     return callback_result(error, 0);
@@ -105,7 +118,7 @@ static void finish_page(const struct batch *batch, const struct section *section
     page_enter(section, id, is_dirty ? PHASE_DIRTY : PHASE_CLEAN);
     if (error)
         return;
-    if (is_dirty)
+    if (is_dirty && !section->object->is_anonymous)
         info->dirty_since = batch->sequence;
     if (!is_dirty && (info->flags & PAGE_UNWANTED) && page_close(section, id, REFS_PINS | REFS_READERS))
         page_remove(removal, section, id, false);
@@ -116,16 +129,20 @@ static void finish_page(const struct batch *batch, const struct section *section
 static void finish_pages(const struct cluster *cluster, int error)
 {
     struct object *object = cluster->batch->object;
-    uint64_t end = cluster->first + cluster->count;
+    const struct transfer *transfer = &cluster->transfer;
+    uint64_t length = 0;
     struct removal removal;
     struct section section;
 
     removal_start(&removal, object->vm);
-    for (uint64_t first = cluster->first; first < end; first = section.end) {
-        section_lock(&section, object, first);
-        object->kind->note_write(&section, (struct range){first, min_u64(end, section.end)},
-                                 cluster->transfer.io.offset + cluster->transfer.length, error);
-        for (uint64_t index = first; index < min_u64(end, section.end); index++)
+    for (uint32_t piece = 0; piece < cluster->piece_count; piece++) {
+        struct range pages = pages_of(cluster, piece);
+
+        length = min_u64(length + ((pages.end - pages.first) << object->vm->frames.shift), transfer->length);
+        section_lock(&section, object, pages.first);
+        if (cluster->has_blocks)
+            object->kind->note_write(&section, pages, transfer->io.offset + length, error);
+        for (uint64_t index = pages.first; index < pages.end; index++)
             finish_page(cluster->batch, &section, section_frame(&section, index), error, &removal);
         event_signal(&section.stripe->changed);
         section_unlock(&section);
@@ -263,7 +280,7 @@ static void start_batch(struct batch *batch, struct object *object)
     batch->sequence = object->vm->sequence;
     batch->is_mapped = object_is_mapped(object, 0);
     batch->has_copies = false;
-    batch->pages = batch->vectors = batch->count = 0;
+    batch->pages = batch->vectors = batch->piece_count = batch->count = 0;
     atomic_init(&batch->written, 0);
     atomic_init(&batch->error, 0);
 }

@@ -3,7 +3,7 @@
 #ifndef QUIRE_WRITEBACK_BATCH_H
 #define QUIRE_WRITEBACK_BATCH_H
 
-#include "object/object.h"
+#include "object/swap_map.h"
 
 /* Two batches fit on a small stack. */
 #define BATCH_VECTORS 512
@@ -26,13 +26,20 @@ static inline struct sweep sweep_over(uint64_t first, uint64_t end, enum mark ma
         .next = first, .end = end, .mark = mark, .before = before, .first_skipped = NO_PAGE};
 }
 
-/* Neighbours that go out in one transfer. */
+/* Pages in a row, in one section. */
+struct piece {
+    uint32_t first_id, count;
+};
+
+/* Pages that go out in one transfer: neighbours in a file, or any that were given a row of blocks in swap. */
 struct cluster {
     struct transfer transfer;
     struct batch *batch;
-    uint64_t first;
+    struct piece *pieces;
+    uint32_t piece_count;
     uint32_t count;
-    int error; /* from its preparation */
+    int error;       /* from its preparation */
+    bool has_blocks; /* or it has nowhere to go, and fails */
 };
 
 struct batch {
@@ -41,11 +48,13 @@ struct batch {
     uint64_t start; /* a time */
     bool is_mapped;
     bool has_copies;
-    uint32_t pages, vectors, count;
+    uint32_t pages, vectors, piece_count, count;
     _Atomic uint32_t written;
     _Atomic int error;
+    struct lease lease; /* of an anonymous object */
     struct cluster clusters[IO_BATCH_MOST];
     struct iovec iov[BATCH_VECTORS];
+    struct piece pieces[BATCH_VECTORS];
     struct transfers transfers;
 };
 

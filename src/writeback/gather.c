@@ -1,8 +1,10 @@
 #include "writeback/gather.h"
 
 #include "object/dirty.h"
-#include "object/kind.h"
+#include "object/swap_map.h"
 #include "object/window.h"
+
+#include <errno.h>
 
 /* A batch keeps a device busy for some milliseconds. */
 #define BATCH_BYTES (UINT64_C(8) << 20)
@@ -29,30 +31,66 @@ static uint32_t take_staging(struct object *object, bool is_needed)
     return id;
 }
 
-/* The cluster that a page can go into, which may be a new and empty one; NULL if the batch is full. */
+static struct cluster *last_cluster(struct batch *batch)
+{
+    return batch->count ? &batch->clusters[batch->count - 1] : NULL;
+}
+
+static bool can_join(const struct cluster *cluster, uint64_t offset)
+{
+    return cluster && cluster->has_blocks && cluster->count < cluster->batch->object->vm->limits.cluster &&
+           cluster->transfer.io.offset + cluster->transfer.length == offset;
+}
+
+/* A file's last cluster may run on past a batch's size. Where swap will put a page is not known yet. */
+static bool has_room(struct batch *batch, const struct section *section, uint64_t index)
+{
+    const struct object *object = batch->object;
+    uint64_t bytes = (uint64_t)batch->pages << object->vm->frames.shift;
+
+    if (batch->vectors == BATCH_VECTORS || batch->piece_count == BATCH_VECTORS)
+        return false;
+    if (batch->count < IO_BATCH_MOST && bytes < BATCH_BYTES)
+        return true;
+    return !object->is_anonymous && bytes < 2 * BATCH_BYTES &&
+           can_join(last_cluster(batch), object->kind->locate(section, index));
+}
+
+/* The cluster that a page goes into, which may be a new and empty one. */
 static struct cluster *cluster_for(struct batch *batch, const struct section *section, uint64_t index)
 {
     struct object *object = batch->object;
-    struct vm *vm = object->vm;
-    struct cluster *last = batch->count ? &batch->clusters[batch->count - 1] : NULL;
-    uint64_t offset = object->kind->locate(section, index);
+    uint32_t block = object->is_anonymous ? swap_place(&batch->lease, section, index) : 0;
+    uint64_t offset = object->is_anonymous ? (uint64_t)block << object->vm->frames.shift
+                                           : object->kind->locate(section, index);
 
-    if (batch->vectors == BATCH_VECTORS)
-        return NULL;
-    if (last && last->first + last->count == index && last->count < vm->limits.cluster &&
-        last->transfer.io.offset + last->transfer.length == offset &&
-        (uint64_t)batch->pages << vm->frames.shift < 2 * BATCH_BYTES)
-        return last;
-    if (batch->count == IO_BATCH_MOST || (uint64_t)batch->pages << vm->frames.shift >= BATCH_BYTES)
-        return NULL;
+    if (block != NO_BLOCK && can_join(last_cluster(batch), offset))
+        return last_cluster(batch);
 
-    struct cluster *cluster = &batch->clusters[batch->count];
+    struct cluster *cluster = &batch->clusters[batch->count++];
     transfer_start(&cluster->transfer, object->pager, true, &batch->iov[batch->vectors], offset);
     cluster->batch = batch;
-    cluster->first = index;
-    cluster->count = 0;
-    cluster->error = 0;
+    cluster->pieces = &batch->pieces[batch->piece_count];
+    cluster->count = cluster->piece_count = 0;
+    cluster->has_blocks = block != NO_BLOCK;
+    cluster->error = cluster->has_blocks ? 0 : -ENOMEM;
     return cluster;
+}
+
+static void add_piece(struct cluster *cluster, uint64_t index, uint32_t id)
+{
+    struct batch *batch = cluster->batch;
+    struct piece *last = cluster->piece_count ? &cluster->pieces[cluster->piece_count - 1] : NULL;
+
+    if (last && index % SECTION_PAGES &&
+        page_index(batch->object->vm, last->first_id) + last->count == index) {
+        last->count++;
+    } else {
+        cluster->pieces[cluster->piece_count++] = (struct piece){id, 1};
+        batch->piece_count++;
+    }
+    cluster->count++;
+    batch->pages++;
 }
 
 /* False if the batch has no room for the page, which no writer can lock or newly pin. */
@@ -62,15 +100,16 @@ static bool add_page(struct batch *batch, const struct section *section, uint64_
     struct object *object = batch->object;
     struct vm *vm = object->vm;
     struct page_info *info = info_of(vm, id);
-    struct cluster *cluster = cluster_for(batch, section, index);
-
-    if (!cluster)
-        return false;
     bool needs_copy = object->hooks.before_write || is_pinned;
-    bool may_copy = cluster->count < SHORT_WRITE && page_place(vm, id) != PLACE_LAUNDRY;
-    uint32_t staging = needs_copy || may_copy ? take_staging(object, needs_copy) : NO_FRAME;
+
+    if (!has_room(batch, section, index))
+        return false;
+    uint32_t staging = needs_copy ? take_staging(object, true) : NO_FRAME;
     if (needs_copy && staging == NO_FRAME)
         return false;
+    struct cluster *cluster = cluster_for(batch, section, index);
+    if (!needs_copy && cluster->count < SHORT_WRITE && page_place(vm, id) != PLACE_LAUNDRY)
+        staging = take_staging(object, false);
 
     /* One that has just been chosen from the stuck list may still be losing its links. */
     if (page_place(vm, id) == PLACE_STUCK || page_place(vm, id) == PLACE_CHOSEN)
@@ -84,9 +123,8 @@ static bool add_page(struct batch *batch, const struct section *section, uint64_
                  staging == NO_FRAME ? page_data(object, index, id) : frame_data(&vm->frames, staging),
                  object->kind->write_length(object, index));
     batch->vectors += (uint32_t)(cluster->transfer.io.iov_count - vectors);
-    batch->count += cluster->count++ == 0;
     batch->has_copies |= staging != NO_FRAME;
-    batch->pages++;
+    add_piece(cluster, index, id);
     return true;
 }
 
@@ -98,7 +136,7 @@ static bool offer_page(struct batch *batch, struct sweep *sweep, const struct se
     uint32_t id = section_frame(section, index);
     struct page *page = page_of(vm, id);
 
-    if (info_of(vm, id)->dirty_since >= sweep->before)
+    if (!section->object->is_anonymous && info_of(vm, id)->dirty_since >= sweep->before)
         return true;
     if (page_phase(section, id) != PHASE_DIRTY || (info_of(vm, id)->flags & PAGE_UNPROTECTING)) {
         sweep->first_skipped = min_u64(sweep->first_skipped, index);
@@ -152,17 +190,26 @@ static bool gather_section(struct batch *batch, struct sweep *sweep, const struc
     return true;
 }
 
-void batch_gather(struct batch *batch, struct sweep *sweep)
+static void gather_pages(struct batch *batch, struct sweep *sweep)
 {
     struct section section;
-    bool has_room = true;
+    bool goes_on = true;
 
-    for (uint64_t first = sweep->next; has_room; first = sweep->next) {
+    for (uint64_t first = sweep->next; goes_on; first = sweep->next) {
         if (!section_find(&section, batch->object, &first, sweep->end, sweep->mark)) {
             sweep->next = sweep->end;
             return;
         }
-        has_room = gather_section(batch, sweep, &section, first);
+        goes_on = gather_section(batch, sweep, &section, first);
         section_unlock(&section);
     }
+}
+
+void batch_gather(struct batch *batch, struct sweep *sweep)
+{
+    if (batch->object->is_anonymous)
+        lease_open(&batch->lease, batch->object->vm);
+    gather_pages(batch, sweep);
+    if (batch->object->is_anonymous)
+        lease_close(&batch->lease);
 }

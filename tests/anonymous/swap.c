@@ -226,3 +226,20 @@ TEST(the_report_warns_when_swap_dir_is_in_memory)
         skip_because("/dev/shm is no tmpfs here");
     expect(warns_of_swap_in_memory("/dev/shm"));
 }
+
+TEST(pages_dirtied_at_random_leave_in_long_writes)
+{
+    const uint64_t pages = 8192;
+    quire_cache *cache = make_cache(pages / 4 * PAGE, NULL);
+    quire_object *object = open_anonymous(cache, pages * PAGE);
+
+    for (unsigned pattern = FIRST; pattern <= THIRD; pattern++)
+        for (uint64_t i = 0; i < pages; i++)
+            object_write(object, i * 2731 % pages * PAGE, PAGE, pattern);
+    expect_at_least(counter(cache, "backing_write_bytes") / counter(cache, "backing_writes"), 8 * PAGE);
+
+    /* The blocks that pages have moved from are used again. */
+    expect_at_most(swap_space(), 5 * pages * PAGE / 2);
+    expect_object(object, 0, pages * PAGE, THIRD);
+    end_both(cache, object);
+}
