@@ -14,6 +14,7 @@
 
 enum choice { CHOICE_AUTO, CHOICE_ON, CHOICE_OFF };
 enum engine { ENGINE_AUTO, ENGINE_URING, ENGINE_THREADS };
+enum faults_setting { FAULTS_THREAD, FAULTS_SIGNAL };
 
 /* Bytes, or millionths of the cache. */
 struct amount {
@@ -34,6 +35,7 @@ struct settings {
     bool idle_zero_nocache;
     uint64_t idle_zero_rate;
     uint64_t swap_limit;
+    uint64_t faults; /* enum faults_setting */
     char swap_dir[PATH_MAX];
     char stats_file[PATH_MAX]; /* empty: none */
 };

@@ -1,4 +1,4 @@
-/* The threads that hear of page faults, shared by all of a cache's mappings. */
+/* How a cache hears of page faults. All its mappings share this. */
 #ifndef QUIRE_MAP_FAULTS_H
 #define QUIRE_MAP_FAULTS_H
 
@@ -8,6 +8,12 @@
 
 #define FAULT_THREADS_MOST 40
 #define FAULT_QUEUE 256
+
+enum mechanism {
+    BY_THREADS,    /* userfaultfd tells the fault threads */
+    BY_BUS_ERROR,  /* userfaultfd raises SIGBUS in the faulting thread */
+    BY_PROTECTION, /* page protection raises SIGSEGV in it */
+};
 
 /* Stands in for a fault thread that would only wait for a page. */
 struct sleeper {
@@ -19,8 +25,8 @@ struct sleeper {
 struct faults {
     struct window_ops ops;
     struct vm *vm;
+    enum mechanism mechanism;
     struct os_userfault userfault;
-    void (*serve)(struct faults *faults, const struct os_page_fault *fault);
     atomic_bool has_spinner;
     _Atomic uint32_t waiting; /* threads that wait for a fill or a write that is not their own */
     struct sleeper sleepers[FAULT_QUEUE];
@@ -28,9 +34,8 @@ struct faults {
     struct os_mutex suspects_mutex;
     struct suspects suspects;
 
-    struct lock lock;    /* guards the rest */
-    struct link windows; /* the mapped ones */
-    bool is_growing;     /* a thread is starting another */
+    struct lock lock; /* guards the rest */
+    bool is_growing;  /* a thread is starting another */
     bool is_stopping, overflowed;
     uint32_t thread_count;
     _Atomic uint32_t listening;
@@ -39,7 +44,9 @@ struct faults {
     os_thread threads[FAULT_THREADS_MOST];
 };
 
-/* `faults` is zeroed but for `vm` and `serve`. */
+struct window_ops userfault_ops(const struct os_userfault *userfault);
+
+/* `faults` is zeroed but for `vm`. */
 int faults_start(struct faults *faults);
 
 /* False if the program has closed the descriptors: the threads then sleep for good, and keep `faults`. */

@@ -3,7 +3,8 @@
 #include "access/streams.h"
 #include "base/error.h"
 #include "frame/ledger.h"
-#include "map/serve.h"
+#include "map/directory.h"
+#include "map/faults.h"
 #include "object/huge.h"
 #include "os/memory.h"
 #include "reclaim/reclaim.h"
@@ -25,7 +26,6 @@ static int start_service(struct vm *vm)
     if (!faults)
         return -ENOMEM;
     faults->vm = vm;
-    faults->serve = serve_fault;
 
     int error = faults_start(faults);
     if (error)
@@ -91,18 +91,17 @@ static void stop_serving(struct object *object)
     struct window *window = object->window;
 
     suspects_acquit(&faults_of(object->vm)->suspects, window->base, window->reserved);
-    lock_acquire(&faults_of(object->vm)->lock);
-    list_remove(&window->mapped_link);
-    lock_release(&faults_of(object->vm)->lock);
+    directory_remove(window);
     streams_forget(object->vm->streams, window);
 }
 
 static void unregister(struct object *object)
 {
     struct window *window = object->window;
+    struct window_ops *ops = object->vm->window_ops;
 
     protect_clean(object, false);
-    os_userfault_unregister(&faults_of(object->vm)->userfault, window->base, window->reserved);
+    ops->detach(ops, window->base, window->reserved);
     window_clear_absent(object, 0, window->pages);
     window->is_registered = false;
     stop_serving(object);
@@ -111,11 +110,13 @@ static void unregister(struct object *object)
 static int register_window(struct object *object)
 {
     struct window *window = object->window;
-    struct faults *faults = faults_of(object->vm);
-    int error = os_userfault_register(&faults->userfault, window->base, window->reserved);
+    struct window_ops *ops = object->vm->window_ops;
+    int error = ops->attach(ops, window->base, window->reserved);
 
+    if (!error)
+        error = directory_add(window);
     if (error) /* the kernel may have registered a part, whose faults nobody would serve */
-        os_userfault_unregister(&faults->userfault, window->base, window->reserved);
+        ops->detach(ops, window->base, window->reserved);
     if (error == -EINVAL)
         return error_cause(-ENOTSUP,
                            "this kernel's userfaultfd cannot write-protect memory; use quire_pin()");
@@ -123,9 +124,6 @@ static int register_window(struct object *object)
         return error;
     window_note_mapped(window);
     window->is_registered = true;
-    lock_acquire(&faults->lock);
-    list_append(&faults->windows, &window->mapped_link);
-    lock_release(&faults->lock);
 
     /* A stray load may have left the zero page where a page belongs, and that would never fault. */
     window_clear_absent(object, 0, window->pages);

@@ -1,27 +1,7 @@
 #include "map/serve.h"
 
-#include "map/serving.h"
 #include "object/dirty.h"
 #include "object/huge.h"
-
-/* The object has one more user. */
-static struct window *find_window(struct faults *faults, uintptr_t address)
-{
-    struct window *found = NULL;
-
-    lock_acquire(&faults->lock);
-    for (struct link *link = faults->windows.next; link != &faults->windows && !found; link = link->next) {
-        struct window *window = container_of(link, struct window, mapped_link);
-
-        found = address - (uintptr_t)window->base < window->reserved ? window : NULL;
-    }
-    if (found) {
-        list_move_first(&faults->windows, &found->mapped_link); /* for the next fault */
-        found->object->users++;
-    }
-    lock_release(&faults->lock);
-    return found;
-}
 
 /* A store cannot be told that its file is failing, so it then goes on while there are frames. */
 static int admit_store(struct serving *serving)
@@ -165,7 +145,7 @@ static int drive(struct serving *serving)
     int result = STEP_AGAIN;
 
     while ((result = operation_advance(operation)) == STEP_WAIT) {
-        bool is_for_page = operation->event == page;
+        bool is_for_page = serving->faults->mechanism == BY_THREADS && operation->event == page;
 
         if (is_for_page && serving->faults->waiting >= FAULT_THREADS_MOST / 4 && leave_sleeper(serving))
             return serving_ends(serving, SERVED_AND_WOKEN);
@@ -176,31 +156,21 @@ static int drive(struct serving *serving)
     return result;
 }
 
-void serve_fault(struct faults *faults, const struct os_page_fault *fault)
+int serve_fault(struct serving *serving)
 {
-    struct vm *vm = faults->vm;
-    struct window *window = find_window(faults, fault->address);
-    bool is_answered = false;
+    struct object *object = serving->object;
+    struct window *window = object->window;
 
-    if (window) {
-        struct serving serving = {.faults = faults,
-                                  .fault = fault,
-                                  .object = window->object,
-                                  .index = (fault->address - (uintptr_t)window->base) >> vm->frames.shift};
+    serving->index = (serving->fault->address - (uintptr_t)window->base) >> object->vm->frames.shift;
+    os_lane();
+    vm_count(object->vm, COUNTER(map_faults), 1);
+    demand_init(&serving->demand, serve_step,
+                (struct reader){object, window, window->pattern, window->no_reuse}, serving->index + 1, true);
+    serving->demand.dirties = serving->fault->write;
 
-        os_lane();
-        vm_count(vm, COUNTER(map_faults), 1);
-        demand_init(&serving.demand, serve_step,
-                    (struct reader){window->object, window, window->pattern, window->no_reuse},
-                    serving.index + 1, true);
-        serving.demand.dirties = fault->write;
-        if (drive(&serving) < 0)
-            serving.outcome = FAILED;
-        admit_end(&serving.demand.admission, serving.object);
-        is_answered =
-            serving.outcome == SERVED_AND_WOKEN || (serving.outcome != SERVED && refuse_access(&serving));
-        object_release(serving.object);
-    }
-    if (!is_answered)
-        os_userfault_retry(&faults->userfault, fault);
+    int result = drive(serving);
+    if (result < 0)
+        serving->outcome = FAILED;
+    admit_end(&serving->demand.admission, object);
+    return result;
 }

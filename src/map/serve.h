@@ -2,8 +2,12 @@
 #ifndef QUIRE_MAP_SERVE_H
 #define QUIRE_MAP_SERVE_H
 
-#include "map/faults.h"
+#include "map/serving.h"
 
-void serve_fault(struct faults *faults, const struct os_page_fault *fault);
+/*
+ * `serving` is zeroed but for its `faults`, `fault` and `object`, of which the caller is a user. It waits in
+ * this thread, and sets the outcome. If that is FAILED, it gives the error.
+ */
+int serve_fault(struct serving *serving);
 
 #endif

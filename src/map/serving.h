@@ -1,4 +1,4 @@
-/* One fault that is being answered. Private to serve.c, untouched.c and refuse.c. */
+/* One fault that is being answered. Private to the map layer. */
 #ifndef QUIRE_MAP_SERVING_H
 #define QUIRE_MAP_SERVING_H
 

@@ -65,19 +65,16 @@ static int share_zeros(const struct serving *serving, struct fill *fill)
     size_t page_size = object->vm->frames.page_size;
     char *address = window_address(object, fill->first);
     bool is_zeros[CLAIM_MOST];
-    int error = os_userfault_zero(&serving->faults->userfault, address, fill->count * page_size);
+    struct window_ops *ops = &serving->faults->ops;
+    int error = ops->show_zeros(ops, address, fill->count * page_size);
 
-    if (!error) {
-        suspects_acquit(&serving->faults->suspects, address, fill->count * page_size);
-        error = window_protect(object, fill->first, fill->first + fill->count, true);
-    }
     racy_begin();
     for (uint32_t i = 0; i < fill->count; i++)
         is_zeros[i] = error || zeros_test(address + i * page_size, page_size);
     racy_end();
     end_sharing(fill, is_zeros, !error);
     if (!error)
-        os_userfault_wake(&serving->faults->userfault, (uintptr_t)address, fill->count * page_size);
+        ops->wake(ops, address, fill->count * page_size);
     return error;
 }
 

@@ -18,8 +18,9 @@ bool window_can_be_huge(const struct object *object, bool is_dirty)
         return false;
     if (!window->is_registered)
         return true;
-    /* A huge page arrives in a mapping writable. A clean one may do so only if nobody is allowed to store. */
-    return vm->window_ops->adopt && (is_dirty || (!window->writable_mappings && vm->frames.spares.slots));
+    /* Where a huge page arrives writable, a clean one may do so only if nobody is allowed to store. */
+    return vm->window_ops->adopt && (is_dirty || vm->window_ops->adopts_protected ||
+                                     (!window->writable_mappings && vm->frames.spares.slots));
 }
 
 void window_note_huge(struct object *object, uint64_t index)

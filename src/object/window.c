@@ -236,8 +236,13 @@ void window_clear(struct object *object, uint64_t first, uint64_t end)
 {
     if (first >= end)
         return;
+    size_t size = (end - first) << object->vm->frames.shift;
+
     window_split_ends(object, first, end);
-    os_drop_pages(window_address(object, first), (end - first) << object->vm->frames.shift);
+    if (object->window->is_registered)
+        object->vm->window_ops->clear(object->vm->window_ops, window_address(object, first), size);
+    else
+        os_drop_pages(window_address(object, first), size);
 }
 
 void window_clear_absent(struct object *object, uint64_t first, uint64_t end)
@@ -299,10 +304,9 @@ static int renew(struct object *object, uint64_t first_table, uint64_t end_table
 
     if (error)
         return error;
-    if (object->window->is_registered)
-        error = ops->attach(ops, fresh, size);
-    if (!error)
-        error = os_move_over(fresh, object->window->base + first_table * os_table_span(), size);
+    char *address = object->window->base + first_table * os_table_span();
+    error = object->window->is_registered ? ops->renew(ops, address, fresh, size)
+                                          : os_move_over(fresh, address, size);
     if (error)
         os_unreserve(fresh, size);
     return error;

@@ -14,8 +14,15 @@
 
 /* What the map layer does for a mapped window. No lock is held for any of them. */
 struct window_ops {
-    /* Starts reporting faults in a fresh reservation. */
+    /* Starts reporting faults in a whole window, or ends that. */
     int (*attach)(struct window_ops *ops, void *address, size_t size);
+    void (*detach)(struct window_ops *ops, void *address, size_t size);
+    /* Moves a fresh reservation over tables that have no page. No access to them goes unreported. */
+    int (*renew)(struct window_ops *ops, void *address, void *fresh, size_t size);
+    /* Frees a range's memory, so that any access to it faults. */
+    void (*clear)(struct window_ops *ops, void *address, size_t size);
+    /* Lets loads find zeros that cost no memory. A store may land there until this has returned. */
+    int (*show_zeros)(struct window_ops *ops, void *address, size_t size);
     /* These two are given no more than one table. `*installed` grows by the bytes that got there.
      */
     int (*protect)(struct window_ops *ops, void *address, size_t size, bool protect);
@@ -27,6 +34,8 @@ struct window_ops {
                  size_t *installed);
     /* Moves a table to a spare's slot if it is one huge page. False if the slot stays vacant. */
     bool (*shelve)(struct window_ops *ops, void *slot, void *address);
+
+    bool adopts_protected; /* a clean huge page is write-protected from the moment that it arrives */
 };
 
 /* Threads whose first touches of anonymous memory are followed at once. */
@@ -61,7 +70,6 @@ struct window {
     atomic_bool is_registered; /* its faults are reported: from its first mapping to its end */
 
     /* The map layer's. */
-    struct link mapped_link;
     _Atomic uint32_t poisoned;         /* (A) pages that raise SIGBUS for the moment */
     _Atomic uint8_t pattern;           /* (A) the advice of the handle that mapped it, or was advised, last */
     atomic_bool no_reuse;              /* (A) */

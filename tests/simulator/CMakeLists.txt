@@ -4,10 +4,10 @@ if(NOT CMAKE_C_COMPILER_ID STREQUAL "GNU" OR QUIRE_SANITIZE OR CMAKE_CROSSCOMPIL
   return()
 endif()
 
-# The library again, but for the parts of src/os that reach the kernel. Nothing here calls userfault.c.
+# The library again, but for the parts of src/os that reach the kernel. Nothing here maps an object.
 get_target_property(sources quire_objects SOURCES)
 list(FILTER sources EXCLUDE REGEX "/src/os/[^/]*$")
-foreach(shared callback mutex userfault)
+foreach(shared callback mutex trap userfault)
   list(APPEND sources ${PROJECT_SOURCE_DIR}/src/os/${shared}.c)
 endforeach()
 add_library(simulated_library OBJECT ${sources})
