@@ -18,9 +18,10 @@ static void prefetch_hits(const struct quire_request *requests, size_t count)
         if (request->result != BATCH_PENDING)
             continue;
         uint32_t id = guess_frame(handle, request->offset >> handle->shift);
+        const char *source = pool_address(handle, spot_in(handle, id, request->length, request->offset));
         __builtin_prefetch(&handle->pages[id]);
-        __builtin_prefetch(pool_address(handle, id, request->offset));
-        __builtin_prefetch(pool_address(handle, id, request->offset) + CACHE_LINE - 1);
+        __builtin_prefetch(source);
+        __builtin_prefetch(source + CACHE_LINE - 1);
     }
 }
 
@@ -35,8 +36,11 @@ static ALWAYS_INLINE bool serve_hit(const struct quire_request *request, uint32_
 
         if (unlikely(!frame_has(&handle->pages[id], handle->owner, index)))
             id = find_frame(handle, index);
-        if (likely(id != NO_FRAME && read_hit(handle, lane, id, request->buf, length, request->offset)))
+        if (likely(id != NO_FRAME && copy_out(handle, &handle->pages[id],
+                                              spot_in(handle, id, length, request->offset), request->buf))) {
+            handle_hit(handle, lane, id);
             return true;
+        }
         find_frame(handle, index);
     }
 

@@ -56,22 +56,41 @@ static ALWAYS_INLINE void note_use(struct vm *vm, bool no_reuse, uint32_t id)
         policy_pass(&page_of(vm, id)->mark);
 }
 
-/* Notes the last page that this thread used through the handle. */
+/* Notes the last page whose use through the handle this thread has told the policy of. */
 static ALWAYS_INLINE void handle_moves_to(const struct handle *handle, uint32_t lane, uint32_t id)
 {
     store_relaxed(&handle->vm->lanes[lane].recent[handle->way], ~id);
 }
 
 /* Counts a hit and tells the policy. Many small accesses to one page in a row are one reference. */
-static ALWAYS_INLINE void handle_hit(const struct handle *handle, uint32_t lane, uint32_t id)
+static ALWAYS_INLINE void page_hit(const struct handle *handle, uint32_t lane, struct page *page)
 {
     struct vm *vm = handle->vm;
+    struct lane *own = &vm->lanes[lane];
 
-    lane_add(lane, &vm->lanes[lane].hits, 1);
-    if (!policy_is_fresh(&vm->clock, &handle->pages[id].mark) &&
-        load_relaxed(&vm->lanes[lane].recent[handle->way]) != ~id)
+    lane_add(lane, &own->hits, 1);
+    if (likely(policy_is_fresh(&vm->clock, &page->mark)))
+        return;
+
+    uint32_t id = (uint32_t)(page - handle->pages);
+    if (load_relaxed(&own->recent[handle->way]) != ~id)
         note_use(vm, load_relaxed(&handle->no_reuse), id);
     handle_moves_to(handle, lane, id);
+}
+
+static ALWAYS_INLINE void handle_hit(const struct handle *handle, uint32_t lane, uint32_t id)
+{
+    page_hit(handle, lane, &handle->pages[id]);
+}
+
+/* For a thread that has a lane of its own. Loading its number only now frees a register. */
+static ALWAYS_INLINE void own_lane_hit(const struct handle *handle, struct page *page)
+{
+    uint32_t lane = os_local.lane;
+
+    if (!lane)
+        __builtin_unreachable();
+    page_hit(handle, lane, page);
 }
 
 /* Whether a range is not empty, and lies in one page. */

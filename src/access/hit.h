@@ -28,6 +28,12 @@ static ALWAYS_INLINE uint32_t guess_frame(const struct handle *handle, uint64_t 
     return load_relaxed(lookaside_entry(handle, index));
 }
 
+static ALWAYS_INLINE void remember_frame(const struct handle *handle, uint64_t index, uint32_t id)
+{
+    if (guess_frame(handle, index) != id)
+        store_relaxed(lookaside_entry(handle, index), id);
+}
+
 /* A better guess, or NO_FRAME, which the next guess_frame() will make too. */
 static ALWAYS_INLINE uint32_t find_frame(const struct handle *handle, uint64_t index)
 {
@@ -37,21 +43,63 @@ static ALWAYS_INLINE uint32_t find_frame(const struct handle *handle, uint64_t i
 
     if (id >= frames->count)
         return NO_FRAME;
-    if (guess_frame(handle, index) != id)
-        store_relaxed(lookaside_entry(handle, index), id);
+    remember_frame(handle, index, id);
     return id;
 }
 
-static ALWAYS_INLINE char *pool_address(const struct handle *handle, uint32_t id, uint64_t offset)
+/* A range within one page, and the frame that may have it. */
+struct spot {
+    uint64_t offset, index;
+    size_t length;
+    uint32_t id;
+    unsigned shift;
+};
+
+static ALWAYS_INLINE struct spot spot_in(const struct handle *handle, uint32_t id, size_t length,
+                                         uint64_t offset)
 {
-    return handle->arena + ((size_t)id << handle->shift) + (offset & handle->page_mask);
+    return (struct spot){offset, offset >> handle->shift, length, id, handle->shift};
 }
 
-static ALWAYS_INLINE char *address_in(const struct handle *handle, uint32_t id, uint64_t state,
-                                      uint64_t offset)
+static ALWAYS_INLINE struct spot guessed_spot(const struct handle *handle, size_t length, uint64_t offset)
 {
-    return unlikely(state & STATE_WINDOW) ? handle->object->window->base + offset
-                                          : pool_address(handle, id, offset);
+    return spot_in(handle, guess_frame(handle, offset >> handle->shift), length, offset);
+}
+
+/* Code for the usual page size keeps no size or mask in registers, and so has none to save. */
+#define USUAL_SHIFT 12
+
+/* Whether a range of 1 to `most` bytes lies in one page of the usual size. */
+static ALWAYS_INLINE bool is_usual(const struct handle *handle, size_t length, uint64_t offset, size_t most)
+{
+    return handle->shift == USUAL_SHIFT && length - 1 < most &&
+           offset % (1U << USUAL_SHIFT) + length <= 1U << USUAL_SHIFT;
+}
+
+static ALWAYS_INLINE struct spot usual_spot(const struct handle *handle, size_t length, uint64_t offset)
+{
+    uint64_t index = offset >> USUAL_SHIFT;
+
+    return (struct spot){offset, index, length, guess_frame(handle, index), USUAL_SHIFT};
+}
+
+/* Has the compiler work a part of `value` out again, where it would save a register to keep that part in. */
+static ALWAYS_INLINE uint64_t afresh(uint64_t value)
+{
+    __asm__ volatile("" : "+r"(value));
+    return value;
+}
+
+static ALWAYS_INLINE char *pool_address(const struct handle *handle, struct spot spot)
+{
+    return handle->arena + ((size_t)spot.id << spot.shift) +
+           afresh(spot.offset) % (UINT64_C(1) << spot.shift);
+}
+
+static ALWAYS_INLINE char *address_in(const struct handle *handle, struct spot spot, uint64_t state)
+{
+    return unlikely(state & STATE_WINDOW) ? handle->object->window->base + spot.offset
+                                          : pool_address(handle, spot);
 }
 
 /* A pool page can be copied while its state, under this mask, is STATE_VALID. */
@@ -66,106 +114,140 @@ static ALWAYS_INLINE bool page_unchanged(const struct page *page, uint64_t state
 
 /* Whether the frame has the range's page, and the object all of the range. The caller has read its state or
  * refs. */
-static ALWAYS_INLINE bool has_range(const struct handle *handle, const struct page *page, size_t length,
-                                    uint64_t offset)
+static ALWAYS_INLINE bool has_range(const struct handle *handle, const struct page *page, struct spot spot)
 {
-    return frame_has(page, handle->owner, offset >> handle->shift) &&
-           offset + length <= object_size(handle->object);
+    return load_acquire(&page->index) == afresh(spot.offset) >> spot.shift &&
+           load_acquire(&page->owner) == handle->owner &&
+           spot.offset + spot.length <= object_size(handle->object);
 }
 
 /* The longest copy that passes through registers. */
 #define SHORT_COPY 64
 
+#define COPY_LEAD 1024
+
 typedef char bytes16 __attribute__((vector_size(16), aligned(1), may_alias));
 typedef uint64_t bytes8 __attribute__((aligned(1), may_alias));
 typedef uint32_t bytes4 __attribute__((aligned(1), may_alias));
+typedef uint16_t bytes2 __attribute__((aligned(1), may_alias));
 
-/* Loads four pieces that cover `length`, which is one to four of them, and stores them if `is_good` then
+/* Loads a piece from each end of `length`, which is one to two of them, and stores them if `is_good` then
  * holds. */
-#define COPY_PIECES(type, target, source, length, is_good)                                        \
-    do {                                                                                          \
-        size_t last = (length) - sizeof(type);                                                    \
-        size_t second = min_u64(last, sizeof(type));                                              \
-        racy_begin();                                                                             \
-        type a = *(const type *)(source), b = *(const type *)((source) + second);                 \
-        type c = *(const type *)((source) + last - second), d = *(const type *)((source) + last); \
-        racy_end();                                                                               \
-        if (unlikely(!(is_good)))                                                                 \
-            return false;                                                                         \
-        *(type *)(target) = a;                                                                    \
-        *(type *)((target) + second) = b;                                                         \
-        *(type *)((target) + last - second) = c;                                                  \
-        *(type *)((target) + last) = d;                                                           \
+#define COPY_ENDS(type, target, source, length, is_good)                 \
+    do {                                                                 \
+        racy_begin();                                                    \
+        type head = *(const type *)(source);                             \
+        type tail = *(const type *)((source) + (length) - sizeof(type)); \
+        racy_end();                                                      \
+        if (unlikely(!(is_good)))                                        \
+            return false;                                                \
+        *(type *)(target) = head;                                        \
+        *(type *)((target) + (length) - sizeof(type)) = tail;            \
     } while (0)
 
-/* Copies 1 to SHORT_COPY bytes, unless there is a `page` and it has changed. The two may overlap. */
-static ALWAYS_INLINE bool copy_short(char *target, const char *source, size_t length, const struct page *page,
-                                     uint64_t state)
+/* Copies 33 to SHORT_COPY bytes, as copy_short() does. */
+static ALWAYS_INLINE bool copy_quarters(char *target, const char *source, size_t length,
+                                        const struct page *page, uint64_t state, bool is_checked)
 {
-    if (likely(length >= sizeof(bytes16)))
-        COPY_PIECES(bytes16, target, source, length, !page || page_unchanged(page, state));
-    else if (length >= sizeof(bytes8))
-        COPY_PIECES(bytes8, target, source, length, !page || page_unchanged(page, state));
-    else if (length >= sizeof(bytes4))
-        COPY_PIECES(bytes4, target, source, length, !page || page_unchanged(page, state));
-    else
-        COPY_PIECES(char, target, source, length, !page || page_unchanged(page, state));
+    const bytes16 *head = (const bytes16 *)source, *end = (const bytes16 *)(source + length);
+
+    racy_begin();
+    bytes16 first = head[0], second = head[1], third = end[-2], fourth = end[-1];
+    racy_end();
+    if (is_checked && unlikely(!page_unchanged(page, state)))
+        return false;
+    ((bytes16 *)target)[0] = first;
+    ((bytes16 *)target)[1] = second;
+    ((bytes16 *)(target + length))[-2] = third;
+    ((bytes16 *)(target + length))[-1] = fourth;
     return true;
 }
 
-/* Copies a range within one page, if `id` is its frame. */
-static ALWAYS_INLINE bool copy_out(const struct handle *handle, uint32_t id, char *buffer, size_t length,
-                                   uint64_t offset)
+/* Copies 1 to SHORT_COPY bytes, unless `is_checked` and the page has changed. The two may overlap. */
+static ALWAYS_INLINE bool copy_short(char *target, const char *source, size_t length, const struct page *page,
+                                     uint64_t state, bool is_checked)
 {
-    const struct page *page = &handle->pages[id];
-    const char *source = pool_address(handle, id, offset);
+    if (likely(length > 2 * sizeof(bytes16)))
+        return copy_quarters(target, source, length, page, state, is_checked);
+    if (length >= sizeof(bytes16))
+        COPY_ENDS(bytes16, target, source, length, !is_checked || page_unchanged(page, state));
+    else if (length >= sizeof(bytes8))
+        COPY_ENDS(bytes8, target, source, length, !is_checked || page_unchanged(page, state));
+    else if (length >= sizeof(bytes4))
+        COPY_ENDS(bytes4, target, source, length, !is_checked || page_unchanged(page, state));
+    else if (length >= sizeof(bytes2))
+        COPY_ENDS(bytes2, target, source, length, !is_checked || page_unchanged(page, state));
+    else
+        COPY_ENDS(char, target, source, length, !is_checked || page_unchanged(page, state));
+    return true;
+}
+
+/* Asks for the start of a long copy at once, where the processor would take several misses to see a stream.
+ */
+static ALWAYS_INLINE void expect_copy(const char *source, size_t length)
+{
+    for (size_t at = 0; at < min_u64(length, COPY_LEAD); at += CACHE_LINE)
+        __builtin_prefetch(source + at);
+}
+
+/* Copies the range, if the frame has it. */
+static ALWAYS_INLINE bool copy_out(const struct handle *handle, const struct page *page, struct spot spot,
+                                   char *buffer)
+{
     uint64_t state = load_acquire(&page->state);
 
-    if (length > SHORT_COPY)
-        __builtin_prefetch(source);
-    if (unlikely((state & READ_MASK) != STATE_VALID || !has_range(handle, page, length, offset)))
+    if (spot.length > SHORT_COPY)
+        expect_copy(pool_address(handle, spot), spot.length);
+    if (unlikely((state & READ_MASK) != STATE_VALID || !has_range(handle, page, spot)))
         return false;
-    if (length > SHORT_COPY) {
-        racy_begin();
-        memmove(buffer, source, length);
-        racy_end();
-        if (unlikely(!page_unchanged(page, state))) {
-            memset(buffer, 0, length); /* it may hold another object's bytes */
-            return false;
-        }
+    if (spot.length <= SHORT_COPY)
+        return copy_short(buffer, pool_address(handle, spot), spot.length, page, state, true);
+
+    racy_begin();
+    memmove(buffer, pool_address(handle, spot), spot.length);
+    racy_end();
+    if (likely(page_unchanged(page, state)))
         return true;
-    }
-    return copy_short(buffer, source, length, page, state);
+    memset(buffer, 0, spot.length); /* it may hold another object's bytes */
+    return false;
 }
 
 /* That, as a hit. It stores only to this thread's lane, and to the buffer. */
-static ALWAYS_INLINE bool read_hit(const struct handle *handle, uint32_t lane, uint32_t id, char *buffer,
-                                   size_t length, uint64_t offset)
+static ALWAYS_INLINE bool read_hit(const struct handle *handle, struct spot spot, char *buffer)
 {
-    if (!copy_out(handle, id, buffer, length, offset))
+    struct page *page = &handle->pages[spot.id];
+
+    if (!copy_out(handle, page, spot, buffer))
         return false;
-    handle_hit(handle, lane, id);
+    own_lane_hit(handle, page);
     return true;
 }
 
-/* A write within one page that is already dirty. It takes only the page's own lock. */
-static ALWAYS_INLINE bool write_hit(const struct handle *handle, uint32_t lane, uint32_t id,
-                                    const char *buffer, size_t length, uint64_t offset)
+/* A write to a page that is already dirty. It takes only the page's own lock. */
+static ALWAYS_INLINE bool copy_over(const struct handle *handle, struct page *page, struct spot spot,
+                                    const char *buffer)
 {
-    struct page *page = &handle->pages[id];
-
-    __builtin_prefetch(pool_address(handle, id, offset), 1);
+    __builtin_prefetch(pool_address(handle, spot), 1);
     uint64_t state = load_acquire(&page->state);
-    if (unlikely(!has_range(handle, page, length, offset) || !page_try_lock(page, state)))
+    if (unlikely(!has_range(handle, page, spot) || !page_try_lock(page, state)))
         return false;
 
     /* Had a truncation cut into this page since, it would have changed the page's version. */
-    if (length > SHORT_COPY)
-        memmove(address_in(handle, id, state, offset), buffer, length);
+    if (spot.length > SHORT_COPY)
+        memmove(address_in(handle, spot, state), buffer, spot.length);
     else
-        copy_short(address_in(handle, id, state, offset), buffer, length, NULL, 0);
+        copy_short(address_in(handle, spot, state), buffer, spot.length, page, state, false);
     page_unlock(page);
-    handle_hit(handle, lane, id);
+    return true;
+}
+
+static ALWAYS_INLINE bool write_hit(const struct handle *handle, struct spot spot, const char *buffer)
+{
+    struct page *page = &handle->pages[spot.id];
+
+    if (!copy_over(handle, page, spot, buffer))
+        return false;
+    own_lane_hit(handle, page);
     return true;
 }
 

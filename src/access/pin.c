@@ -71,7 +71,7 @@ bool pin_hit(struct handle *handle, uint32_t lane, uint64_t offset, size_t lengt
     if (id == NO_FRAME)
         return false;
     struct page *page = &handle->pages[id];
-    __builtin_prefetch(pool_address(handle, id, offset));
+    __builtin_prefetch(pool_address(handle, spot_in(handle, id, length, offset)));
     if (writes && (!(load_relaxed(&page->state) & STATE_WRITABLE) ||
                    ((flags & QUIRE_HOLD) && object->writes.hold_waiters)))
         return false;

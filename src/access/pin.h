@@ -36,31 +36,35 @@ static ALWAYS_INLINE void span_set(struct quire_span *span, struct handle *handl
 
 enum posting { POSTED, POST_REFUSED, POST_OUTDATED };
 
-/* A read pin within one page, by a post. After POST_OUTDATED the caller has to end the post. */
-static ALWAYS_INLINE enum posting pin_by_post(struct handle *handle, uint32_t lane, uint32_t id,
-                                              uint64_t offset, size_t length, struct quire_span *span)
+/* A read pin by a post, in a thread with a lane of its own. After POST_OUTDATED the caller has to end the
+ * post.
+ */
+static ALWAYS_INLINE enum posting pin_by_post(struct handle *handle, struct spot spot,
+                                              struct quire_span *span)
 {
     const uint64_t needed = REFS_OPEN | REFS_POSTABLE;
-    struct page *page = &handle->pages[id];
-    struct lane *own = &handle->vm->lanes[lane];
-    _Atomic uint64_t *post = &own->posts[id % POSTS];
+    struct page *page = &handle->pages[spot.id];
+    struct lane *own = &handle->vm->lanes[os_local.lane];
+    _Atomic uint64_t *post = &own->posts[spot.id % POSTS];
 
     /* The caller's first load then overlaps the atomic operation, which would otherwise hold it back. */
-    __builtin_prefetch(pool_address(handle, id, offset));
-    uint64_t refs = load_acquire(&page->refs);
-    uint64_t state = load_relaxed(&page->state);
-    if (unlikely((refs & needed) != needed || (state & STATE_TRIGGER) ||
-                 !frame_has(page, handle->owner, offset >> handle->shift) || !handle->post_column ||
-                 !load_relaxed(&own->may_post) || load_relaxed(post)))
+    __builtin_prefetch(pool_address(handle, spot));
+    if (unlikely(!handle->post_column || !load_relaxed(&own->may_post) || load_relaxed(post)))
         return POST_REFUSED;
-    atomic_exchange(post, round_down(refs, REFS_LIFE) | handle->post_column | id);
-    if (unlikely(((atomic_load(&page->refs) ^ refs) & (REFS_OPEN | ~(REFS_LIFE - 1))) ||
-                 offset + length > object_size(handle->object)))
+    uint64_t refs = load_acquire(&page->refs);
+    if (unlikely((~refs & needed) || !frame_has(page, handle->owner, spot.index)))
+        return POST_REFUSED;
+    atomic_exchange(post, round_down(refs, REFS_LIFE) | handle->post_column | spot.id);
+    if (unlikely((atomic_load(&page->refs) ^ refs) & (REFS_OPEN | ~(REFS_LIFE - 1))))
         return POST_OUTDATED;
-    handle_hit(handle, lane, id);
-    *span = (struct quire_span){address_in(handle, id, state, offset),
-                                length,
+
+    uint64_t state = load_relaxed(&page->state);
+    if (unlikely((state & STATE_TRIGGER) || spot.offset + spot.length > object_size(handle->object)))
+        return POST_OUTDATED;
+    *span = (struct quire_span){address_in(handle, spot, state),
+                                spot.length,
                                 {(uintptr_t)handle, (uintptr_t)post, 0, handle->generation}};
+    own_lane_hit(handle, page);
     return POSTED;
 }
 

@@ -150,8 +150,10 @@ static size_t read_some(const struct handle *handle, uint32_t lane, char *buffer
         min_u64(min_u64(offset + length, (index + run.count) << frames->shift), object_size(object));
     if (end <= offset || (buffer && !copy_run(object, &run, buffer, end - offset, offset)))
         return 0;
-    for (uint32_t i = 0; i < run.count; i++)
+    for (uint32_t i = 0; i < run.count; i++) {
         demand_note_use(handle, lane, served, index + i, run.ids[i]);
+        remember_frame(handle, index + i, run.ids[i]);
+    }
     return end - offset;
 }
 
@@ -231,7 +233,8 @@ static bool copy_brought_in(struct reading *reading)
     size_t left = reading->length - reading->done;
 
     if (id == NO_FRAME || !reading->buffer || !within_page(handle, left, offset) ||
-        !copy_out(handle, id, reading->buffer + reading->done, left, offset))
+        !copy_out(handle, &handle->pages[id], spot_in(handle, id, left, offset),
+                  reading->buffer + reading->done))
         return false;
     handle_moves_to(handle, os_local.lane, id);
     reading->done = reading->length;

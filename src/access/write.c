@@ -156,8 +156,11 @@ static int write_bytes(struct writing *writing)
         index >= writing->demand.served ? object_frame(&handle->vm->frames, object, index) : NO_FRAME;
     struct section section;
 
-    if (id != NO_FRAME && write_hit(handle, os_local.lane, id, writing->buffer + writing->done,
-                                    opaque_length(part_in_page(writing)), position(writing))) {
+    if (id != NO_FRAME &&
+        copy_over(handle, &handle->pages[id],
+                  spot_in(handle, id, opaque_length(part_in_page(writing)), position(writing)),
+                  writing->buffer + writing->done)) {
+        handle_hit(handle, os_local.lane, id);
         writing->done += part_in_page(writing);
         return STEP_AGAIN;
     }

@@ -62,7 +62,7 @@ static NOINLINE ssize_t read_pages(const struct handle *handle, char *buffer, si
 
     bool is_in_page = within_page(handle, length, offset);
     uint32_t id = is_in_page ? find_frame(handle, offset >> handle->shift) : NO_FRAME;
-    if (id != NO_FRAME && read_hit(handle, lane, id, buffer, length, offset))
+    if (id != NO_FRAME && read_hit(handle, spot_in(handle, id, length, offset), buffer))
         return (ssize_t)length;
     if (holes_peek(&handle->vm->frames, handle->object, offset, length) == length) {
         memset(buffer, 0, length);
@@ -75,13 +75,12 @@ static NOINLINE ssize_t read_pages(const struct handle *handle, char *buffer, si
     return read_checked(handle, buffer, length, offset, done, is_in_page && id == NO_FRAME);
 }
 
-/* Apart, since its call of memmove() needs registers saved, and a short read does not. */
-static NOINLINE ssize_t read_long(const struct handle *handle, char *buffer, size_t length, uint64_t offset,
-                                  uint32_t lane)
+/* Apart, since it needs registers saved, and the usual short read does not. */
+static NOINLINE ssize_t read_guessed(const struct handle *handle, char *buffer, size_t length,
+                                     uint64_t offset)
 {
-    if (length <= SHORT_COPY)
-        __builtin_unreachable();
-    if (likely(read_hit(handle, lane, guess_frame(handle, offset >> handle->shift), buffer, length, offset)))
+    if (likely(within_page(handle, length, offset)) &&
+        likely(read_hit(handle, guessed_spot(handle, length, offset), buffer)))
         return (ssize_t)length;
     return read_pages(handle, buffer, length, offset);
 }
@@ -90,13 +89,12 @@ static NOINLINE ssize_t read_long(const struct handle *handle, char *buffer, siz
 ssize_t quire_read(quire_object *object, void *buf, size_t length, uint64_t offset)
 {
     const struct handle *handle = handle_of(object);
-    uint32_t lane = reading_lane(handle);
 
-    if (unlikely(!lane || !buf || !within_page(handle, length, offset)))
+    if (unlikely(!reading_lane(handle) || !buf))
         return read_pages(handle, buf, length, offset);
-    if (length > SHORT_COPY)
-        return read_long(handle, buf, length, offset, lane);
-    if (likely(read_hit(handle, lane, guess_frame(handle, offset >> handle->shift), buf, length, offset)))
+    if (unlikely(!is_usual(handle, length, offset, SHORT_COPY)))
+        return read_guessed(handle, buf, length, offset);
+    if (likely(read_hit(handle, usual_spot(handle, length, offset), buf)))
         return (ssize_t)length;
     return read_pages(handle, buf, length, offset);
 }
@@ -126,11 +124,10 @@ static NOINLINE ssize_t write_checked(const struct handle *handle, const char *b
     return call_leave(&call, done ? (int64_t)done : error);
 }
 
-static ALWAYS_INLINE bool may_overwrite(const struct handle *handle, const void *buffer, size_t length,
-                                        uint64_t offset)
+static ALWAYS_INLINE bool may_overwrite(const struct handle *handle, const void *buffer, size_t length)
 {
     return os_local.fast_lane && handle && buffer && handle->write_generation == os_generation &&
-           within_page(handle, length, offset) && !may_fault(buffer, length);
+           !may_fault(buffer, length);
 }
 
 /* Whatever is no short overwrite at the first guess. A whole anonymous page has to be tested for zeros first.
@@ -138,15 +135,15 @@ static ALWAYS_INLINE bool may_overwrite(const struct handle *handle, const void 
 static NOINLINE ssize_t write_pages(const struct handle *handle, const char *buffer, size_t length,
                                     uint64_t offset)
 {
-    if (likely(may_overwrite(handle, buffer, length, offset)) &&
+    if (likely(may_overwrite(handle, buffer, length) && within_page(handle, length, offset)) &&
         (length <= handle->page_mask || !handle->object->is_anonymous)) {
-        uint32_t id = guess_frame(handle, offset >> handle->shift);
+        struct spot spot = guessed_spot(handle, length, offset);
 
-        if (length > SHORT_COPY && write_hit(handle, os_local.fast_lane, id, buffer, length, offset))
+        if (unlikely(!frame_has(&handle->pages[spot.id], handle->owner, spot.index)))
+            spot.id = find_frame(handle, spot.index);
+        if (spot.id != NO_FRAME && write_hit(handle, spot, buffer))
             return (ssize_t)length;
-        id = find_frame(handle, offset >> handle->shift);
-        if (id != NO_FRAME && write_hit(handle, os_local.fast_lane, id, buffer, length, offset))
-            return (ssize_t)length;
+        find_frame(handle, spot.index);
     }
     return write_checked(handle, buffer, length, offset);
 }
@@ -155,9 +152,8 @@ ssize_t quire_write(quire_object *object, const void *buf, size_t length, uint64
 {
     const struct handle *handle = handle_of(object);
 
-    if (length <= SHORT_COPY && likely(may_overwrite(handle, buf, length, offset)) &&
-        likely(write_hit(handle, os_local.fast_lane, guess_frame(handle, offset >> handle->shift), buf,
-                         length, offset)))
+    if (likely(may_overwrite(handle, buf, length) && is_usual(handle, length, offset, SHORT_COPY)) &&
+        likely(write_hit(handle, usual_spot(handle, length, offset), buf)))
         return (ssize_t)length;
     return write_pages(handle, buf, length, offset);
 }
@@ -324,20 +320,35 @@ static NOINLINE int pin_after_post(struct handle *handle, uint64_t offset, size_
     return pin_checked(handle, offset, length, flags, span);
 }
 
+static ALWAYS_INLINE int pin_spot(struct handle *handle, struct spot spot, unsigned flags,
+                                  struct quire_span *span)
+{
+    enum posting posting = pin_by_post(handle, spot, span);
+
+    if (likely(posting == POSTED))
+        return 0;
+    return posting == POST_REFUSED ? pin_counted(handle, spot.offset, spot.length, flags, span)
+                                   : pin_after_post(handle, spot.offset, spot.length, flags, span, spot.id);
+}
+
+/* A read pin that is not the usual one, which has no flags. */
+static NOINLINE int pin_guessed(struct handle *handle, uint64_t offset, size_t length, unsigned flags,
+                                struct quire_span *span)
+{
+    if ((flags & ~(unsigned)QUIRE_NOWAIT) || !within_page(handle, length, offset))
+        return pin_counted(handle, offset, length, flags, span);
+    return pin_spot(handle, guessed_spot(handle, length, offset), flags, span);
+}
+
 int quire_pin(quire_object *object, uint64_t offset, size_t length, unsigned flags, struct quire_span *span)
 {
     struct handle *handle = handle_of(object);
-    uint32_t lane = reading_lane(handle);
 
-    if (unlikely(!lane || !span || (flags & ~(unsigned)QUIRE_NOWAIT) || !within_page(handle, length, offset)))
+    if (unlikely(!reading_lane(handle) || !span))
         return pin_counted(handle, offset, length, flags, span);
-
-    uint32_t id = guess_frame(handle, offset >> handle->shift);
-    enum posting posting = pin_by_post(handle, lane, id, offset, length, span);
-    if (likely(posting == POSTED))
-        return 0;
-    return posting == POST_REFUSED ? pin_counted(handle, offset, length, flags, span)
-                                   : pin_after_post(handle, offset, length, flags, span, id);
+    if (unlikely(flags || !is_usual(handle, length, offset, 1U << USUAL_SHIFT)))
+        return pin_guessed(handle, offset, length, flags, span);
+    return pin_spot(handle, usual_spot(handle, length, offset), 0, span);
 }
 
 static NOINLINE void unpin_counted(struct handle *handle, uint64_t first, uint64_t pages, unsigned flags)
