@@ -20,7 +20,7 @@ static uint32_t settle(struct frames *frames, uint64_t change, const uint32_t *i
     bool frees = false;
 
     lock_acquire(&frames->lock);
-    uint64_t needed = frames_for(frames, frames->charged += change);
+    uint64_t needed = frames_for(frames, atomic_fetch_add(&frames->charged, change) + change);
     for (uint32_t i = 0; i < count; i++)
         frame_list_append(frames, &frames->collateral, ids[i]);
     for (; frames->collateral.count > needed; frees = true)

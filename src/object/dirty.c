@@ -18,7 +18,7 @@ void page_note_dirty(const struct section *section, uint32_t id, bool is_dirty)
         section_unmark(section, page_index(vm, id), MARK_DIRTY);
     }
     object->dirt->pages += step;
-    if ((object->dirty += step) == is_dirty) {
+    if (atomic_fetch_add(&object->dirty, step) + step == is_dirty) {
         if (!is_dirty)
             object->writes.error = 0;
         if (!object->is_anonymous)
@@ -113,7 +113,7 @@ static void count_write_pinned(const struct section *section, uint32_t step)
 void write_pin_remove(const struct section *section, uint32_t id, uint32_t unit)
 {
     struct page_info *info = info_of(section->vm, id);
-    uint32_t left = info->write_pins -= unit;
+    uint32_t left = atomic_fetch_sub(&info->write_pins, unit) - unit;
 
     ASSERT_LOCKED(&section->stripe->lock);
     if (left == WRITE_NOTED && atomic_compare_exchange_strong(&info->write_pins, &left, 0))

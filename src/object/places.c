@@ -126,7 +126,7 @@ static void count_laundry(const struct section *section, uint32_t id, bool is_la
     else
         section_unmark(section, page_index(section->vm, id), MARK_LAUNDRY);
     object->dirt->laundry += step;
-    if ((object->laundry += step) == is_laundry)
+    if (atomic_fetch_add(&object->laundry, step) + step == is_laundry)
         object_relist(object);
 }
 

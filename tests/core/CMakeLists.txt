@@ -1,7 +1,7 @@
 foreach(topic settings report open sharing transfer size advice fallback misuse budget device)
   quire_test(core_${topic} SOURCES ${topic}.c LIBRARIES test_support)
 endforeach()
-foreach(topic batch pin pager race direct)
+foreach(topic batch pin pager race direct nowait posts progress)
   quire_test(core_${topic} SOURCES ${topic}.c LIBRARIES test_support LABELS threads)
 endforeach()
 # ThreadSanitizer cannot follow a child that starts threads after a fork.

@@ -1,6 +1,7 @@
 /* Write protection finds exactly the pages that were stored to, and loses no store. */
 #include "mapping/mapped.h"
 #include "support/faults.h"
+#include "support/inside.h"
 
 /* Syncs a range, and gives the bytes that reached the store. */
 static uint64_t sync_bytes(const struct mapped *mapped, uint64_t offset, uint64_t length)
@@ -89,7 +90,7 @@ TEST(a_store_during_the_pages_write_is_neither_lost_nor_part_of_it)
     task_start(&sync.task, call_sync, &sync);
     await(mapped.store->tap[STORE_WRITE].waiting == 1);
     task_start(&storer, store_newer, &mapped);
-    sleep_ms(50); /* the store may wait for the write, or go ahead */
+    await(storer.done || is_page_awaited(mapped.object, 0));
     mapped.store->tap[STORE_WRITE].held = false;
     expect_ok(task_finish(&sync.task));
     task_finish(&storer);

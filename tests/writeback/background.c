@@ -1,4 +1,5 @@
 /* Writing that nobody asked for: by age, behind a stream, and at the dirty limit. */
+#include "support/inside.h"
 #include "support/store.h"
 
 TEST(old_dirty_pages_are_written_and_stay_cached)
@@ -11,7 +12,7 @@ TEST(old_dirty_pages_are_written_and_stay_cached)
         await_counter(rig.cache, "dirty_pages", 0, 0);
         expect_store(rig.store, 3 * PAGE, PAGE, tag);
         expect_equal(counter(rig.cache, "resident_pages"), 1);
-        sleep_ms(50);
+        await(is_left_alone(rig.object));
     }
     rig_end(&rig);
 }
@@ -24,7 +25,7 @@ TEST(young_pages_wait_until_dirty_age_says_otherwise)
         struct rig rig = rig_start(settings[i], PAGE, NULL);
 
         object_write(rig.object, 0, PAGE, 2);
-        sleep_ms(100);
+        await(is_left_alone(rig.object));
         expect_equal(rig.store->tap[STORE_WRITE].calls, 0);
         expect_ok(quire_set(rig.cache, "dirty_age", "10ms"));
         await(store_match(rig.store, 0, PAGE, 2) == PAGE);
@@ -42,12 +43,14 @@ TEST(a_page_that_keeps_changing_still_ages)
 
 TEST(a_page_changed_through_a_pin_ages_after_its_unpin)
 {
-    struct rig rig = rig_start("dirty_age=10ms", PAGE, NULL);
+    struct rig rig = rig_start("dirty_age=10ms", 3 * PAGE, NULL);
     struct quire_span span = pin_whole(rig.object, 0, PAGE, QUIRE_WRITE | QUIRE_HOLD);
 
     pattern_fill(span.data, PAGE, 0, 2);
-    sleep_ms(60);
-    expect_equal(rig.store->tap[STORE_WRITE].calls, 0);
+    /* The sweep that writes a later page has passed this one. */
+    object_write(rig.object, 2 * PAGE, PAGE, 2);
+    await(store_match(rig.store, 2 * PAGE, PAGE, 2) == PAGE);
+    expect_equal(rig.store->tap[STORE_WRITE].bytes, PAGE);
     quire_unpin(&span);
     await(store_match(rig.store, 0, PAGE, 2) == PAGE);
     rig_end(&rig);
@@ -91,7 +94,7 @@ TEST(writers_wait_at_the_dirty_limit)
     task_start(&writer.task, write_scattered, &writer);
     await(writes->waiting > 0);
     await_counter(rig.cache, "dirty_pages", limit / 2, limit);
-    sleep_ms(100);
+    await(is_room_awaited(rig.object));
     expect(!writer.task.done);
     expect_at_most(counter(rig.cache, "dirty_pages"), limit);
     writes->held = false;
@@ -161,7 +164,7 @@ static void stick_one_object(const char *settings, const struct quire_object_opt
     rig.store->tap[STORE_WRITE].held = true;
     task_start(&writer.task, write_scattered, &writer);
     await_counter(rig.cache, "dirty_pages", LEAST_BUDGET / PAGE / 4, UINT64_MAX);
-    sleep_ms(50);
+    await(is_room_awaited(rig.object));
     work_beside(rig.cache);
     rig.store->tap[STORE_WRITE].held = false;
     task_finish(&writer.task);
@@ -210,8 +213,7 @@ TEST(a_failing_object_is_not_retried_in_a_busy_loop)
 
     rig.store->tap[STORE_WRITE].error = EIO;
     object_write(rig.object, 0, PAGE, 2);
-    await(writes->calls > 0);
-    sleep_ms(100);
+    await(writes->calls >= 30);
     uint64_t calls = writes->calls;
 
     expect_at_most(calls, 10 + now_ms() - start);

@@ -1,5 +1,6 @@
 /* What a sync writes, in which order and pieces, and what it waits for. */
 #include "support/faults.h"
+#include "support/inside.h"
 #include "support/store.h"
 
 #define QUIET "dirty_age=off,read_ahead=0"
@@ -87,8 +88,7 @@ TEST(writes_start_in_order_and_many_at_once)
     dirty_shuffled(rig.object, pages, 2 * PAGE);
     writes->held = true;
     expect_ok(sync_all(rig.object, QUIRE_SYNC_START));
-    await(writes->waiting >= 4);
-    sleep_ms(20);
+    await(writes->waiting >= 8);
     await(holds_the_first_pages(rig.store, 2 * PAGE));
     writes->held = false;
     await_counter(rig.cache, "dirty_pages", 0, 0);
@@ -176,7 +176,7 @@ TEST(a_sync_waits_for_a_write_that_another_began)
     object_write(rig.object, 2 * PAGE, PAGE, 2);
     expect_ok(quire_sync(rig.object, PAGE, QUIRE_TO_END, QUIRE_SYNC_WRITTEN));
     expect_object(rig.object, 0, PAGE, 2);
-    sleep_ms(20);
+    await(is_object_awaited(rig.object));
     expect(!sync.task.done);
     expect_equal(rig.store->tap[STORE_FLUSH].calls, 0);
     writes->held = false;
@@ -196,7 +196,7 @@ TEST(bytes_in_flight_do_not_change_and_a_later_write_is_not_lost)
     expect_ok(sync_all(rig.object, QUIRE_SYNC_START));
     await(writes->waiting == 1);
     task_start(&later.task, call_write, &later);
-    sleep_ms(20);
+    await(later.task.done || is_page_awaited(rig.object, 0));
     writes->held = false;
     expect_equal(task_finish(&later.task), PAGE);
     await(store_match(rig.store, 0, PAGE, 1) < PAGE);
@@ -219,12 +219,11 @@ TEST(durable_syncs_share_a_flush_but_not_one_that_began_too_early)
         await(flushes->waiting > 0);
     }
     await_counter(rig.cache, "dirty_pages", 0, 0);
-    sleep_ms(50);
+    await(is_object_awaited(rig.object));
     flushes->held = false;
     for (size_t i = 0; i < COUNT_OF(syncs); i++)
         expect_ok(task_finish(&syncs[i].task));
-    expect_at_least(flushes->calls, 2);
-    expect_at_most(flushes->calls, COUNT_OF(syncs) / 2);
+    expect_equal(flushes->calls, 2);
     rig_end(&rig);
 }
 
@@ -280,7 +279,7 @@ TEST(a_write_in_flight_does_not_outlive_a_truncate_or_a_discard)
         expect_ok(sync_all(rig.object, QUIRE_SYNC_START));
         await(rig.store->tap[STORE_WRITE].waiting > 0);
         task_start(&task, discarding ? discard_all : cut_off, rig.object);
-        sleep_ms(20);
+        await(is_object_awaited(rig.object));
         rig.store->tap[STORE_WRITE].held = false;
         expect_ok(task_finish(&task));
         expect_ok(quire_truncate(rig.object, 4 * PAGE));

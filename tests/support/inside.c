@@ -1,0 +1,59 @@
+#include "support/inside.h"
+
+#include "access/pin.h"
+#include "object/section.h"
+#include "writeback/cleaner.h"
+
+static bool has_sleepers(const struct event *event)
+{
+    return (event->word & EVENT_SLEEPERS) != 0;
+}
+
+bool is_page_awaited(quire_object *object, uint64_t offset)
+{
+    const struct handle *handle = handle_of(object);
+    struct section section;
+
+    section_describe(&section, handle->object, offset >> handle->shift);
+    return has_sleepers(&section.stripe->changed);
+}
+
+bool is_object_awaited(quire_object *object)
+{
+    return has_sleepers(object_event(handle_of(object)->object));
+}
+
+bool is_room_awaited(quire_object *object)
+{
+    const struct vm *vm = handle_of(object)->vm;
+
+    return has_sleepers(&vm->written) || has_sleepers(&vm->frames.freed);
+}
+
+bool is_left_alone(quire_object *object)
+{
+    const struct alarm *daemon = &handle_of(object)->vm->daemon;
+
+    return has_sleepers(&daemon->call) && daemon->due > os_now() + 60 * SECOND &&
+           !cleaner_is_active(handle_of(object)->object);
+}
+
+bool is_posted(const struct quire_span *span)
+{
+    return span->data && !span->reserved[SPAN_PAGES];
+}
+
+struct page *stall_in_page(quire_object *object, uint64_t offset)
+{
+    const struct handle *handle = handle_of(object);
+    struct page *page =
+        page_of(handle->vm, object_frame(&handle->vm->frames, handle->object, offset >> handle->shift));
+
+    page->refs += REFS_READER;
+    return page;
+}
+
+void stall_end(struct page *page)
+{
+    page->refs -= REFS_READER;
+}

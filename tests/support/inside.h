@@ -1,0 +1,29 @@
+/* Looks into a cache, so that a test can wait until a thread is blocked, or stall one at a chosen place. */
+#ifndef QUIRE_TEST_INSIDE_H
+#define QUIRE_TEST_INSIDE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include <quire.h>
+
+/* Whether a thread sleeps until this page's fill or write ends. Its neighbours share the key. */
+bool is_page_awaited(quire_object *object, uint64_t offset);
+
+/* The same for the object's barrier, transfers or flush. */
+bool is_object_awaited(quire_object *object);
+
+/* The same for room to dirty a page in the object's cache: under dirty_limit, or among the frames. */
+bool is_room_awaited(quire_object *object);
+
+/* Whether the object's cleaner has ended, and the daemon sleeps with nothing due for a minute. */
+bool is_left_alone(quire_object *object);
+
+/* Whether a span is a pin that is only posted in its thread's lane. */
+bool is_posted(const struct quire_span *span);
+
+/* Acts as a reader that has stopped in the middle of its copy of a resident page, which then cannot leave. */
+struct page *stall_in_page(quire_object *object, uint64_t offset);
+void stall_end(struct page *page);
+
+#endif
