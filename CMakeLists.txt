@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(quire VERSION 0.1.0 LANGUAGES C
+project(quire VERSION 0.2.0 LANGUAGES C
         DESCRIPTION "A page cache, pager and swap that a program runs for itself")
 
 string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" QUIRE_TOP_LEVEL)

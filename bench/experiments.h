@@ -6,6 +6,7 @@
 
 void bench_read(struct bench *bench);
 void bench_miss(struct bench *bench);
+void bench_queue(struct bench *bench);
 void bench_sync(struct bench *bench);
 void bench_scan(struct bench *bench);
 void bench_zero(struct bench *bench);

@@ -5,6 +5,7 @@
 static const struct bench_experiment experiments[] = {
     {"read", bench_read, "cached and cold reads, of FILE if given, beside pread, mmap and fio", BENCH_FILE},
     {"miss", bench_miss, "misses and write pins on two threads, and what holds them up", BENCH_LIBRARY},
+    {"queue", bench_queue, "reads through a queue, beside fio and io_uring", BENCH_NO_INPUT},
     {"sync", bench_sync, "writes and syncs, beside msync, fdatasync and fio", BENCH_NO_INPUT},
     {"zfod", bench_zfod, "first touches of memory, with and without idle zeroing", BENCH_NO_INPUT},
     {"swap", bench_swap, "anonymous memory of ten budgets, beside fio", BENCH_NO_INPUT},

@@ -55,7 +55,7 @@ _quire_operands() {
     case $1 in
     '') _quire_words "$commands" help ;;
     help) _quire_words "$commands" ;;
-    bench) _quire_words read miss sync zfod swap map zero scan md ;;
+    bench) _quire_words read miss queue sync zfod swap map zero scan md ;;
     'bench read' | sim) _quire_paths default ;;
     doctor) _quire_paths dirnames ;;
     md) _quire_words create list attach destroy ;;

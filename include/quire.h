@@ -54,6 +54,9 @@ typedef struct quire_object quire_object;
 /* The most requests in one batch. More is -EINVAL. */
 #define QUIRE_MAX_BATCH 1048576
 
+/* The most operations that one queue has pending. More is -EINVAL. */
+#define QUIRE_MAX_DEPTH 4096
+
 /* The library's version, as "major.minor.patch". */
 QUIRE_API const char *quire_version(void);
 
@@ -85,8 +88,9 @@ QUIRE_API int quire_parse_size(const char *text, uint64_t *out);
 QUIRE_API int quire_create(uint64_t budget, const char *settings, quire_cache **out);
 
 /*
- * Ends a cache and frees its memory. Gives -EBUSY while an object is open. Soon after, the kernel's release
- * of its io_urings can give EINTR to a call such as epoll_wait() in a thread that made or used the cache.
+ * Ends a cache and frees its memory. Gives -EBUSY while it has an object or a queue. Soon after, the kernel's
+ * release of its io_urings can give EINTR to a call such as epoll_wait() in a thread that made or used the
+ * cache.
  */
 QUIRE_API int quire_destroy(quire_cache *cache);
 
@@ -174,8 +178,8 @@ QUIRE_API int quire_open_pager(quire_cache *cache, const struct quire_pager *pag
 
 /*
  * Writes dirty pages out, as QUIRE_SYNC_WRITTEN does, and ends the handle. If that fails, or the handle has
- * pins or a mapping (-EBUSY), it stays open and nothing is lost. The last close drops the file's pages; like
- * any close, it ends the process's POSIX locks on that file. No earlier call does.
+ * pins, a mapping or a pending operation (-EBUSY), it stays open and nothing is lost. The last close drops
+ * the file's pages; like any close, it ends the process's POSIX locks on that file. No earlier call does.
  */
 QUIRE_API int quire_close(quire_object *object);
 
@@ -302,6 +306,65 @@ QUIRE_API int quire_advise(quire_object *object, uint64_t offset, uint64_t lengt
 /* A shared read-only region of zeros that costs no memory. Stores its size in `length`, unless that is NULL.
  */
 QUIRE_API const void *quire_zeros(size_t *length);
+
+/* ---- Queues ---- */
+
+/*
+ * Operations that go on while their thread does something else. One thread uses a queue at a time, and a
+ * cache may have any number. A queue that nobody reaps holds up no other thread.
+ */
+typedef struct quire_queue quire_queue;
+
+/* What an operation does: the same as the call of that name. */
+enum quire_op { QUIRE_OP_READ, QUIRE_OP_WRITE, QUIRE_OP_PIN, QUIRE_OP_SYNC };
+
+/* Zero it, then fill in the first part. It and its buffer are Quire's until it is done. */
+struct quire_operation {
+    uint32_t op;    /* enum quire_op */
+    uint32_t flags; /* a pin's flags, or a sync's level */
+    quire_object *object;
+    void *buf; /* a read with NULL only brings the range in */
+    size_t length;
+    uint64_t offset;
+    void *user_data;
+
+    ssize_t result;         /* as the blocking call's */
+    const char *error;      /* after a failure, as quire_last_error(); holds until the queue's next call */
+    struct quire_span span; /* a pin's; end it with quire_unpin() */
+    uint64_t reserved[4];
+};
+
+/* Makes a queue for up to `depth` pending operations. The budget pays for it: about a kilobyte for each. */
+QUIRE_API int quire_queue_create(quire_cache *cache, unsigned depth, quire_queue **out);
+
+/* Ends a queue. Gives -EBUSY while an operation is pending. */
+QUIRE_API int quire_queue_destroy(quire_queue *queue);
+
+/* A descriptor for poll(), readable whenever quire_reap() has work to do. Do not read or close it. */
+QUIRE_API int quire_queue_fd(quire_queue *queue);
+
+/*
+ * Gives 1 if the operation is done at once, well or badly; it is then never reaped. A hit is, with no system
+ * call. Gives 0 if it is pending, -EAGAIN if the queue is full, and -EINVAL if it is malformed. It never
+ * waits for a device, a callback, a frame or dirty_limit.
+ *
+ * Pending operations are not ordered among themselves. A sync covers the writes that were done before it was
+ * submitted. Closing a handle that has an operation pending is -EBUSY.
+ */
+QUIRE_API int quire_submit(quire_queue *queue, struct quire_operation *operation);
+
+/*
+ * Starts what was submitted, stores up to `most` operations that are done, and returns how many. It waits for
+ * the first as poll() would for `timeout_ms`: 0 never sleeps, and -1 has no limit unless nothing is pending.
+ */
+QUIRE_API int quire_reap(quire_queue *queue, struct quire_operation **done, unsigned most, int timeout_ms);
+
+/*
+ * Asks for an early end. The operation is still reaped: with -ECANCELED if it had no effect, and otherwise
+ * with its result, which for a write may be a short count. A transfer that the store has begun ends first.
+ * Gives -ENOENT for an operation that is not pending in this queue.
+ */
+QUIRE_API int quire_cancel(quire_queue *queue, struct quire_operation *operation);
 
 /* ---- Mappings ---- */
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 # From the top down: a layer may include itself and those after it.
 LAYERS = [
-    "api", "map", "access", "reclaim", "writeback", "object",
+    "api", "queue", "map", "access", "reclaim", "writeback", "object",
     "pager", "frame", "policy", "drive", "io", "base", "os",
 ]  # fmt: skip
 FRONT_ENDS = ["bench", "cli", "examples", "plugins"]

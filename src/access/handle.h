@@ -35,6 +35,7 @@ struct handle {
     atomic_bool no_reuse;    /* (A) */
     _Atomic uint8_t mapping; /* (A) enum handle_mapping; changes under the barrier */
     _Atomic uint32_t pins;   /* (A) if it has no column */
+    _Atomic uint32_t queued; /* (A) operations that are pending in queues */
 };
 
 static ALWAYS_INLINE struct handle *handle_of(quire_object *object)

@@ -38,9 +38,9 @@ static struct stream *new_stream(const struct reader *reader, uint64_t end, uint
     struct stream *oldest = table->streams;
 
     lock_acquire(&table->lock);
-    for (struct stream *stream = table->streams; stream < table->streams + STREAMS; stream++)
-        if (stream->used < oldest->used)
-            oldest = stream;
+    for (int i = 1; i < STREAMS; i++)
+        if (table->streams[i].used < oldest->used)
+            oldest = &table->streams[i];
     oldest->identity = reader->identity;
     oldest->ahead = oldest->next = end;
     oldest->used = ++table->clock;

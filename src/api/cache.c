@@ -197,6 +197,8 @@ int quire_destroy(quire_cache *cache)
         return (int)call_leave(&call, error);
     if (cache->handles)
         error = error_cause(-EBUSY, "%u of its handles are open; close them first", (unsigned)cache->handles);
+    else if (cache->queues)
+        error = error_cause(-EBUSY, "it has %u queues; destroy them first", (unsigned)cache->queues);
     if (!error) {
         stop(cache);
         release(cache);
@@ -277,7 +279,7 @@ ssize_t quire_report(quire_cache *cache, enum quire_format format, char *buf, si
 const char *cache_check(quire_cache *cache)
 {
     /* With no handle, only an open and the daemon could have frames in their hands. */
-    bool is_at_rest = !cache->handles && os_mutex_try(&cache->open_mutex);
+    bool is_at_rest = !cache->handles && !cache->queues && os_mutex_try(&cache->open_mutex);
     const char *broken = NULL;
 
     if (is_at_rest) {
@@ -285,7 +287,7 @@ const char *cache_check(quire_cache *cache)
         nodes_drain(&cache->vm.nodes);
         uint32_t made = cache->handles_made;
         broken = vm_check(&cache->vm, true);
-        if (cache->handles || made != cache->handles_made)
+        if (cache->handles || cache->queues || made != cache->handles_made)
             broken = NULL;
         os_mutex_unlock(&cache->daemon.round);
         os_mutex_unlock(&cache->open_mutex);

@@ -16,6 +16,7 @@ struct quire_cache {
     struct daemon daemon;
     struct streams streams;
     _Atomic uint32_t handles; /* open, or on their way in or out */
+    _Atomic uint32_t queues;
     _Atomic uint32_t handles_made, handles_attached;
     _Atomic uint64_t columns_taken;
 
@@ -42,6 +43,9 @@ int call_enter(struct call *call, const quire_cache *cache);
 
 /* The same for a handle, whose mode must also allow `access`. */
 int call_enter_handle(struct call *call, const struct handle *handle, enum access access);
+
+/* Only the checks of the handle, for a call that has been entered. */
+int call_use_handle(struct call *call, const struct handle *handle, enum access access);
 
 /* Notes the call's range and stores its end, or refuses it. */
 int call_range(struct call *call, const struct handle *handle, uint64_t offset, uint64_t length,

@@ -35,6 +35,16 @@ int call_enter(struct call *call, const quire_cache *cache)
     return 0;
 }
 
+int call_use_handle(struct call *call, const struct handle *handle, enum access access)
+{
+    call->name = handle->object->name;
+    if (access == ACCESS_READ && !handle->read_generation)
+        return error_cause(-EBADF, "the handle is write-only; open it with O_RDWR");
+    if (access == ACCESS_WRITE && !handle->write_generation)
+        return error_cause(-EBADF, "the handle is read-only");
+    return 0;
+}
+
 int call_enter_handle(struct call *call, const struct handle *handle, enum access access)
 {
     if (!handle)
@@ -42,11 +52,7 @@ int call_enter_handle(struct call *call, const struct handle *handle, enum acces
     call->name = handle->object->name;
 
     int error = call_enter(call, cache_of(handle->vm));
-    if (!error && access == ACCESS_READ && !handle->read_generation)
-        return error_cause(-EBADF, "the handle is write-only; open it with O_RDWR");
-    if (!error && access == ACCESS_WRITE && !handle->write_generation)
-        return error_cause(-EBADF, "the handle is read-only");
-    return error;
+    return error ? error : call_use_handle(call, handle, access);
 }
 
 int call_range(struct call *call, const struct handle *handle, uint64_t offset, uint64_t length,

@@ -298,6 +298,8 @@ static int check_unused(const struct handle *handle)
 
     if (handle->mapping != MAPPING_NONE)
         return error_cause(-EBUSY, "the handle has a mapping; unmap it first");
+    if (handle->queued)
+        return error_cause(-EBUSY, "the handle has operations pending in a queue; reap them first");
     return spans ? error_cause(-EBUSY, "the handle has %u pins; unpin them first", spans) : 0;
 }
 

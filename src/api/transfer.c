@@ -1,16 +1,15 @@
 /* Reads, writes, batches and pins. Each tries its hit path, then falls back on one that checks everything. */
+#include "api/transfer.h"
+
 #include "access/batch.h"
 #include "access/pin.h"
 #include "access/read.h"
 #include "access/write.h"
-#include "api/cache.h"
 #include "base/error.h"
 #include "object/holes.h"
 
 #include <errno.h>
 #include <inttypes.h>
-
-#define PIN_FLAGS (QUIRE_WRITE | QUIRE_NOWAIT | QUIRE_HOLD | QUIRE_OVERWRITE)
 
 /* No sum of two such numbers overflows. */
 static ALWAYS_INLINE bool is_ordinary(size_t length, uint64_t offset)
@@ -18,14 +17,7 @@ static ALWAYS_INLINE bool is_ordinary(size_t length, uint64_t offset)
     return (length | offset) < QUIRE_MAX_SIZE;
 }
 
-/* This thread's lane if it may read through the handle with no further check; otherwise 0. */
-static ALWAYS_INLINE uint32_t reading_lane(const struct handle *handle)
-{
-    return likely(handle && handle->read_generation == os_generation) ? os_local.fast_lane : 0;
-}
-
-/* A buffer has a size, so its length cannot be QUIRE_TO_END. */
-static int check_buffer(struct call *call, const struct handle *handle, size_t length, uint64_t offset)
+int check_buffer(struct call *call, const struct handle *handle, size_t length, uint64_t offset)
 {
     uint64_t end = 0;
 
@@ -99,6 +91,23 @@ ssize_t quire_read(quire_object *object, void *buf, size_t length, uint64_t offs
     return read_pages(handle, buf, length, offset);
 }
 
+static uint64_t size_limit(const struct handle *handle)
+{
+    return handle->object->pager->is_fixed ? object_size(handle->object) : QUIRE_MAX_SIZE;
+}
+
+size_t write_room(const struct handle *handle, size_t length, uint64_t offset)
+{
+    return min_u64(length, size_limit(handle) - min_u64(size_limit(handle), offset));
+}
+
+int write_overflows(const struct handle *handle)
+{
+    if (handle->object->pager->is_fixed)
+        return error_cause(-ENOSPC, "its store has a fixed size of %" PRIu64 " bytes", size_limit(handle));
+    return error_cause(-EFBIG, "that is past the limit of 4 EiB");
+}
+
 static NOINLINE ssize_t write_checked(const struct handle *handle, const char *buffer, size_t length,
                                       uint64_t offset)
 {
@@ -112,40 +121,20 @@ static NOINLINE ssize_t write_checked(const struct handle *handle, const char *b
     if (error)
         return call_leave(&call, error);
 
-    bool is_fixed = handle->object->pager->is_fixed;
-    uint64_t limit = is_fixed ? object_size(handle->object) : QUIRE_MAX_SIZE;
-    size_t done =
-        write_range(handle, buffer, min_u64(length, limit - min_u64(limit, offset)), offset, &error);
+    size_t done = write_range(handle, buffer, write_room(handle, length, offset), offset, &error);
     if (done < length && !error)
-        error = is_fixed ? error_cause(-ENOSPC, "its store has a fixed size of %" PRIu64 " bytes", limit)
-                         : error_cause(-EFBIG, "that is past the limit of 4 EiB");
+        error = write_overflows(handle);
     if (done && error)
         call_report(&call, error);
     return call_leave(&call, done ? (int64_t)done : error);
 }
 
-static ALWAYS_INLINE bool may_overwrite(const struct handle *handle, const void *buffer, size_t length)
-{
-    return os_local.fast_lane && handle && buffer && handle->write_generation == os_generation &&
-           !may_fault(buffer, length);
-}
-
-/* Whatever is no short overwrite at the first guess. A whole anonymous page has to be tested for zeros first.
- */
+/* Whatever is no short overwrite at the first guess. */
 static NOINLINE ssize_t write_pages(const struct handle *handle, const char *buffer, size_t length,
                                     uint64_t offset)
 {
-    if (likely(may_overwrite(handle, buffer, length) && within_page(handle, length, offset)) &&
-        (length <= handle->page_mask || !handle->object->is_anonymous)) {
-        struct spot spot = guessed_spot(handle, length, offset);
-
-        if (unlikely(!frame_has(&handle->pages[spot.id], handle->owner, spot.index)))
-            spot.id = find_frame(handle, spot.index);
-        if (spot.id != NO_FRAME && write_hit(handle, spot, buffer))
-            return (ssize_t)length;
-        find_frame(handle, spot.index);
-    }
-    return write_checked(handle, buffer, length, offset);
+    return try_write(handle, buffer, length, offset) ? (ssize_t)length
+                                                     : write_checked(handle, buffer, length, offset);
 }
 
 ssize_t quire_write(quire_object *object, const void *buf, size_t length, uint64_t offset)
@@ -257,9 +246,7 @@ int quire_read_batch(struct quire_request *requests, size_t count, unsigned flag
     return first_error;
 }
 
-/* Stores how much of the range the span will cover. */
-static int check_pin(const struct handle *handle, uint64_t offset, uint64_t end, unsigned flags,
-                     size_t *length)
+int check_pin(const struct handle *handle, uint64_t offset, uint64_t end, unsigned flags, size_t *length)
 {
     const struct object *object = handle->object;
     uint64_t page_end = round_down(offset, handle->vm->frames.page_size) + handle->vm->frames.page_size;
@@ -301,16 +288,9 @@ static NOINLINE int pin_checked(struct handle *handle, uint64_t offset, size_t l
 static NOINLINE int pin_counted(struct handle *handle, uint64_t offset, size_t length, unsigned flags,
                                 struct quire_span *span)
 {
-    uint32_t lane = os_local.fast_lane;
-    bool is_allowed =
-        handle && (flags & QUIRE_WRITE
-                       ? handle->write_generation == os_generation && flags <= PIN_FLAGS
-                       : handle->read_generation == os_generation && !(flags & ~(unsigned)QUIRE_NOWAIT));
-
-    if (lane && span && is_allowed && within_page(handle, length, offset) &&
-        pin_hit(handle, lane, offset, length, flags, span))
-        return 0;
-    return pin_checked(handle, offset, length, flags, span);
+    return span && try_pin(handle, offset, length, flags, span)
+               ? 0
+               : pin_checked(handle, offset, length, flags, span);
 }
 
 static NOINLINE int pin_after_post(struct handle *handle, uint64_t offset, size_t length, unsigned flags,

@@ -8,8 +8,8 @@
 
 struct messages {
     int cause_error;
-    char cause[1280]; /* room for the list of all counters */
-    char message[2048];
+    char cause[1792]; /* room for the list of all counters */
+    char message[ERROR_MESSAGE_SIZE];
     char text[64];
 };
 
@@ -32,6 +32,13 @@ int error_cause(int error, const char *format, ...)
     return error;
 }
 
+const char *error_cause_text(int error)
+{
+    const struct messages *messages = os_local.scratch;
+
+    return messages && messages->cause_error == error ? messages->cause : error_text(error);
+}
+
 void error_forget(void)
 {
     struct messages *messages = os_local.scratch;
@@ -51,8 +58,7 @@ int error_report(int error, const char *format, ...)
     va_start(arguments, format);
     (void)vsnprintf(what, sizeof what, format, arguments);
     va_end(arguments);
-    (void)snprintf(messages->message, sizeof messages->message, "%s: %s", what,
-                   messages->cause_error == error ? messages->cause : error_text(error));
+    (void)snprintf(messages->message, sizeof messages->message, "%s: %s", what, error_cause_text(error));
     messages->cause_error = 0;
     return error;
 }

@@ -7,8 +7,14 @@
 
 #include "os/compiler.h"
 
+/* The most bytes in a message, with its NUL. */
+#define ERROR_MESSAGE_SIZE 2560
+
 /* Notes why this thread is about to fail with `error`, and returns it. */
 int error_cause(int error, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* The cause that this thread has noted for `error`, or else the errno's text. */
+const char *error_cause_text(int error);
 
 /* Forgets a cause that led to no failure. */
 void error_forget(void);

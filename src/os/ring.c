@@ -77,6 +77,11 @@ void os_ring_close(struct os_ring *ring)
     os_free(ring);
 }
 
+int os_ring_announce(struct os_ring *ring, struct os_bell *bell)
+{
+    return io_uring_register_eventfd(&ring->uring, os_bell_descriptor(bell));
+}
+
 int os_ring_queue(struct os_ring *ring, int fd, bool write, const struct iovec *iov, int count,
                   uint64_t offset, uint64_t tag)
 {
@@ -111,6 +116,11 @@ int os_ring_submit(struct os_ring *ring, unsigned results)
 unsigned os_ring_unsubmitted(struct os_ring *ring)
 {
     return io_uring_sq_ready(&ring->uring);
+}
+
+bool os_ring_has_results(struct os_ring *ring)
+{
+    return io_uring_cq_ready(&ring->uring) != 0;
 }
 
 bool os_ring_reap(struct os_ring *ring, uint64_t *tag, ssize_t *result)

@@ -31,6 +31,18 @@ static uint64_t activity(const struct vm *vm)
     return vm_counted(vm, COUNTER(evictions)) + vm->frames.zero_credit;
 }
 
+static uint64_t do_chores(struct daemon *daemon)
+{
+    uint64_t due = NEVER;
+
+    list_each (link, &daemon->chores) {
+        struct chore *chore = container_of(link, struct chore, link);
+
+        due = min_u64(due, chore->run(chore));
+    }
+    return due;
+}
+
 /* Returns when the next round is due: 0 for at once. `*lingers` says that it is only to look again. */
 static uint64_t work(struct daemon *daemon, uint64_t *zero_fills, bool *lingers)
 {
@@ -44,7 +56,7 @@ static uint64_t work(struct daemon *daemon, uint64_t *zero_fills, bool *lingers)
 
     *zero_fills = fills;
     has_more |= !is_in_burst && zeroer_feed(&daemon->zeroer, vm);
-    uint64_t due = min_u64(cleaner_age(vm), jobs_wake_due(&vm->jobs));
+    uint64_t due = min_u64(min_u64(cleaner_age(vm), jobs_wake_due(&vm->jobs)), do_chores(daemon));
     *lingers = is_in_burst || before != activity(vm);
     return has_more ? 0 : *lingers ? min_u64(due, os_now() + LINGER) : due;
 }
@@ -78,6 +90,7 @@ static void *run(void *argument)
 int daemon_start(struct daemon *daemon, struct vm *vm)
 {
     daemon->vm = vm;
+    list_init(&daemon->chores);
     zeroer_configure(&daemon->zeroer, &vm->settings);
     return os_thread_start(&daemon->thread, "quire-pages", run, daemon);
 }
@@ -87,4 +100,18 @@ void daemon_stop(struct daemon *daemon)
     daemon->is_stopping = true;
     event_signal(&daemon->vm->daemon.call);
     os_thread_join(daemon->thread);
+}
+
+void daemon_add_chore(struct daemon *daemon, struct chore *chore)
+{
+    os_mutex_lock(&daemon->round);
+    list_append(&daemon->chores, &chore->link);
+    os_mutex_unlock(&daemon->round);
+}
+
+void daemon_remove_chore(struct daemon *daemon, struct chore *chore)
+{
+    os_mutex_lock(&daemon->round);
+    list_remove(&chore->link);
+    os_mutex_unlock(&daemon->round);
 }

@@ -140,6 +140,9 @@ static uint64_t uncleanable(struct vm *vm)
     return (uint64_t)places_count(vm, PLACE_STUCK) + (are_many ? laundry_failing(vm) : 0);
 }
 
+/* Stands for an asker who has no laundry of its own, and so waits for no slow store's. */
+static const struct object outsider;
+
 struct charging {
     struct operation operation;
     struct vm *vm;
@@ -157,7 +160,7 @@ static int charge_step(struct operation *operation)
         return nodes_drain(&vm->nodes) ? STEP_AGAIN : bookkeeping_is_full();
     return ledger_charge(&vm->frames, charging->bytes)
                ? STEP_DONE
-               : reclaim_await(operation, vm, (uint32_t)cost + 1, NULL);
+               : reclaim_await(operation, vm, (uint32_t)cost + 1, &outsider);
 }
 
 int reclaim_charge(struct vm *vm, uint64_t bytes)

@@ -80,13 +80,14 @@ static struct cluster *cluster_for(struct batch *batch, const struct section *se
 static void add_piece(struct cluster *cluster, uint64_t index, uint32_t id)
 {
     struct batch *batch = cluster->batch;
-    struct piece *last = cluster->piece_count ? &cluster->pieces[cluster->piece_count - 1] : NULL;
+    struct piece *next = &batch->pieces[batch->piece_count];
 
-    if (last && index % SECTION_PAGES &&
-        page_index(batch->object->vm, last->first_id) + last->count == index) {
-        last->count++;
+    if (cluster->piece_count && index % SECTION_PAGES &&
+        page_index(batch->object->vm, next[-1].first_id) + next[-1].count == index) {
+        next[-1].count++;
     } else {
-        cluster->pieces[cluster->piece_count++] = (struct piece){id, 1};
+        *next = (struct piece){id, 1};
+        cluster->piece_count++;
         batch->piece_count++;
     }
     cluster->count++;

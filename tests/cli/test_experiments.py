@@ -12,7 +12,7 @@ LIBRARY = os.environ["QUIRE_LIBRARY"]
 class Experiments(CommandTest):
     def test_every_experiment_reports_its_rows(self) -> None:
         results = self.run_json(QUIRE, "bench", "--quick", "--rounds", "1")["results"]
-        self.assertLessEqual({"read", "miss", "sync", "zero", "zfod", "swap", "map"},
+        self.assertLessEqual({"read", "miss", "queue", "sync", "zero", "zfod", "swap", "map"},
                              {r["experiment"] for r in results})
         names = [(r["experiment"], r["work"]) for r in results if r["work"]]
         self.assertEqual(len(names), len(set(names)), "two rows would share their sample files")

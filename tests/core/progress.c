@@ -67,10 +67,8 @@ TEST(opens_go_on_while_another_store_takes_no_write)
 
     rig.store->tap[STORE_WRITE].held = true;
     other.object = store_open(other.store, other.cache, NULL);
-    for (uint64_t offset = 0; offset < LEAST_BUDGET / 2; offset += PAGE) {
-        object_write(rig.object, offset, PAGE, 2);
-        expect_object(other.object, 4 * offset, 4 * PAGE, 2);
-    }
+    object_write(rig.object, 0, LEAST_BUDGET / 2, 2);
+    expect_object(other.object, 0, 2 * LEAST_BUDGET, 2);
     task_start(&opener.task, open_all, &opener);
     await(opener.task.done);
     expect_ok(task_finish(&opener.task));

@@ -2,6 +2,8 @@
 #include "support/support.h"
 
 #include <signal.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 
 /* Both streams of a program go to the scratch file "output". */
@@ -55,6 +57,7 @@ static const char *run(const char *program, const char *first, const char *secon
 
 #define LOOKUP EXAMPLES "/lookup"
 #define BANK EXAMPLES "/bank"
+#define RANGE_SERVER EXAMPLES "/range_server"
 #define SORT_KEYS EXAMPLES "/sort_keys"
 
 TEST(lookup_finds_lines_in_a_file_larger_than_its_cache)
@@ -202,4 +205,56 @@ TEST(sort_keys_takes_few_and_equal_keys_but_no_partial_one)
     sort_and_check(100000, 3);
     expect_text(run(SORT_KEYS, scratch_file("odd", 1001, 1), "8M", 1), "1001 bytes");
     expect_file(scratch_path("odd"), 0, 1001, 1);
+}
+
+static FILE *connect_to(const char *path)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    expect_at_most(snprintf(address.sun_path, sizeof address.sun_path, "%s", path),
+                   sizeof address.sun_path - 1);
+    await(connect(fd, (struct sockaddr *)&address, sizeof address) == 0);
+    return fdopen(fd, "r");
+}
+
+static void expect_range(FILE *client, uint64_t offset, uint64_t length)
+{
+    char *bytes = test_alloc(length + 1);
+    char line[64];
+
+    expect(fgets(line, sizeof line, client));
+    expect_equal(strtoull(line, NULL, 10), length);
+    expect_equal(fread(bytes, 1, length, client), length);
+    expect_pattern(bytes, length, offset, 1);
+    free(bytes);
+}
+
+TEST(range_server_answers_many_clients_while_one_reads_nothing)
+{
+    const uint64_t size = 16 * MIB;
+    const char *path = scratch_file("data", size, 1);
+    FILE *clients[16];
+    char line[64];
+
+    expect_text(run(RANGE_SERVER, path, scratch_path("none/socket"), 1), "cannot listen");
+    pid_t server = launch(RANGE_SERVER, path, scratch_path("socket"));
+    for (unsigned i = 0; i < COUNT_OF(clients); i++) {
+        clients[i] = connect_to(scratch_path("socket"));
+        dprintf(fileno(clients[i]), "%u %u\nnonsense\n16777200 99\r\n", i * 1000001, i ? i * 9999 : 1U << 24);
+    }
+    for (uint64_t i = COUNT_OF(clients); i-- > 0;) {
+        expect_range(clients[i], i * 1000001, i ? i * 9999 : size);
+        expect_text(fgets(line, sizeof line, clients[i]), "error");
+        expect_range(clients[i], size - 16, 16);
+        dprintf(fileno(clients[i]), "0 9999999\n"); /* and leaves without the answer */
+        fclose(clients[i]);
+    }
+    clients[0] = connect_to(scratch_path("socket"));
+    dprintf(fileno(clients[0]), "5 5\n");
+    expect_range(clients[0], 5, 5);
+    fclose(clients[0]);
+    expect_ok(kill(server, SIGKILL));
+    child_wait(server);
+    expect_equal(strlen(output()), 0);
 }

@@ -17,7 +17,7 @@ target_compile_definitions(simulated_library PRIVATE QUIRE_CHECKED LEAST_BUDGET=
 set(with_points -fno-inline-atomics "SHELL:-include simulator/forced.h")
 target_compile_options(simulated_library PRIVATE ${with_points})
 
-add_library(simulated_os OBJECT descriptor.c device.c disk.c failure.c fiber.c file.c machine.c memory.c
+add_library(simulated_os OBJECT bell.c descriptor.c device.c disk.c failure.c fiber.c file.c machine.c memory.c
             points.c ring.c scheduler.c seed.c thread.c world.c ${PROJECT_SOURCE_DIR}/src/os/fault.c)
 target_link_libraries(simulated_os PRIVATE test_support)
 

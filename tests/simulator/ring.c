@@ -3,6 +3,7 @@
 
 #include "os/fault.h"
 #include "os/memory.h"
+#include "simulator/bell.h"
 #include "simulator/device.h"
 #include "simulator/failure.h"
 #include "simulator/scheduler.h"
@@ -24,6 +25,7 @@ struct os_ring {
     struct entry entries[OS_RING_DEPTH];
     struct entries queued, finished;
     unsigned in_flight;
+    struct os_bell *bell; /* or NULL */
 };
 
 static void push(struct entries *entries, struct entry *entry)
@@ -62,6 +64,14 @@ static void finish(struct device_request *request)
     entry->ring->in_flight--;
     push(&entry->ring->finished, entry);
     sim_wake(entry->ring, true);
+    if (entry->ring->bell)
+        bell_sound(entry->ring->bell);
+}
+
+int os_ring_announce(struct os_ring *ring, struct os_bell *bell)
+{
+    ring->bell = bell;
+    return 0;
 }
 
 int os_ring_queue(struct os_ring *ring, int fd, bool write, const struct iovec *iov, int count,
@@ -99,6 +109,12 @@ int os_ring_submit(struct os_ring *ring, unsigned results)
 unsigned os_ring_unsubmitted(struct os_ring *ring)
 {
     return ring->queued.count;
+}
+
+bool os_ring_has_results(struct os_ring *ring)
+{
+    sim_point(__builtin_return_address(0));
+    return ring->finished.count != 0;
 }
 
 bool os_ring_reap(struct os_ring *ring, uint64_t *tag, ssize_t *result)

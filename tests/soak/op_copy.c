@@ -8,20 +8,11 @@
 
 enum { BATCH_MOST = 12, SCAN_PAGES = 48, UNREAD = 0xa5 };
 
-static void check_read(struct step *step, ssize_t got, const uint8_t *bytes)
-{
-    if (!step_succeeded(step, got))
-        return;
-    step_require(step, (size_t)got == step_inside(step), "a read is short only at the object's end");
-    if (bytes)
-        subject_compare(step->worker, step->subject, step->claim.purpose, bytes, (size_t)got, step->offset);
-}
-
 static void read_range(struct step *step)
 {
     uint8_t *buffer = memset(step->worker->buffer, UNREAD, step->length);
 
-    check_read(step, quire_read(step->handle, buffer, step->length, step_position(step)), buffer);
+    step_check_read(step, quire_read(step->handle, buffer, step->length, step_position(step)), buffer);
 }
 
 void op_read(struct step *step)
@@ -79,7 +70,7 @@ void op_batch(struct step *step)
             soak_fail("a batch gave %d, but its first error is %zd", result, requests[i].result);
         failed |= requests[i].result < 0;
         if (!flags || requests[i].result != -EAGAIN)
-            check_read(&steps[i], requests[i].result, requests[i].buf);
+            step_check_read(&steps[i], requests[i].result, requests[i].buf);
         step_end(&steps[i]);
     }
     if (result != 0 && !failed)

@@ -22,27 +22,17 @@ static const struct operation {
     void (*run)(struct step *step);
     unsigned weight;
 } operations[] = {
-    {"read", op_read, 180},
-    {"scan", op_scan, 10},
-    {"batch", op_batch, 40},
-    {"write", op_write, 180},
-    {"look", op_look, 120},
-    {"store", op_store, 140},
-    {"copy within", op_copy_within, 30},
-    {"park", op_park, 30},
-    {"touch past the end", op_touch_past_end, 10},
-    {"remap", op_remap, 6},
-    {"race", op_race, 40},
-    {"truncate", op_truncate, 12},
-    {"discard", op_discard, 20},
-    {"allocate", op_allocate, 6},
-    {"seek", op_seek, 12},
-    {"advise", op_advise, 40},
-    {"tune", op_tune, 4},
-    {"sync", op_sync, 50},
-    {"sync all", op_sync_all, 4},
-    {"refresh", op_refresh, 12},
-    {"outside write", op_outside_write, 4},
+    {"read", op_read, 180},        {"scan", op_scan, 10},
+    {"batch", op_batch, 40},       {"write", op_write, 180},
+    {"queue", op_queue, 60},       {"look", op_look, 120},
+    {"store", op_store, 140},      {"copy within", op_copy_within, 30},
+    {"park", op_park, 30},         {"touch past the end", op_touch_past_end, 10},
+    {"remap", op_remap, 6},        {"race", op_race, 40},
+    {"truncate", op_truncate, 12}, {"discard", op_discard, 20},
+    {"allocate", op_allocate, 6},  {"seek", op_seek, 12},
+    {"advise", op_advise, 40},     {"tune", op_tune, 4},
+    {"sync", op_sync, 50},         {"sync all", op_sync_all, 4},
+    {"refresh", op_refresh, 12},   {"outside write", op_outside_write, 4},
     {"reopen", op_reopen, 4},
 };
 
@@ -88,6 +78,8 @@ static void *work(void *argument)
             round->stop = true;
     }
     os_wake(&round->stop, true);
+    if (worker->queue && quire_queue_destroy(worker->queue) != 0)
+        soak_fail("%s", quire_last_error());
     watchdog_beat(worker, NULL);
     return NULL;
 }
@@ -101,6 +93,7 @@ static struct worker *hire(struct round *round, unsigned number)
     worker->rng = (struct rng){round->plan->seed * (SOAK_MAX_THREADS + 1) + number};
     worker->rng.state = rng_next(&worker->rng);
     worker->buffer = test_alloc(STEP_MAX_BYTES);
+    worker->queued_bytes = test_alloc(STEP_MAX_BYTES);
     return worker;
 }
 
@@ -248,6 +241,7 @@ bool soak_run(const struct soak_plan *plan, struct soak_result *result)
     for (unsigned i = 0; i <= SOAK_MAX_THREADS; i++) {
         result->bytes_compared += round->workers[i].bytes_compared;
         free(round->workers[i].buffer);
+        free(round->workers[i].queued_bytes);
     }
     free(round);
     return allowed;

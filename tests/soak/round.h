@@ -11,7 +11,7 @@
 #include <quire.h>
 #include <stdatomic.h>
 
-enum { STEP_MAX_BYTES = 384 * 1024, SUBJECTS = 11, OPERATIONS = 22 };
+enum { STEP_MAX_BYTES = 384 * 1024, SUBJECTS = 11, OPERATIONS = 23 };
 
 enum kind { KIND_FILE, KIND_ANONYMOUS, KIND_PAGER };
 
@@ -65,7 +65,9 @@ struct worker {
     unsigned number;
     pthread_t thread;
     struct rng rng;
-    uint8_t *buffer; /* STEP_MAX_BYTES */
+    uint8_t *buffer;       /* STEP_MAX_BYTES */
+    uint8_t *queued_bytes; /* as many, for operations that are pending while the buffer is used */
+    quire_queue *queue;    /* NULL until it needs one */
     uint64_t bytes_compared;
     _Atomic(const char *) doing; /* NULL once it has finished */
     _Atomic uint64_t beats;

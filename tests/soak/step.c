@@ -143,3 +143,12 @@ void step_compare(struct step *step, size_t length)
     subject_compare(step->worker, step->subject, step->claim.purpose, step->worker->buffer, length,
                     step->offset);
 }
+
+void step_check_read(struct step *step, ssize_t got, const uint8_t *bytes)
+{
+    if (!step_succeeded(step, got))
+        return;
+    step_require(step, (size_t)got == step_inside(step), "a read is short only at the object's end");
+    if (bytes)
+        subject_compare(step->worker, step->subject, step->claim.purpose, bytes, (size_t)got, step->offset);
+}

@@ -52,11 +52,17 @@ void step_invent(struct step *step);
 /* Compares the start of the range with the worker's buffer. */
 void step_compare(struct step *step, size_t length);
 
+/* Judges the result of a read of the step's range into `bytes`, which may be NULL. */
+void step_check_read(struct step *step, ssize_t got, const uint8_t *bytes);
+
 /* op_copy.c: reads and writes */
 void op_read(struct step *step);
 void op_scan(struct step *step);
 void op_batch(struct step *step);
 void op_write(struct step *step);
+
+/* op_queue.c */
+void op_queue(struct step *step);
 
 /* op_view.c: pins and mappings */
 void op_look(struct step *step);

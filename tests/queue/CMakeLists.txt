@@ -1,0 +1,4 @@
+foreach(topic operations stalls)
+  quire_test(queue_${topic} SOURCES ${topic}.c LIBRARIES test_support LABELS threads)
+endforeach()
+quire_test(queue_process SOURCES process.c LIBRARIES test_support)
