@@ -7,15 +7,17 @@
 #include "../common/descriptors.h"
 #include "sqlite_api.h"
 
-/* SQLite opens every database with O_NOFOLLOW. What Quire opens, through a link in /proc, cannot have that.
+/*
+ * SQLite opens every database with O_NOFOLLOW. What Quire opens, through a link in /proc, cannot have that.
+ * The descriptor is somebody else's and may close at any moment, so its file is found by its `name`.
  */
-static bool may_be_sqlites(int fd, dev_t device, ino_t inode)
+static bool may_be_sqlites(DIR *descriptors, const char *name, int fd, dev_t device, ino_t inode)
 {
     struct stat status;
     int flags = fcntl(fd, F_GETFL);
 
-    return flags >= 0 && (flags & O_NOFOLLOW) && fstat(fd, &status) == 0 && status.st_dev == device &&
-           status.st_ino == inode;
+    return flags >= 0 && (flags & O_NOFOLLOW) && fstatat(dirfd(descriptors), name, &status, 0) == 0 &&
+           status.st_dev == device && status.st_ino == inode;
 }
 
 static bool may_have_neighbour(dev_t device, ino_t inode, int own_fd)
@@ -27,7 +29,8 @@ static bool may_have_neighbour(dev_t device, ino_t inode, int own_fd)
     bool found = false;
     for (const struct dirent *entry; !found && (entry = readdir(descriptors));) {
         int fd = (int)strtol(entry->d_name, NULL, 10);
-        found = entry->d_name[0] != '.' && fd != own_fd && may_be_sqlites(fd, device, inode);
+        found = entry->d_name[0] != '.' && fd != own_fd &&
+                may_be_sqlites(descriptors, entry->d_name, fd, device, inode);
     }
     closedir(descriptors);
     return found;
