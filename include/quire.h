@@ -340,13 +340,17 @@ QUIRE_API int quire_queue_create(quire_cache *cache, unsigned depth, quire_queue
 /* Ends a queue. Gives -EBUSY while an operation is pending. */
 QUIRE_API int quire_queue_destroy(quire_queue *queue);
 
-/* A descriptor for poll(), readable whenever quire_reap() has work to do. Do not read or close it. */
+/*
+ * A descriptor for poll(), readable whenever quire_reap() has work to do. Do not read or close it. As with
+ * any io_uring, the end of a read can give EINTR to the epoll_wait() of the thread that submitted it.
+ */
 QUIRE_API int quire_queue_fd(quire_queue *queue);
 
 /*
  * Gives 1 if the operation is done at once, well or badly; it is then never reaped. A hit is, with no system
  * call. Gives 0 if it is pending, -EAGAIN if the queue is full, and -EINVAL if it is malformed. It never
- * waits for a device, a callback, a frame or dirty_limit.
+ * waits for a device, a callback, a frame or dirty_limit, unless it faults on a buffer in a mapping: pin
+ * those.
  *
  * Pending operations are not ordered among themselves. A sync covers the writes that were done before it was
  * submitted. Closing a handle that has an operation pending is -EBUSY.
@@ -360,9 +364,10 @@ QUIRE_API int quire_submit(quire_queue *queue, struct quire_operation *operation
 QUIRE_API int quire_reap(quire_queue *queue, struct quire_operation **done, unsigned most, int timeout_ms);
 
 /*
- * Asks for an early end. The operation is still reaped: with -ECANCELED if it had no effect, and otherwise
- * with its result, which for a write may be a short count. A transfer that the store has begun ends first.
- * Gives -ENOENT for an operation that is not pending in this queue.
+ * Asks for an early end. The operation is still reaped: with -ECANCELED if it changed no object and took no
+ * pin, and otherwise with its result, which for a write may be a short count. A cancelled read may have
+ * filled part of its buffer, and a cancelled sync have written some pages. A transfer that the store has
+ * begun ends first. Gives -ENOENT for an operation that is not pending in this queue.
  */
 QUIRE_API int quire_cancel(quire_queue *queue, struct quire_operation *operation);
 

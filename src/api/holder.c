@@ -294,12 +294,12 @@ static bool try_detach(struct holder *holder, bool writes_out, bool *was_last)
 
 static int check_unused(const struct handle *handle)
 {
-    uint32_t spans = handle_spans(handle);
-
     if (handle->mapping != MAPPING_NONE)
         return error_cause(-EBUSY, "the handle has a mapping; unmap it first");
     if (handle->queued)
         return error_cause(-EBUSY, "the handle has operations pending in a queue; reap them first");
+
+    uint32_t spans = handle_spans(handle); /* last, since a pending pin becomes a span */
     return spans ? error_cause(-EBUSY, "the handle has %u pins; unpin them first", spans) : 0;
 }
 

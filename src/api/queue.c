@@ -265,7 +265,7 @@ static int submit(struct call *call, quire_queue *queue, struct quire_operation 
     struct order order = {(enum quire_op)operation->op,
                           operation->flags,
                           handle_of(operation->object),
-                          operation->buf,
+                          operation->op <= QUIRE_OP_WRITE ? operation->buf : NULL,
                           operation->length,
                           operation->offset};
     struct slot *slot = NULL;

@@ -62,6 +62,7 @@ enum {
     PAGE_UNPROTECTING = 2, /* a mapping's write protection is being lifted */
     PAGE_POLLED = 4,       /* a QUIRE_NOWAIT call missed it, so its first access is no hit */
     PAGE_UNWANTED = 8,     /* leaves as soon as it is clean */
+    PAGE_HEAT = 16,        /* one step of a count in the remaining bits; see object/dirty.h */
 };
 
 /* page_info.write_pins */

@@ -15,7 +15,7 @@
 struct tally {
     uint64_t pages, resident, staging, in_window, places[PAGE_PLACES];
     uint64_t dirty[2], noted[2], laundry[2]; /* by is_anonymous */
-    uint64_t assigned, stored;
+    uint64_t hot, assigned, stored;
 };
 
 static const char *check_phase(const struct section *section, uint64_t index, uint32_t id)
@@ -86,6 +86,7 @@ static const char *check_page(const struct section *section, uint64_t index, str
     tally->pages++;
     tally->resident += page_is(section, id, IS_VALID);
     tally->staging += page_is(section, id, IS_ARRIVING | IS_WRITING) && info->staging != NO_FRAME;
+    tally->hot += page_is(section, id, IS_DIRTY) && page_is_hot(section, id);
     tally->in_window += info->use == FRAME_LENT;
     tally->places[page_place(section->vm, id)]++;
     tally->noted[object->is_anonymous] += (info->write_pins & WRITE_NOTED) != 0;
@@ -187,6 +188,7 @@ static const char *check_totals(const struct vm *vm, const struct tally *tally)
     for (size_t i = 0; i < COUNT_OF(dirts); i++)
         REQUIRE(tally->dirty[i] == dirts[i]->pages && tally->noted[i] == dirts[i]->pinned &&
                 tally->laundry[i] == dirts[i]->laundry);
+    REQUIRE(tally->hot == vm->files.hot);
     REQUIRE(tally->places[PLACE_LAUNDRY] == places_count(vm, PLACE_LAUNDRY));
     REQUIRE(tally->places[PLACE_PARKED] == places_count(vm, PLACE_PARKED));
     REQUIRE(tally->assigned == vm->swap.assigned && tally->stored == vm->swap.stored);

@@ -4,6 +4,32 @@
 
 #include <string.h>
 
+static void warm(const struct section *section, uint32_t id)
+{
+    struct page_info *info = info_of(section->vm, id);
+
+    if (!section->object->is_anonymous && info->flags <= UINT8_MAX - PAGE_HEAT)
+        info->flags += PAGE_HEAT;
+}
+
+/* For a dirty page. */
+static void warm_again(const struct section *section, uint32_t id)
+{
+    bool was_hot = page_is_hot(section, id);
+
+    warm(section, id);
+    if (!was_hot && page_is_hot(section, id))
+        section->object->dirt->hot++;
+}
+
+void page_cool(const struct section *section, uint32_t id)
+{
+    ASSERT(page_is(section, id, IS_DIRTY) && page_is_hot(section, id));
+    info_of(section->vm, id)->flags -= PAGE_HEAT;
+    if (!page_is_hot(section, id))
+        section->object->dirt->hot--;
+}
+
 void page_note_dirty(const struct section *section, uint32_t id, bool is_dirty)
 {
     struct object *object = section->object;
@@ -14,10 +40,13 @@ void page_note_dirty(const struct section *section, uint32_t id, bool is_dirty)
         section_mark(section, page_index(vm, id), MARK_DIRTY);
         if (!object->is_anonymous)
             info_of(vm, id)->dirty_since = vm->sequence;
+        warm(section, id);
     } else {
         section_unmark(section, page_index(vm, id), MARK_DIRTY);
     }
     object->dirt->pages += step;
+    if (page_is_hot(section, id))
+        object->dirt->hot += step;
     if (atomic_fetch_add(&object->dirty, step) + step == is_dirty) {
         if (!is_dirty)
             object->writes.error = 0;
@@ -51,9 +80,12 @@ bool pages_make_writable(const struct section *section, uint64_t first, uint64_t
     for (uint64_t index = first; index < end; index++) {
         uint32_t id = section_frame(section, index);
         struct page *page = page_of(section->vm, id);
+        bool is_writable = load_relaxed(&page->state) & STATE_WRITABLE;
 
+        if (!is_writable && page_is(section, id, IS_DIRTY))
+            warm_again(section, id);
         page_set_changed(section, id);
-        if (load_relaxed(&page->state) & STATE_WRITABLE)
+        if (is_writable)
             continue;
         is_protected = is_mapped;
         if (!is_mapped)

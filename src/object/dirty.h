@@ -11,6 +11,19 @@ static inline bool page_is_busy(const struct section *section, uint32_t id)
            (info_of(section->vm, id)->flags & PAGE_UNPROTECTING);
 }
 
+/*
+ * The heat of a file's page counts the times that it was changed after the cleaner had written it or passed
+ * it over. The first change makes it 1. A hot page would soon be dirty again, so it is the last to be
+ * cleaned.
+ */
+static inline bool page_is_hot(const struct section *section, uint32_t id)
+{
+    return info_of(section->vm, id)->flags >= 2 * PAGE_HEAT;
+}
+
+/* Lowers the heat of a hot and dirty page by one. */
+void page_cool(const struct section *section, uint32_t id);
+
 /* Only the bookkeeping of a change, for a page that is valid and not sealed. */
 void page_set_changed(const struct section *section, uint32_t id);
 

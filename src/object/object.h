@@ -28,6 +28,13 @@ struct object_holes {
     bool was_probed;             /* (L) */
 };
 
+/* One pass of the cleaner over an object's cold pages. */
+struct lap {
+    uint64_t next;   /* 0 between two */
+    uint64_t before; /* it leaves the pages that became dirty from this sequence number on */
+    uint8_t hot;     /* enum hot_pages */
+};
+
 /* The write-back layer's: how the object's writes are going. */
 struct object_writes {
     struct operation cleaning;
@@ -51,8 +58,9 @@ struct object_writes {
     _Atomic uint64_t behind_first, behind_end; /* (A) what a sequential writer has filled and not sent out */
     _Atomic uint64_t changes;                  /* (A) changes to the store, counted as they end */
     uint64_t flushed;                          /* (L) how many of them are durable */
-    uint64_t cursor;                           /* where the cleaner goes on */
-    struct ranges wanted;                      /* (L) pages that the cleaner was asked to write */
+    uint64_t cursor; /* where the cleaner goes on with laundry, and after a failure */
+    struct lap lap;
+    struct ranges wanted; /* (L) pages that the cleaner was asked to write */
 };
 
 /* The access layer's: reads that nobody waits for. */

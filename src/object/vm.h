@@ -113,6 +113,7 @@ struct dirt {
     _Atomic uint32_t promised; /* to steps that are about to dirty them */
     _Atomic uint32_t pinned;   /* known to have a write pin */
     _Atomic uint32_t laundry;
+    _Atomic uint32_t hot; /* see object/dirty.h */
 };
 
 struct swap_space {

@@ -8,12 +8,16 @@
 /* Two batches fit on a small stack. */
 #define BATCH_VECTORS 512
 
+/* What a sweep does with a hot page that is no victim. */
+enum hot_pages { HOT_WRITTEN, HOT_SPARED, HOT_COOLED };
+
 /* A walk over an object's dirty pages. */
 struct sweep {
     uint64_t next, end;
     enum mark mark;    /* MARK_DIRTY, or MARK_LAUNDRY for victims and their dirty neighbours */
     uint64_t before;   /* only pages whose changes are older than this sequence number */
     bool skips_pinned; /* leave out write-pinned pages, which would stay dirty */
+    enum hot_pages hot;
 
     /* What it has met so far. */
     uint64_t first_skipped; /* in other hands, or held; NO_PAGE if none */

@@ -23,14 +23,14 @@ uint32_t cleaner_least_dirty(const struct object *object)
     return object_is_mapped(object, 0) ? LEAST_DIRTY_MAPPED : 1;
 }
 
-/* Cleaning starts at half the limit, which leaves writers the other half to run ahead in. */
+/* Cleaning starts at half of what hot pages leave of the limit. Writers can run ahead in the other half. */
 static bool is_pressed(const struct object *object)
 {
     const struct vm *vm = object->vm;
 
     return !object->is_anonymous &&
            cleanable(object->dirty, object->write_pinned) >= cleaner_least_dirty(object) &&
-           cleanable(vm->files.pages, vm->files.pinned) > vm->limits.dirty / 2;
+           cleanable(vm->files.pages, vm->files.pinned) > (vm->limits.dirty + hot_allowed(vm)) / 2;
 }
 
 /* A store that is failing is left alone until somebody asks. */
@@ -51,6 +51,7 @@ static int clean_onward(struct operation *operation, struct writer *writer, enum
     int result = STEP_DONE;
 
     sweep.skips_pinned = true;
+    sweep.hot = mark == MARK_LAUNDRY ? HOT_SPARED : HOT_WRITTEN;
     for (int lap = writes->cursor ? 0 : 1; lap < 2 && result == STEP_DONE && writer->sent == sent; lap++) {
         if (lap)
             sweep.next = 0;
@@ -60,6 +61,43 @@ static int clean_onward(struct operation *operation, struct writer *writer, enum
     }
     writes->cursor = sweep.next < sweep.end ? sweep.next : 0;
     return result;
+}
+
+/* Takes the lap on, until it has sent a batch or has ended. */
+static int run_lap(struct operation *operation, struct writer *writer, struct lap *lap)
+{
+    struct sweep sweep = sweep_over(lap->next, NO_PAGE, MARK_DIRTY, lap->before);
+    uint64_t sent = writer->sent;
+    int result = STEP_DONE;
+
+    sweep.skips_pinned = true;
+    sweep.hot = lap->hot;
+    while (result == STEP_DONE && sweep.next < sweep.end && writer->sent == sent &&
+           !writer->object->is_closing)
+        result = writer_send(operation, writer, &sweep);
+    lap->next = sweep.next < sweep.end ? sweep.next : 0;
+    return result;
+}
+
+/*
+ * Sends one batch of cold pages. A lap takes only those that were dirty when it began, so each has time to
+ * prove hot, and one flush of a log serves them all. If a whole lap finds none, hot ones have to go.
+ */
+static int clean_cold(struct operation *operation, struct writer *writer)
+{
+    struct object *object = writer->object;
+    struct vm *vm = object->vm;
+    struct lap *lap = &object->writes.lap;
+    uint64_t sent = writer->sent;
+    int result = lap->next ? run_lap(operation, writer, lap) : STEP_DONE;
+
+    if (result != STEP_DONE || writer->sent > sent)
+        return result;
+    *lap = (struct lap){0, ++vm->sequence, vm->files.hot > hot_allowed(vm) ? HOT_COOLED : HOT_SPARED};
+    result = run_lap(operation, writer, lap);
+    return result == STEP_DONE && writer->sent == sent && !writer->in_flight
+               ? clean_onward(operation, writer, MARK_DIRTY)
+               : result;
 }
 
 static int attempt(struct operation *operation, struct writer *writer)
@@ -124,7 +162,7 @@ static int clean_some(struct operation *operation, struct writer *writer)
     if (result == STEP_DONE && writes->has_wanted && !object->is_closing)
         result = clean_wanted(operation, writer);
     else if (result == STEP_DONE && writer->sent == sent && is_pressed(object) && !writes->error)
-        result = clean_onward(operation, writer, MARK_DIRTY);
+        result = clean_cold(operation, writer);
     return result == STEP_DONE && (was_asked || writer->sent > sent) ? STEP_AGAIN : result;
 }
 

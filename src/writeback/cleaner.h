@@ -46,6 +46,12 @@ static inline uint32_t cleanable(uint32_t dirty, uint32_t pinned)
     return dirty > pinned ? dirty - pinned : 0;
 }
 
+/* The hot pages that may stay dirty. The rest of dirty_limit is for writers to run ahead in. */
+static inline uint32_t hot_allowed(const struct vm *vm)
+{
+    return (uint32_t)min_u64(vm->files.hot, UINT64_C(3) * vm->limits.dirty / 4);
+}
+
 /* The kinds of stall that an operation meets. */
 enum stall { STALL_FRAMES = 1, STALL_THROTTLE = 2, STALL_ROOM = 4 };
 

@@ -129,6 +129,20 @@ static bool add_page(struct batch *batch, const struct section *section, uint64_
     return true;
 }
 
+/* Whether the page is left dirty for its heat. Its next change then takes the slow path, and so is counted.
+ */
+static bool spares(const struct sweep *sweep, const struct section *section, uint32_t id)
+{
+    if (sweep->hot == HOT_WRITTEN || !page_is_hot(section, id) ||
+        page_place(section->vm, id) == PLACE_LAUNDRY)
+        return false;
+    if (sweep->hot == HOT_COOLED)
+        page_cool(section, id);
+    if (sweep->mark == MARK_DIRTY && !object_is_mapped(section->object, 0))
+        atomic_fetch_and(&page_of(section->vm, id)->state, ~STATE_WRITABLE);
+    return page_is_hot(section, id);
+}
+
 /* False if the page is wanted and the batch has no room for it. */
 static bool offer_page(struct batch *batch, struct sweep *sweep, const struct section *section,
                        uint64_t index)
@@ -143,6 +157,9 @@ static bool offer_page(struct batch *batch, struct sweep *sweep, const struct se
         sweep->first_skipped = min_u64(sweep->first_skipped, index);
         return true;
     }
+
+    if (spares(sweep, section, id))
+        return true;
 
     /* A write pin counts itself and then tests this bit, so one of the two sees the other. */
     uint64_t writable = atomic_fetch_and(&page->state, ~STATE_WRITABLE) & STATE_WRITABLE;

@@ -83,9 +83,9 @@ void throttle_charge(struct object *object, uint64_t pages)
 {
     struct vm *vm = object->vm;
     uint64_t room = room_for_all(vm, 0);
-    uint64_t band = vm->limits.dirty / 4;
+    uint64_t band = vm->limits.dirty / 4 - hot_allowed(vm) / 6;
 
-    if (room < 2 * band + 2)
+    if (2 * room <= vm->limits.dirty - hot_allowed(vm) + 2)
         cleaner_wake(object);
     if (room <= band && own_pages(object) < cleanable(vm->files.pages, vm->files.pinned))
         clean_oldest(vm);
@@ -93,7 +93,7 @@ void throttle_charge(struct object *object, uint64_t pages)
         return;
 
     /*
-     * Over the last quarter, a page costs from nothing up to twice what the store takes to write one. So a
+     * Over that last band, a page costs from nothing up to twice what the store takes to write one. So a
      * writer settles half way, at the store's pace, with no stall.
      */
     uint64_t cost = pages * (UINT64_C(2) * object->writes.page_time * (band - room) / band);

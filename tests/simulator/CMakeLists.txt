@@ -21,7 +21,7 @@ add_library(simulated_os OBJECT bell.c descriptor.c device.c disk.c failure.c fi
             points.c ring.c scheduler.c seed.c thread.c world.c ${PROJECT_SOURCE_DIR}/src/os/fault.c)
 target_link_libraries(simulated_os PRIVATE test_support)
 
-foreach(program simulate test_simulator)
+foreach(program simulate test_simulator test_simulated_replacement)
   add_executable(${program})
   set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
   target_link_libraries(${program} PRIVATE simulated_library simulated_os soak_engine)
@@ -29,6 +29,7 @@ foreach(program simulate test_simulator)
 endforeach()
 target_sources(simulate PRIVATE main.c)
 target_sources(test_simulator PRIVATE simulator.c)
+target_sources(test_simulated_replacement PRIVATE replacement.c)
 target_compile_options(test_simulator PRIVATE ${with_points})
 add_dependencies(test_simulator simulate)
 
@@ -37,5 +38,6 @@ set_target_properties(simulated_library test_simulator PROPERTIES EXPORT_COMPILE
 
 add_test(NAME simulator COMMAND test_simulator)
 add_test(NAME simulate COMMAND simulate --seeds 2000 --cuts 20000 --jobs 2)
-set_tests_properties(simulator simulate PROPERTIES TIMEOUT 300)
+add_test(NAME simulated_replacement COMMAND test_simulated_replacement)
+set_tests_properties(simulator simulate simulated_replacement PROPERTIES TIMEOUT 300)
 set_tests_properties(simulate PROPERTIES PROCESSORS 2)

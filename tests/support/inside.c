@@ -30,12 +30,16 @@ bool is_room_awaited(quire_object *object)
     return has_sleepers(&vm->written) || has_sleepers(&vm->frames.freed);
 }
 
+bool is_cleaning(quire_object *object)
+{
+    return cleaner_is_active(handle_of(object)->object);
+}
+
 bool is_left_alone(quire_object *object)
 {
     const struct alarm *daemon = &handle_of(object)->vm->daemon;
 
-    return has_sleepers(&daemon->call) && daemon->due > os_now() + 60 * SECOND &&
-           !cleaner_is_active(handle_of(object)->object);
+    return has_sleepers(&daemon->call) && daemon->due > os_now() + 60 * SECOND && !is_cleaning(object);
 }
 
 bool is_posted(const struct quire_span *span)

@@ -16,6 +16,8 @@ bool is_object_awaited(quire_object *object);
 /* The same for room to dirty a page in the object's cache: under dirty_limit, or among the frames. */
 bool is_room_awaited(quire_object *object);
 
+bool is_cleaning(quire_object *object);
+
 /* Whether the object's cleaner has ended, and the daemon sleeps with nothing due for a minute. */
 bool is_left_alone(quire_object *object);
 

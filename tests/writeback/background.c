@@ -114,6 +114,24 @@ TEST(cleaning_starts_before_a_writer_has_to_wait)
     rig_end(&rig);
 }
 
+TEST(pages_that_keep_changing_stay_dirty_while_others_are_cleaned)
+{
+    struct rig rig = rig_start("dirty_age=off,dirty_limit=25%", 4 * LEAST_BUDGET, NULL);
+    const uint64_t hot = counter(rig.cache, "frames") / 8;
+    const uint64_t cold = 8 * hot;
+
+    /* Each round changes every hot page, and as many new ones as a quarter of them. */
+    for (uint64_t done = 0; done < cold; done += hot / 4) {
+        write_scattered(&(struct call){.object = rig.object, .length = 2 * hot * PAGE, .tag = 2 + done});
+        write_scattered(&(struct call){
+            .object = rig.object, .offset = 2 * (hot + done) * PAGE, .length = hot / 4 * 2 * PAGE, .tag = 2});
+        await(!is_cleaning(rig.object));
+    }
+    expect_ok(sync_all(rig.object, QUIRE_SYNC_WRITTEN));
+    expect_at_most(rig.store->tap[STORE_WRITE].bytes / PAGE, cold + 4 * hot);
+    rig_end(&rig);
+}
+
 TEST(the_extremes_of_dirty_limit_make_progress)
 {
     static const char *const settings[] = {"dirty_limit=1%", "dirty_limit=100%",
