@@ -16,10 +16,13 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 TEST_SECONDS = 300
 
+# The seeds that CI runs.
+SIMULATOR = ("simulate", "--seeds=2000")
+
 
 @dataclass(frozen=True)
 class Mutant:
-    """One edit, and the tests that must each catch it, as a program and a pattern of test names."""
+    """One edit, and the tests that must each catch it, as a program and its argument."""
 
     name: str
     what: str
@@ -33,16 +36,48 @@ MUTANTS = [
     Mutant(
         name="version",
         what="a read does not check that the page stayed the same during its copy",
-        path="src/access/read.h",
-        old="return ((load_relaxed(&page->state) ^ state) & ~(STATE_WRITABLE | STATE_MARKER)) == 0;",
+        path="src/access/hit.h",
+        old="return ((load_relaxed(&page->state) ^ state) & ~(STATE_WRITABLE | STATE_TRIGGER)) == 0;",
         new="return true;",
-        tests=(("test_races", "a_read_*"),),
+        tests=(("test_races", "a_read_*"), SIMULATOR),
+    ),
+    Mutant(
+        name="wake",
+        what="a driver sleeps without a second look once its event is armed",
+        path="src/drive/operation.c",
+        old="operation->ticket = event_arm(operation->event);",
+        new="operation->ticket = event_arm(operation->event); return result;",
+        tests=(SIMULATOR,),
+    ),
+    Mutant(
+        name="recheck",
+        what="a thread that is woken does not test its condition again",
+        path="src/base/event.h",
+        old="while (!(condition)) {",
+        new="if (!(condition)) {",
+        tests=(SIMULATOR,),
+    ),
+    Mutant(
+        name="barrier",
+        what="a fill that has got its frames does not look for a barrier again",
+        path="src/access/fill.c",
+        old="count = object->barrier == barrier ?",
+        new="count = true ?",
+        tests=(SIMULATOR,),
+    ),
+    Mutant(
+        name="life",
+        what="an evictor does not check that its victim is still in that frame",
+        path="src/object/section.c",
+        old="if (page_life(vm, page.id) != page.life) {",
+        new="if (page_life(vm, page.id) % 2 == 0) {",
+        tests=(SIMULATOR,),
     ),
     Mutant(
         name="dirty",
         what="a write to a page that was not in memory does not mark it dirty",
         path="src/access/fill.c",
-        old="page_set_dirty(vm, frame_of(fill, i));",
+        old="page_enter(section, id, PHASE_FILLING_DIRTY);",
         new=";",
         tests=(("test_matrix", "threads_buffered"), ("test_swap", "ten_budgets_*")),
     ),

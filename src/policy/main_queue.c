@@ -86,7 +86,8 @@ static uint32_t hand(const struct policy *policy)
 
 /*
  * While nothing else joins MAIN, the last pages to take spare room are the first to give it back, so that a
- * scan cannot wear MAIN down as room varies. They also go before a mapped page, which the hand cannot judge.
+ * scan cannot wear MAIN down as room varies. They also make the room that read-ahead takes in bursts, and go
+ * before a mapped page, which the hand cannot judge.
  */
 bool main_owes_spare(const struct policy *policy)
 {
@@ -94,7 +95,7 @@ bool main_owes_spare(const struct policy *policy)
 
     if (length(policy, SPARE) == 0)
         return false;
-    return length(policy, MAIN) == 0 || policy->hand_credit == 0 ||
+    return length(policy, MAIN) == 0 || policy->hand_credit == 0 || policy->stream_life > 0 ||
            (nodes[hand(policy)].hints & POLICY_BLIND) ||
            age(policy, nodes[policy->queues[SPARE].tail].stamp) <
                age(policy, nodes[policy->queues[MAIN].tail].stamp);

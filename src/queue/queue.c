@@ -36,11 +36,14 @@ static void post(struct slot *slot)
     os_mutex_unlock(&queue->mail_mutex);
 }
 
+/* A job that has finished a stranded flight gives it back at once, since its next step might wait for long.
+ */
 static void end_job(struct job *job, int result)
 {
     struct slot *slot = container_of(job, struct slot, job);
 
-    slot_end(slot, result);
+    if (result || !slot->flight)
+        slot_end(slot, result);
     post(slot);
 }
 
@@ -89,6 +92,7 @@ static bool take_steps(struct queue *queue, struct slot *slot)
 {
     int result = STEP_AGAIN;
 
+    slot->operation.may_block = false;
     while (result == STEP_AGAIN) {
         result = operation_try(&slot->operation);
 

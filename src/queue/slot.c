@@ -44,7 +44,7 @@ static int work(struct operation *operation)
 
 static int finish_flight(struct operation *operation)
 {
-    return step_again_unless(flight_finish(slot_of(operation)->flight));
+    return flight_finish(slot_of(operation)->flight);
 }
 
 static bool is_stranded(const struct slot *slot)

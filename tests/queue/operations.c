@@ -226,3 +226,17 @@ TEST(buffers_may_lie_in_a_mapping_of_the_same_cache)
     if (!mapping)
         skip_because("userfaultfd is denied");
 }
+
+TEST(a_pin_ignores_a_buffer_that_is_left_from_a_read)
+{
+    quire_cache *cache = make_cache(LEAST_BUDGET, NULL);
+    quire_object *object = open_file(cache, scratch_file("data", MIB, 1), O_RDONLY, MIB);
+    quire_queue *queue = make_queue(cache, 1);
+    struct quire_operation pin = operation_on(QUIRE_OP_PIN, object, try_map(object, 0), MIB / 4, 0);
+
+    expect_ok(perform(queue, &pin));
+    quire_unpin(&pin.span);
+    expect_ok(pin.buf ? quire_unmap(object) : 0);
+    expect_ok(quire_queue_destroy(queue));
+    end_both(cache, object);
+}

@@ -161,3 +161,49 @@ TEST(a_submitter_that_exits_and_never_reaps_holds_nobody_up)
         end_both(cache, submitter.object);
     }
 }
+
+static int await_the_test(void *is_held, uint64_t offset, void *page, size_t length)
+{
+    (void)offset;
+    (void)page;
+    (void)length;
+    await(!*(atomic_bool *)is_held);
+    return 0;
+}
+
+/* Without O_DIRECT, each write reads its page off the ring, and then waits at the dirty limit. */
+TEST(writes_at_the_dirty_limit_leave_the_ring_to_reads)
+{
+    enum { WRITES = 200 };
+    static struct quire_operation writes[WRITES];
+    quire_cache *cache = make_cache(4 * LEAST_BUDGET, "dirty_limit=1%");
+    quire_object *other = open_file(cache, scratch_file("other", MIB, 1), O_RDONLY, 0);
+    quire_queue *queue = make_queue(cache, WRITES + 1);
+    atomic_bool is_held = true;
+    struct quire_object_options options = {
+        .struct_size = sizeof options, .context = &is_held, .before_write = await_the_test};
+    quire_object *slow = NULL;
+    char bytes[64];
+    struct quire_operation read = operation_on(QUIRE_OP_READ, other, bytes, sizeof bytes, 0);
+    char byte = 0;
+    unsigned pending = 0;
+
+    expect_ok(quire_set(cache, "direct", "off"));
+    expect_ok(quire_open(cache, scratch_file("slow", 2 * PAGE * WRITES, 1), O_RDWR, &options, &slow));
+    expect_object(slow, 0, 1, 1); /* finds that it has no holes */
+    expect_object(other, MIB / 2, 1, 1);
+    for (uint64_t i = 0; i < WRITES; i++) {
+        writes[i] = operation_on(QUIRE_OP_WRITE, slow, &byte, 1, 2 * i * PAGE);
+        pending += quire_submit(queue, &writes[i]) == 0;
+    }
+    expect_equal(quire_submit(queue, &read), 0);
+    while (reap_one(queue) != &read)
+        pending--;
+    expect_pattern(bytes, sizeof bytes, 0, 1);
+    is_held = false;
+    for (; pending; pending--)
+        expect_equal(reap_one(queue)->result, 1);
+    expect_ok(quire_queue_destroy(queue));
+    expect_ok(quire_close(slow));
+    end_both(cache, other);
+}
