@@ -6,6 +6,7 @@
 #include "bench/experiments.h"
 #include "bench/experiments/device.h"
 #include "bench/experiments/fixtures.h"
+#include "bench/experiments/map_patterns.h"
 
 #define RESIDENT_SIZE (256 * MIB)
 #define COLD_SIZE (512 * MIB)
@@ -324,5 +325,7 @@ void bench_map(struct bench *bench)
     measure_sparse(bench);
     measure_resident(bench);
     measure_cold(bench);
+    measure_patterns(bench);
+    measure_skewed_pins(bench);
     measure_first_touches(bench);
 }
