@@ -18,21 +18,26 @@ struct run {
 };
 
 /* Finds readable pages from `offset` on, all in the pool or all in the window. */
-static ALWAYS_INLINE void find_run(const struct object *object, uint64_t offset, uint64_t pages,
+static ALWAYS_INLINE void find_run(const struct handle *handle, uint64_t offset, uint64_t pages,
                                    struct run *run)
 {
+    const struct object *object = handle->object;
     const struct frames *frames = &object->vm->frames;
     uint64_t index = offset >> frames->shift;
     uint64_t wanted = STATE_VALID | (object_in_window(object, index) ? STATE_WINDOW : 0);
     uint32_t count = 0;
 
     for (; count < min_u64(pages, RUN_PAGES); count++) {
-        uint32_t id = object_frame(frames, object, index + count);
+        uint32_t id = guess_frame(handle, index + count);
 
+        /* Each page's first miss, in the caches and in the TLB, then overlaps the others'. */
+        expect_copy(frame_data(frames, id) + (count ? 0 : offset & (frames->page_size - 1)),
+                    count ? CACHE_LINE : COPY_LEAD);
+        if (unlikely(!(load_relaxed(&frames->pages[id].state) & STATE_VALID) ||
+                     !frame_has(&frames->pages[id], object->id, index + count)))
+            id = object_frame(frames, object, index + count);
         if (id == NO_FRAME)
             break;
-        /* Each page's first miss, in the caches and in the TLB, then overlaps the others'. */
-        __builtin_prefetch(frame_data(frames, id) + (count ? 0 : offset & (frames->page_size - 1)));
         run->ids[count] = id;
         run->states[count] = load_acquire(&frames->pages[id].state);
         if ((run->states[count] & READ_MASK) != wanted ||
@@ -136,7 +141,7 @@ static size_t read_some(const struct handle *handle, uint32_t lane, char *buffer
 
     /* One page at a time where the buffer can fault: filling it may evict the rest of a run, again and again.
      */
-    find_run(object, offset, may_fault(buffer, length) ? 1 : pages_in(handle->vm, offset + length) - index,
+    find_run(handle, offset, may_fault(buffer, length) ? 1 : pages_in(handle->vm, offset + length) - index,
              &run);
     if (!run.count) {
         length = holes_peek(frames, object, offset, length);

@@ -10,7 +10,7 @@
 #define PATIENCE MILLISECOND
 
 /* The device sees nothing of a submission until all of it is prepared, so they are kept this short. */
-#define STAGED_MOST 4
+#define STAGED_MOST 2
 
 /* What the kernel maps for a ring. */
 #define RING_BYTES (UINT64_C(16) << 10)

@@ -50,6 +50,7 @@ struct batch {
     struct object *object;
     uint64_t sequence;
     uint64_t start; /* a time */
+    uint64_t bytes_wanted;
     bool is_mapped;
     bool has_copies;
     uint32_t pages, vectors, piece_count, count;

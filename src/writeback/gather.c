@@ -9,6 +9,10 @@
 /* A batch keeps a device busy for some milliseconds. */
 #define BATCH_BYTES (UINT64_C(8) << 20)
 
+/* All the laundry may be no more than that. In smaller batches, the next is ready before the last has ended.
+ */
+#define LAUNDRY_BYTES (UINT64_C(2) << 20)
+
 /* Pages of a short write go out as copies when frames are at hand, so that their writers need not wait. */
 #define SHORT_WRITE 4
 
@@ -50,9 +54,9 @@ static bool has_room(struct batch *batch, const struct section *section, uint64_
 
     if (batch->vectors == BATCH_VECTORS || batch->piece_count == BATCH_VECTORS)
         return false;
-    if (batch->count < IO_BATCH_MOST && bytes < BATCH_BYTES)
+    if (batch->count < IO_BATCH_MOST && bytes < batch->bytes_wanted)
         return true;
-    return !object->is_anonymous && bytes < 2 * BATCH_BYTES &&
+    return !object->is_anonymous && bytes < 2 * batch->bytes_wanted &&
            can_join(last_cluster(batch), object->kind->locate(section, index));
 }
 
@@ -225,6 +229,7 @@ static void gather_pages(struct batch *batch, struct sweep *sweep)
 
 void batch_gather(struct batch *batch, struct sweep *sweep)
 {
+    batch->bytes_wanted = sweep->mark == MARK_LAUNDRY ? LAUNDRY_BYTES : BATCH_BYTES;
     if (batch->object->is_anonymous)
         lease_open(&batch->lease, batch->object->vm);
     gather_pages(batch, sweep);
