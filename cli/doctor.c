@@ -212,10 +212,10 @@ static const char *report_of(quire_cache *cache)
 static void check_userfaultfd(const struct patient *patient, struct finding *finding)
 {
     if (try_mapping(patient->cache, finding) != 0) {
-        finding->cost = "quire_map() fails with ENOTSUP. Everything else works, pins of any length included.";
-        finding->fix =
-            "In a container, allow userfaultfd in its seccomp profile. Elsewhere, use a kernel built "
-            "with CONFIG_USERFAULTFD.";
+        finding->cost = "quire_map() fails with ENOTSUP at default settings. Pins of any length work.";
+        finding->fix = "Create the cache with faults=signal, as with QUIRE_SETTINGS=faults=signal. Or allow "
+                       "userfaultfd in "
+                       "the container's seccomp profile.";
         return;
     }
     if (!strstr(report_of(patient->cache), "mappings serve user-mode faults only")) {

@@ -6,7 +6,9 @@
  * - A cache takes itself for a file's only writer. Others see its changes after QUIRE_SYNC_WRITTEN, and it
  *   sees theirs after quire_refresh().
  * - After fork() the parent is unaffected. The child gets -ECHILD from inherited caches, and may create
- *   its own. Inherited pointers into pins and mappings raise SIGSEGV there.
+ *   its own. Inherited pointers into pins and mappings raise SIGSEGV there. With fork=copy the child has a
+ *   cache of its own instead: a snapshot of anonymous objects and read-only handles on files, at the same
+ *   addresses. Only pagers and queues then give -ECHILD.
  *
  * Everywhere:
  * - A call returns 0 (or a count) or a negative errno, and quire_last_error() explains a failure. A NULL
@@ -14,8 +16,9 @@
  * - Every call is thread-safe, except that a handle may not be used during or after its close.
  * - Any argument may lie in a pin or a mapping, even of the same cache.
  * - Ranges are bytes, with any alignment. A length of 0 is an empty range.
- * - The library never prints, exits, or installs a signal handler. Its threads block all signals, and its
- *   descriptors are close-on-exec and above 2. If the program closes them, calls give -EBADF.
+ * - The library never prints or exits, and installs no signal handler unless faults=signal. Its threads block
+ * all signals, and its descriptors are close-on-exec and above 2. If the program closes them, calls give
+ * -EBADF.
  * - A write past RLIMIT_FSIZE can raise SIGXFSZ in the caller, as write() does. Ignore it to get -EFBIG.
  */
 #ifndef QUIRE_H
@@ -83,7 +86,8 @@ QUIRE_API int quire_parse_size(const char *text, uint64_t *out);
  * `settings` is NULL or "name=value,name=value", in any case and with any spaces. QUIRE_SETTINGS in the
  * environment overrides it, page_size excepted. An unknown name or a bad value is -EINVAL, and the message
  * lists the valid ones. The names are page_size, io, direct, read_ahead, write_cluster, dirty_limit,
- * dirty_age, free_target, idle_zero, idle_zero_nocache, idle_zero_rate, swap_dir, swap_limit and stats_file.
+ * dirty_age, free_target, idle_zero, idle_zero_nocache, idle_zero_rate, swap_dir, swap_limit, stats_file,
+ * faults and fork.
  */
 QUIRE_API int quire_create(uint64_t budget, const char *settings, quire_cache **out);
 
@@ -94,7 +98,8 @@ QUIRE_API int quire_create(uint64_t budget, const char *settings, quire_cache **
  */
 QUIRE_API int quire_destroy(quire_cache *cache);
 
-/* Changes one setting. page_size and io are fixed at creation; direct applies to files opened later. */
+/* Changes one setting. page_size, io, faults and fork are fixed at creation; direct applies to files opened
+ * later. */
 QUIRE_API int quire_set(quire_cache *cache, const char *name, const char *value);
 
 /* Reads one counter. An unknown name is -EINVAL, and the message lists the valid ones. */
@@ -382,8 +387,10 @@ QUIRE_API int quire_cancel(quire_queue *queue, struct quire_operation *operation
  * past the end raises SIGBUS in the faulting thread; pin first to get an error code instead. An unprivileged
  * process gets user-mode faults only, so it must pin mapped memory that it passes to a system call.
  *
- * Where userfaultfd is denied, as under Docker's default profile, this is -ENOTSUP with the fix in its
- * message, and everything else works, pins across pages included.
+ * Where userfaultfd is denied, as under Docker's default profile, this is -ENOTSUP, unless the cache has
+ * faults=signal. The faulting thread then serves its own fault, in a handler for SIGSEGV and SIGBUS that the
+ * cache's first mapping installs; other faults go to the handler that was there before. Neither signal may be
+ * blocked at an access, and a system call needs a pin in any process.
  */
 QUIRE_API int quire_map(quire_object *object, unsigned flags, void **address);
 
@@ -392,6 +399,13 @@ QUIRE_API int quire_map(quire_object *object, unsigned flags, void **address);
  * The addresses stay the object's until its last close: a stray access reaches its bytes or raises a signal.
  */
 QUIRE_API int quire_unmap(quire_object *object);
+
+/*
+ * For a program that installs its own handler for SIGSEGV or SIGBUS after a mapping with faults=signal. Call
+ * it first there, with the handler's second and third arguments. 1: the fault was Quire's, so return. 0: it
+ * is yours.
+ */
+QUIRE_API int quire_handle_fault(const void *info, const void *context);
 
 #ifdef __cplusplus
 }

@@ -14,6 +14,14 @@ function(quire_test name)
   set_tests_properties(${name} PROPERTIES LABELS "${TEST_LABELS}" TIMEOUT 300 SKIP_RETURN_CODE 77)
 endfunction()
 
+# Runs a test twice more with faults=signal: on userfaultfd, and as a plain user in a default container would.
+function(quire_test_by_signal name)
+  add_test(NAME ${name}_by_signal COMMAND test_${name})
+  add_test(NAME ${name}_contained COMMAND test_${name} --contained=1)
+  set_tests_properties(${name}_by_signal ${name}_contained PROPERTIES ENVIRONMENT QUIRE_SETTINGS=faults=signal
+                       TIMEOUT 300 SKIP_RETURN_CODE 77)
+endfunction()
+
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite IN LISTS suites)
   get_filename_component(suite ${suite} DIRECTORY)

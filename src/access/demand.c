@@ -191,7 +191,7 @@ static int meet_resident(struct demand *demand, struct section *section, uint64_
         if (is_polled)
             demand->served = max_u64(demand->served, index + 1);
         else
-            streams_note_trigger(&demand->reader, index, !is_valid);
+            streams_note_trigger(&demand->reader, index);
         return STEP_AGAIN;
     }
     if (is_valid && !(load_relaxed(&page->refs) & REFS_OPEN))

@@ -1,6 +1,7 @@
 #include "access/fill.h"
 
 #include "access/placement.h"
+#include "object/areas.h"
 #include "object/huge.h"
 #include "object/kind.h"
 #include "object/removal.h"
@@ -67,7 +68,7 @@ static uint32_t claim(struct fill *fill, const struct section *section, const st
 
 static unsigned policy_hints(const struct fill *fill)
 {
-    return (fill->hints & ~FILL_POLLED) | (fill->placement->install ? POLICY_BLIND : 0U);
+    return (fill->hints & ~FILL_POLLED) | (fill->placement->is_mapped ? POLICY_BLIND : 0U);
 }
 
 void fill_enlist(const struct fill *fill, uint32_t count)
@@ -90,7 +91,7 @@ void fill_enlist(const struct fill *fill, uint32_t count)
 /* A reader passes mapped pages once they are installed, however long their filler then takes to say so. */
 static bool enlists_early(const struct fill *fill)
 {
-    return fill->placement->install && (fill->hints & POLICY_AHEAD);
+    return fill->placement->is_mapped && (fill->hints & POLICY_AHEAD);
 }
 
 static void end_fill(struct fill *fill, uint32_t good);
@@ -107,7 +108,8 @@ enum fill_start fill_begin(struct fill *fill)
     fill->error = 0;
     grant.count = grant.zeroed = 0;
     placement_choose(fill);
-    fill->placement->take(fill, &grant);
+    if (!fill->placement->is_mapped || !areas_are_short(object->vm))
+        fill->placement->take(fill, &grant);
 
     uint32_t wanted = fill->count;
     uint32_t least = fill->placement->is_huge ? wanted : 1; /* fewer frames would not pay for a huge page */
@@ -172,7 +174,7 @@ static void end_fill(struct fill *fill, uint32_t good)
 
     if (good && !is_stashed && !fill->is_enlisted)
         fill_enlist(fill, good);
-    if (!good && fill->placement->is_huge && fill->placement->install)
+    if (!good && fill->detached)
         fill->placement->install(fill, 0);
     removal_start(&removal, vm);
     section_lock(&section, object, fill->first);
@@ -286,10 +288,8 @@ static void write_pages(const struct fill *fill, const char *data, size_t length
 {
     size_t page_size = fill->object->vm->frames.page_size;
 
-    if (fill->detached && fill->spare == NO_SPARE && fill->kind == FILL_ZEROS) {
-        *(volatile char *)fill->detached = 0; /* the kernel zeroes it in this fault */
-        return;
-    }
+    if (fill->placement->is_huge && fill->spare == NO_SPARE && fill->kind == FILL_ZEROS)
+        return; /* the kernel has zeroed it */
     for (uint32_t i = 0; i < fill->count; i++) {
         char *page = fill->placement->target(fill, i);
 

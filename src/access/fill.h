@@ -37,7 +37,7 @@ struct fill {
     uint32_t first_id;
     uint32_t zeroed; /* so many of its frames, from the first, came zeroed */
     bool has_idle_table, is_enlisted;
-    char *detached; /* where a mapped huge page is put together */
+    char *detached; /* where its pages are put together, if they are then grafted */
     uint32_t spare; /* its slot, or NO_SPARE if it is new */
     int error;
     uint64_t store_offset;

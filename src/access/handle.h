@@ -36,6 +36,7 @@ struct handle {
     _Atomic uint8_t mapping; /* (A) enum handle_mapping; changes under the barrier */
     _Atomic uint32_t pins;   /* (A) if it has no column */
     _Atomic uint32_t queued; /* (A) operations that are pending in queues */
+    struct link link;        /* on its holder's list, under the lock of the cache's objects */
 };
 
 static ALWAYS_INLINE struct handle *handle_of(quire_object *object)

@@ -3,6 +3,7 @@
 #include "frame/restock.h"
 #include "frame/zeros.h"
 #include "object/huge.h"
+#include "os/areas.h"
 #include "os/memory.h"
 #include "reclaim/reclaim.h"
 
@@ -149,12 +150,22 @@ static uint32_t install_zeros(struct fill *fill, uint32_t count)
     return done;
 }
 
-static void release_detached(struct fill *fill)
+/* ---- Put together elsewhere, and grafted ---- */
+
+static size_t fill_size(const struct fill *fill, uint32_t count)
 {
+    return (size_t)count << fill->object->vm->frames.shift;
+}
+
+/* The first `gone` bytes have been moved away. Another thread may have been given their addresses already. */
+static void release_detached(struct fill *fill, size_t gone)
+{
+    size_t size = fill->placement->is_huge ? os_table_span() : fill_size(fill, fill->count);
+
     if (fill->spare != NO_SPARE)
         spares_release(&fill->object->vm->frames.spares, fill->spare);
-    else if (fill->detached)
-        os_unreserve(fill->detached, os_table_span());
+    else if (fill->detached && gone < size)
+        os_unreserve(fill->detached + gone, size - gone);
     fill->spare = NO_SPARE;
     fill->detached = NULL;
 }
@@ -174,34 +185,54 @@ static void take_with_spare(struct fill *fill, struct grant *grant)
 
 static char *detached_target(const struct fill *fill, uint32_t i)
 {
-    return fill->detached + ((size_t)i << fill->object->vm->frames.shift);
+    return fill->detached ? fill->detached + fill_size(fill, i) : window_target(fill, i);
 }
 
+/* A page that nothing had touched would be missing from a mapping for good. */
 static int reserve_detached(struct fill *fill)
 {
-    return fill->detached ? 0 : os_reserve(os_table_span(), os_table_span(), true, (void **)&fill->detached);
+    size_t size = fill_size(fill, fill->count);
+    void *range = NULL;
+
+    if (fill->detached)
+        return 0;
+    int error =
+        fill->placement->is_huge ? os_reserve(size, size, true, &range) : os_map_scratch(size, &range);
+    fill->detached = range;
+    if (!error)
+        os_populate(range, size);
+    return error;
 }
 
-static uint32_t install_detached(struct fill *fill, uint32_t count)
+static int populate_unless_spare(struct fill *fill)
 {
-    struct window_ops *ops = fill->object->vm->window_ops;
-    unsigned shift = fill->object->vm->frames.shift;
-    size_t installed = 0;
-    int error = count ? ops->adopt(ops, window_target(fill, 0), fill->detached, (size_t)count << shift,
-                                   fill->is_dirty, &installed)
-                      : 0;
+    return fill->detached ? 0 : populate_huge(fill);
+}
 
-    release_detached(fill);
+static uint32_t graft_detached(struct fill *fill, uint32_t count)
+{
+    struct graft graft = {window_target(fill, 0),  fill->detached, fill_size(fill, count),
+                          fill->spare != NO_SPARE, fill->is_dirty, false};
+    size_t installed = 0;
+
+    if (!fill->detached)
+        return count;
+    if (count && count < fill->count && fill->placement->is_huge)
+        os_split_huge(fill->detached);
+    int error = count ? window_graft(fill->object, &graft, &installed) : 0;
+
+    release_detached(fill, graft.has_moved ? graft.size : 0);
     fill->error = error ? error : fill->error;
-    return (uint32_t)(installed >> shift);
+    return (uint32_t)(installed >> fill->object->vm->frames.shift);
 }
 
 static const struct placement in_pool = {.take = take_in_pool, .target = pool_target};
 static const struct placement in_window = {
     .take = take_lent, .target = window_target, .prepare = populate, .is_lent = true, .is_contiguous = true};
-static const struct placement in_window_huge = {.take = take_lent,
-                                                .target = window_target,
-                                                .prepare = populate_huge,
+static const struct placement in_window_huge = {.take = take_with_spare,
+                                                .target = detached_target,
+                                                .prepare = populate_unless_spare,
+                                                .install = graft_detached,
                                                 .is_lent = true,
                                                 .is_huge = true,
                                                 .is_contiguous = true};
@@ -209,15 +240,24 @@ static const struct placement in_mapping = {.take = take_staged,
                                             .target = staged_target,
                                             .install = install_staged,
                                             .is_lent = true,
-                                            .is_staged = true};
+                                            .is_staged = true,
+                                            .is_mapped = true};
+static const struct placement in_mapping_grafted = {.take = take_lent,
+                                                    .target = detached_target,
+                                                    .prepare = reserve_detached,
+                                                    .install = graft_detached,
+                                                    .is_lent = true,
+                                                    .is_mapped = true,
+                                                    .is_contiguous = true};
 static const struct placement in_mapping_zeros = {
-    .take = take_lent, .install = install_zeros, .is_lent = true};
+    .take = take_lent, .install = install_zeros, .is_lent = true, .is_mapped = true};
 static const struct placement in_mapping_huge = {.take = take_with_spare,
                                                  .target = detached_target,
                                                  .prepare = reserve_detached,
-                                                 .install = install_detached,
+                                                 .install = graft_detached,
                                                  .is_lent = true,
                                                  .is_huge = true,
+                                                 .is_mapped = true,
                                                  .is_contiguous = true};
 
 /* Whether the pages are a whole table that can be a huge page, and there are frames for all of it. */
@@ -249,8 +289,11 @@ void placement_choose(struct fill *fill)
         fill->placement = is_mapped ? &in_mapping_huge : &in_window_huge;
         fill->has_idle_table = !is_mapped && window_marked(object, fill->first, TABLE_IDLE);
     } else if (is_mapped) {
-        fill->placement =
-            fill->kind == FILL_ZEROS || fill->kind == FILL_BLANK ? &in_mapping_zeros : &in_mapping;
+        const struct window_ops *ops = object->vm->window_ops;
+
+        fill->placement = fill->kind == FILL_ZEROS || fill->kind == FILL_BLANK ? &in_mapping_zeros
+                          : ops->protects                                      ? &in_mapping_grafted
+                                                                               : &in_mapping;
     } else {
         fill->placement = &in_window;
     }
@@ -261,7 +304,7 @@ void placement_give_back(struct fill *fill, const struct grant *grant, uint32_t 
     struct frames *frames = &fill->object->vm->frames;
 
     if (!used)
-        release_detached(fill);
+        release_detached(fill, 0);
     if (fill->placement->is_lent)
         window_remove_pages(fill->object, fill->first + used, fill->first + grant->count);
     if (fill->placement->is_staged)

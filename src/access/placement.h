@@ -19,9 +19,9 @@ struct placement {
     char *(*target)(const struct fill *fill, uint32_t i);
     /* Gives the targets their memory; or NULL. */
     int (*prepare)(struct fill *fill);
-    /* Shows the first `count` pages to a mapping, and returns for how many it could; or NULL. */
+    /* Puts the first `count` pages in their window, and returns for how many it could; or NULL. */
     uint32_t (*install)(struct fill *fill, uint32_t count);
-    bool is_lent, is_staged, is_huge;
+    bool is_lent, is_staged, is_huge, is_mapped;
     bool is_contiguous;
 };
 

@@ -67,8 +67,9 @@ static bool has_room(const struct object *object, uint64_t first, uint64_t end)
     /* Frames that wait for slow stores must leave plenty for everyone else; one read is always allowed. */
     if (vm->prefetching >= vm->frames.count / (object->reads.pages ? 4 : 2))
         return false;
-    /* A small mapped page under way takes two frames. */
-    return !object_is_mapped(object, first) || object->reads.pages < vm->frames.count / 16 ||
+    /* A small page that is copied into a mapping takes two frames meanwhile. */
+    return !object_is_mapped(object, first) || vm->window_ops->protects ||
+           object->reads.pages < vm->frames.count / 16 ||
            (end - first == table_pages(object->window) && window_can_be_huge(object, false));
 }
 
@@ -179,7 +180,7 @@ static uint64_t start_marked(struct object *object, uint64_t first, uint64_t end
 {
     uint64_t reached = start_range(object, first, end, hints, may_probe);
 
-    if (reached > first && (hints & POLICY_STREAM))
+    if (reached > first && (hints & POLICY_STREAM) && !(hints & POLICY_BLIND))
         set_trigger(object, first);
     return reached;
 }

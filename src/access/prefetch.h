@@ -6,7 +6,7 @@
 #include "object/object.h"
 
 /* Starts reading the absent pages of a range. Returns how far it got. With POLICY_STREAM the first gets a
- * trigger. */
+ * trigger, unless the reader is POLICY_BLIND. */
 uint64_t prefetch_start(struct object *object, uint64_t first, uint64_t end, unsigned hints);
 
 /* The same, and what cannot start now follows as those reads end. False if nothing is under way. */

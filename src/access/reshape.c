@@ -359,5 +359,6 @@ int reshape_refresh(const struct handle *handle, uint64_t from, uint64_t to)
     static const struct stage stages[] = {{bar, false},           {reread_size, true}, {drop_clean, false},
                                           {zero_old_tail, false}, {grow, false},       {NULL, false}};
 
+    settle_twins(handle->object, from >> handle->shift, pages_in(handle->vm, to));
     return reshape(handle, stages, from, to);
 }

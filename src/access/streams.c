@@ -62,7 +62,7 @@ static bool resumes(const struct reader *reader, struct stream *stream, uint64_t
 }
 
 /* This thread's last stream comes first, which spares it a look at those of other threads. */
-struct stream *streams_resume(const struct reader *reader, uint64_t first, uint64_t end)
+static struct stream *streams_resume(const struct reader *reader, uint64_t first, uint64_t end)
 {
     struct streams *table = reader->object->vm->streams;
     _Atomic uint32_t *last = &table->threads[os_local.lane % STASHES].last_stream;
@@ -140,7 +140,7 @@ struct stream *streams_note_miss(const struct reader *reader, uint64_t first, ui
     uint32_t stash = os_local.lane % STASHES;
     uint32_t time = load_relaxed(&vm->streams->threads[stash].misses) + 1;
     union candidate own = {.end = (uint16_t)end,
-                           .tag = mix(reader, reader->identity == reader->object->window) >> 50 & 0x3FFF,
+                           .tag = mix(reader, 0) >> 50 & 0x3FFF,
                            .stash = stash & 0xF,
                            .time = time & 0xFFF};
     union candidate last = take_candidate(reader, bucket_of(reader, first), own, first);
@@ -224,21 +224,17 @@ void stream_advance(const struct reader *reader, struct stream *stream)
     lock_release(&table->lock);
 }
 
-void streams_note_trigger(const struct reader *reader, uint64_t index, bool is_filling)
+void streams_note_trigger(const struct reader *reader, uint64_t index)
 {
     struct streams *table = reader->object->vm->streams;
     struct stream *found = NULL;
-
-    /* A stream meets its triggers in order, unless it is a mapping's, which notices only those it waits for.
-     */
-    uint64_t reach = is_filling ? NO_PAGE : CLAIM_MOST;
 
     if (reader->pattern == QUIRE_RANDOM)
         return;
     lock_acquire(&table->lock);
     for (struct stream *stream = table->streams; !found && stream < table->streams + STREAMS; stream++)
         if (stream->identity == reader->identity && index >= stream->next && index < stream->ahead &&
-            index - stream->next <= reach)
+            index - stream->next <= CLAIM_MOST)
             found = stream;
     if (found)
         found->next = index;

@@ -17,7 +17,7 @@
 /* Whose access this is, and what it has said about itself. */
 struct reader {
     struct object *object;
-    const void *identity; /* a handle, or a window */
+    const void *identity; /* a handle */
     enum quire_advice pattern;
     bool no_reuse;
 };
@@ -58,14 +58,11 @@ void streams_expect(const struct reader *reader, uint64_t index);
 /* A request missed at `first`, and runs to `end`. Gives its stream, if it belongs to one. */
 struct stream *streams_note_miss(const struct reader *reader, uint64_t first, uint64_t end);
 
-/* The same, for a stream that is already known. */
-struct stream *streams_resume(const struct reader *reader, uint64_t first, uint64_t end);
-
 /* Reads ahead of a stream. It never waits. */
 void stream_advance(const struct reader *reader, struct stream *stream);
 
-/* The reader has come to a page that had STATE_TRIGGER, and that may still be filling. It never waits. */
-void streams_note_trigger(const struct reader *reader, uint64_t index, bool is_filling);
+/* The reader has come to a page that had STATE_TRIGGER. It never waits. */
+void streams_note_trigger(const struct reader *reader, uint64_t index);
 
 void streams_forget(struct streams *streams, const void *identity);
 

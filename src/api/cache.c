@@ -1,6 +1,7 @@
 #include "api/cache.h"
 
 #include "api/check.h"
+#include "api/fork.h"
 #include "api/report.h"
 #include "base/error.h"
 #include "base/quantity.h"
@@ -98,6 +99,7 @@ static int configure(struct settings *settings, const char *text, struct call *c
 
 static void stop(quire_cache *cache)
 {
+    fork_delist(cache);
     stats_stop(&cache->stats);
     daemon_stop(&cache->daemon);
     mapping_shut_down(&cache->vm);
@@ -143,6 +145,8 @@ static int start(quire_cache *cache, uint64_t budget)
     }
     os_fence_raise(&cache->fence, cache->vm.frames.mapping, cache->vm.frames.mapping_size);
     error = stats_set_file(&cache->stats, cache->vm.settings.stats_file);
+    if (!error && cache->vm.settings.fork == FORK_COPY)
+        error = fork_enlist(cache);
     if (error) { /* nothing has called for the idle thread yet */
         stop(cache);
         frames_destroy(&cache->vm.frames);

@@ -24,6 +24,10 @@ struct quire_cache {
     struct os_mutex open_mutex;
     void *files; /* a tsearch() tree of holders */
     struct stats stats;
+
+    /* api/fork.c's. */
+    struct link fork_link, barred;
+    bool is_forking;
 };
 
 /* One public call that may wait. */

@@ -38,6 +38,10 @@ int call_enter(struct call *call, const quire_cache *cache)
 int call_use_handle(struct call *call, const struct handle *handle, enum access access)
 {
     call->name = handle->object->name;
+    if (handle->generation != os_generation)
+        return error_cause(-ECHILD, "a pager stays with the parent process; open it anew after fork()");
+    if (access == ACCESS_WRITE && handle->object->is_snapshot)
+        return error_cause(-EBADF, "a forked child has its parent's files read-only");
     if (access == ACCESS_READ && !handle->read_generation)
         return error_cause(-EBADF, "the handle is write-only; open it with O_RDWR");
     if (access == ACCESS_WRITE && !handle->write_generation)

@@ -6,6 +6,7 @@
 #include "api/cache.h"
 #include "base/error.h"
 #include "map/mapping.h"
+#include "os/trap.h"
 #include "reclaim/victims.h"
 #include "writeback/cleaner.h"
 #include "writeback/sync.h"
@@ -212,4 +213,9 @@ int quire_unmap(quire_object *object)
     int error = call_enter_handle(&call, handle_of(object), ACCESS_ANY);
 
     return (int)call_leave(&call, error ? error : mapping_end(handle_of(object)));
+}
+
+int quire_handle_fault(const void *info, const void *context)
+{
+    return os_trap_offer(info, context);
 }

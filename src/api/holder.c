@@ -44,6 +44,7 @@ struct holder *holder_allocate(quire_cache *cache, enum holder_kind kind, const 
     struct holder *holder = reclaim_allocate(&cache->vm, holder_size(name), error);
     if (holder) {
         holder->kind = kind;
+        list_init(&holder->handle_list);
         memcpy(holder->name, name, strlen(name) + 1);
     } else {
         cache->handles--;
@@ -115,7 +116,10 @@ static quire_object *attach_handle(struct handle *handle, struct holder *holder,
     handle->lookaside_mask = vm->lookaside_mask;
     handle->pages = vm->frames.pages;
     handle->arena = vm->frames.arena;
+    lock_acquire(&vm->objects.lock);
+    list_append(&holder->handle_list, &handle->link);
     holder->handles++;
+    lock_release(&vm->objects.lock);
     set_closing(object, false); /* a close that is waiting is no longer the last */
     return public_handle(handle);
 }
@@ -181,6 +185,9 @@ int holder_add_handle(struct holder *holder, int access_mode, quire_object **out
 {
     int error = 0;
 
+    if (holder->object.is_snapshot && access_mode != O_RDONLY)
+        return error_cause(-EBUSY,
+                           "this process has it read-only from its parent; close those handles first");
     /* The room for the handle may have to come from this very object's cleaner. */
     set_closing(&holder->object, false);
     struct handle *handle = allocate_handle(holder->object.vm, &error);
@@ -257,16 +264,40 @@ static void destroy_object(struct holder *holder)
     vm_free(vm, holder, holder_size(holder->name));
 }
 
+void holder_inherit(struct holder *holder)
+{
+    struct object *object = &holder->object;
+
+    if (holder->kind == HOLDER_FILE)
+        holder->file.gate = (struct gate){0};
+    cache_of(object->vm)->handles += holder->handles;
+    list_each (link, &holder->handle_list) {
+        struct handle *handle = container_of(link, struct handle, link);
+
+        handle->generation = os_generation;
+        handle->read_generation = handle->read_generation ? os_generation : 0;
+        handle->write_generation = handle->write_generation && object->is_anonymous ? os_generation : 0;
+        handle->pins = handle->queued = 0;
+        if (handle->mapping == MAPPING_WRITE && object->is_snapshot)
+            handle->mapping = MAPPING_READ;
+    }
+    if (!holder->handles) {
+        object->is_closing = true;
+        destroy_object(holder);
+    }
+}
+
 static bool has_unwritten(const struct object *object)
 {
-    return !object->is_anonymous && (object->dirty || object->store_size < object_size(object));
+    return !object->is_anonymous && !object->is_snapshot &&
+           (object->dirty || object->store_size < object_size(object));
 }
 
 /*
  * Takes the handle off its object, unless it is the last and the object is not ready to go. The slow work is
  * done before, without the open mutex, so that it holds up no other open or close.
  */
-static bool try_detach(struct holder *holder, bool writes_out, bool *was_last)
+static bool try_detach(struct holder *holder, struct handle *handle, bool writes_out, bool *was_last)
 {
     struct object *object = &holder->object;
     quire_cache *cache = cache_of(object->vm);
@@ -286,7 +317,13 @@ static bool try_detach(struct holder *holder, bool writes_out, bool *was_last)
     bool may_go = !*was_last || (is_deserted(object) && !(writes_out && has_unwritten(object)));
 
     set_closing(object, may_go && *was_last);
-    if (may_go && --holder->handles == 0 && holder->kind == HOLDER_FILE)
+    if (may_go) {
+        lock_acquire(&object->vm->objects.lock);
+        list_remove(&handle->link);
+        holder->handles--;
+        lock_release(&object->vm->objects.lock);
+    }
+    if (may_go && *was_last && holder->kind == HOLDER_FILE)
         tdelete(&holder->identity, &cache->files, compare_identities);
     os_mutex_unlock(&cache->open_mutex);
     return may_go;
@@ -315,7 +352,7 @@ int holder_close(struct handle *handle, bool writes_out)
         /* A reader that leaves others behind has nothing of its own to answer for. */
         if (writes_out && has_unwritten(object) && (handle->write_generation || holder->handles == 1))
             error = sync_run(object, 0, NO_PAGE, false);
-        if (!error && try_detach(holder, writes_out, &was_last))
+        if (!error && try_detach(holder, handle, writes_out, &was_last))
             break;
     }
     if (error)

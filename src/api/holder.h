@@ -17,7 +17,8 @@ struct holder {
     struct object object;
     enum holder_kind kind;
     _Atomic uint32_t handles; /* changes under the open mutex */
-    uint64_t map_size;        /* as it was asked for */
+    struct link handle_list;
+    uint64_t map_size; /* as it was asked for */
     struct file_identity identity;
     union {
         struct file_pager file;
@@ -46,6 +47,9 @@ int holder_add_handle(struct holder *holder, int access_mode, quire_object **out
 
 /* The holder of an open file, or NULL. Open mutex. */
 struct holder *holder_find(quire_cache *cache, struct file_identity identity);
+
+/* For a forked child: makes its handles the child's, or ends it if it was on its way in or out. */
+void holder_inherit(struct holder *holder);
 
 /* Ends a handle. The last takes the object with it. */
 int holder_close(struct handle *handle, bool writes_out);

@@ -200,8 +200,12 @@ static void add_notes(quire_cache *cache, struct notes *notes, const struct snap
     if (os_locks_new_memory())
         note(notes, "mlockall does not cover the cache's pages, which the kernel may still swap out");
     if (snapshot->user_mode_only)
-        note(notes,
-             "mappings serve user-mode faults only, for lack of privilege; pin what a system call is given");
+        note(notes, "mappings serve user-mode faults only, %s; pin what a system call is given",
+             snapshot->settings.faults == FAULTS_SIGNAL ? "as faults=signal does" : "for lack of privilege");
+    if (mapping_is_by_protection(&cache->vm))
+        note(notes, "mappings work by page protection, %s",
+             snapshot->settings.fork == FORK_COPY ? "which fork=copy needs"
+                                                  : "because userfaultfd is not available");
     if (snapshot->zeroer_refusal)
         note(notes, "there is no idle zeroing, because SCHED_IDLE was refused: %s",
              error_text(snapshot->zeroer_refusal));

@@ -141,7 +141,8 @@ ssize_t quire_write(quire_object *object, const void *buf, size_t length, uint64
 {
     const struct handle *handle = handle_of(object);
 
-    if (likely(may_overwrite(handle, buf, length) && is_usual(handle, length, offset, SHORT_COPY)) &&
+    if (likely(may_overwrite(handle, buf) && !is_near_mappings(buf, length) &&
+               is_usual(handle, length, offset, SHORT_COPY)) &&
         likely(write_hit(handle, usual_spot(handle, length, offset), buf)))
         return (ssize_t)length;
     return write_pages(handle, buf, length, offset);

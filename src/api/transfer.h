@@ -25,10 +25,9 @@ static ALWAYS_INLINE uint32_t reading_lane(const struct handle *handle)
     return likely(handle && handle->read_generation == os_generation) ? os_local.fast_lane : 0;
 }
 
-static ALWAYS_INLINE bool may_overwrite(const struct handle *handle, const void *buffer, size_t length)
+static ALWAYS_INLINE bool may_overwrite(const struct handle *handle, const void *buffer)
 {
-    return os_local.fast_lane && handle && buffer && handle->write_generation == os_generation &&
-           !may_fault(buffer, length);
+    return os_local.fast_lane && handle && buffer && handle->write_generation == os_generation;
 }
 
 /* The rest do all of a call that hits within one page, and nothing of any other. */
@@ -49,7 +48,8 @@ static ALWAYS_INLINE bool try_read(const struct handle *handle, char *buffer, si
 static ALWAYS_INLINE bool try_write(const struct handle *handle, const char *buffer, size_t length,
                                     uint64_t offset)
 {
-    if (unlikely(!may_overwrite(handle, buffer, length) || !within_page(handle, length, offset)) ||
+    if (unlikely(!may_overwrite(handle, buffer) || may_fault(buffer, length) ||
+                 !within_page(handle, length, offset)) ||
         (length > handle->page_mask && handle->object->is_anonymous))
         return false;
     struct spot spot = guessed_spot(handle, length, offset);

@@ -10,16 +10,7 @@
 #include <quire.h>
 #include <string.h>
 
-enum kind {
-    PAGE_SIZE_KIND,
-    ENGINE_KIND,
-    CHOICE_KIND,
-    FLAG_KIND,
-    SIZE_KIND,
-    AMOUNT_KIND,
-    TIME_KIND,
-    PATH_KIND
-};
+enum kind { PAGE_SIZE_KIND, WORD_KIND, CHOICE_KIND, FLAG_KIND, SIZE_KIND, AMOUNT_KIND, TIME_KIND, PATH_KIND };
 
 struct setting {
     const char *name;
@@ -28,29 +19,34 @@ struct setting {
     const char *initial;
     const char *unset; /* the word for SETTING_UNSET, or for no path */
     const char *valid;
+    const char *const *words; /* by value, up to a NULL */
+    bool is_fixed;            /* at creation */
 };
 
 #define FIELD(name) #name, offsetof(struct settings, name)
 
-static const struct setting table[] = {
-    {FIELD(page_size), PAGE_SIZE_KIND, NULL, NULL, "a power of two from the system's page size to 2M"},
-    {FIELD(io), ENGINE_KIND, "auto", NULL, "auto, uring or threads"},
-    {FIELD(direct), CHOICE_KIND, "auto", NULL, "auto, on or off"},
-    {FIELD(read_ahead), SIZE_KIND, "8M", NULL, "a size such as 8M, or 0"},
-    {FIELD(write_cluster), SIZE_KIND, "1M", NULL, "a size such as 1M, or 0"},
-    {FIELD(dirty_limit), AMOUNT_KIND, "50%", NULL, "a share up to 100%, or a size such as 64M"},
-    {FIELD(dirty_age), TIME_KIND, "5s", "off", "a time such as 5s, 250ms or 2m, or off"},
-    {FIELD(free_target), AMOUNT_KIND, "auto", "auto", "auto, a size such as 4M, or a share such as 2%"},
-    {FIELD(idle_zero), FLAG_KIND, "on", NULL, "on or off"},
-    {FIELD(idle_zero_nocache), FLAG_KIND, "on", NULL, "on or off"},
-    {FIELD(idle_zero_rate), SIZE_KIND, "0", NULL, "a number of pages a second, or 0 for no limit"},
-    {FIELD(swap_dir), PATH_KIND, "/var/tmp", NULL, "the path of a directory"},
-    {FIELD(swap_limit), SIZE_KIND, "none", "none", "a size such as 4G, 0 for no swap, or none"},
-    {FIELD(stats_file), PATH_KIND, "none", "none", "the path of a file, or none"},
-};
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-static const char *const engine_names[] = {"auto", "uring", "threads"};
-static const char *const choice_names[] = {"auto", "on", "off"};
+static const struct setting table[] = {
+    {FIELD(page_size), PAGE_SIZE_KIND, NULL, NULL, "a power of two from the system's page size to 2M", NULL,
+     true},
+    {FIELD(io), WORD_KIND, "auto", NULL, "auto, uring or threads", WORDS("auto", "uring", "threads"), true},
+    {FIELD(direct), CHOICE_KIND, "auto", NULL, "auto, on or off", WORDS("auto", "on", "off"), false},
+    {FIELD(read_ahead), SIZE_KIND, "8M", NULL, .valid = "a size such as 8M, or 0"},
+    {FIELD(write_cluster), SIZE_KIND, "1M", NULL, .valid = "a size such as 1M, or 0"},
+    {FIELD(dirty_limit), AMOUNT_KIND, "50%", NULL, .valid = "a share up to 100%, or a size such as 64M"},
+    {FIELD(dirty_age), TIME_KIND, "5s", "off", .valid = "a time such as 5s, 250ms or 2m, or off"},
+    {FIELD(free_target), AMOUNT_KIND, "auto", "auto",
+     .valid = "auto, a size such as 4M, or a share such as 2%"},
+    {FIELD(idle_zero), FLAG_KIND, "on", NULL, .valid = "on or off"},
+    {FIELD(idle_zero_nocache), FLAG_KIND, "on", NULL, .valid = "on or off"},
+    {FIELD(idle_zero_rate), SIZE_KIND, "0", NULL, .valid = "a number of pages a second, or 0 for no limit"},
+    {FIELD(swap_dir), PATH_KIND, "/var/tmp", NULL, .valid = "the path of a directory"},
+    {FIELD(swap_limit), SIZE_KIND, "none", "none", .valid = "a size such as 4G, 0 for no swap, or none"},
+    {FIELD(stats_file), PATH_KIND, "none", "none", .valid = "the path of a file, or none"},
+    {FIELD(faults), WORD_KIND, "thread", NULL, "thread or signal", WORDS("thread", "signal"), true},
+    {FIELD(fork), WORD_KIND, "none", NULL, "none or copy", WORDS("none", "copy"), true},
+};
 
 static bool parse_flag(const char *text, bool *flag)
 {
@@ -78,11 +74,11 @@ static bool parse_choice(const char *text, uint64_t *choice)
     return true;
 }
 
-static bool parse_engine(const char *text, uint64_t *engine)
+static bool parse_word(const char *text, const char *const *words, uint64_t *number)
 {
-    for (size_t i = 0; i < COUNT_OF(engine_names); i++) {
-        if (is_word(text, engine_names[i])) {
-            *engine = i;
+    for (size_t i = 0; words[i]; i++) {
+        if (is_word(text, words[i])) {
+            *number = i;
             return true;
         }
     }
@@ -137,8 +133,8 @@ static bool parse_value(const struct setting *setting, const char *text, void *f
     switch (setting->kind) {
     case PAGE_SIZE_KIND:
         return parse_page_size(text, field);
-    case ENGINE_KIND:
-        return parse_engine(text, field);
+    case WORD_KIND:
+        return parse_word(text, setting->words, field);
     case CHOICE_KIND:
         return parse_choice(text, field);
     case FLAG_KIND:
@@ -172,7 +168,7 @@ static int check_length(const char *text)
 
 static int unknown_name(const char *name)
 {
-    char buffer[256];
+    char buffer[512];
     struct text names = text_start(buffer, sizeof buffer);
 
     for (size_t i = 0; i < COUNT_OF(table); i++)
@@ -193,7 +189,7 @@ int settings_set(struct settings *settings, const char *name, const char *value,
     if (!value)
         return error_cause(-EINVAL, "%s has no value; write %s= and then %s", setting->name, setting->name,
                            setting->valid);
-    if (source == SETTINGS_RUNNING && (setting->kind == PAGE_SIZE_KIND || setting->kind == ENGINE_KIND))
+    if (source == SETTINGS_RUNNING && setting->is_fixed)
         return error_cause(-EINVAL, "%s can only be set at creation", setting->name);
 
     /* A program's stored pages and checksums depend on its page size. */
@@ -266,8 +262,8 @@ void settings_format(const struct settings *settings, size_t i, struct text *tex
     uint64_t value = *(const uint64_t *)field;
     if (value == SETTING_UNSET)
         text_add(text, "%s", setting->unset);
-    else if (setting->kind == ENGINE_KIND || setting->kind == CHOICE_KIND)
-        text_add(text, "%s", (setting->kind == ENGINE_KIND ? engine_names : choice_names)[value]);
+    else if (setting->words)
+        text_add(text, "%s", setting->words[value]);
     else if (setting->kind == TIME_KIND)
         format_decimal(text, value, SECOND, "s");
     else if (setting->kind == AMOUNT_KIND && ((const struct amount *)field)->is_share)

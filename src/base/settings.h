@@ -15,6 +15,7 @@
 enum choice { CHOICE_AUTO, CHOICE_ON, CHOICE_OFF };
 enum engine { ENGINE_AUTO, ENGINE_URING, ENGINE_THREADS };
 enum faults_setting { FAULTS_THREAD, FAULTS_SIGNAL };
+enum fork_setting { FORK_NONE, FORK_COPY };
 
 /* Bytes, or millionths of the cache. */
 struct amount {
@@ -36,6 +37,7 @@ struct settings {
     uint64_t idle_zero_rate;
     uint64_t swap_limit;
     uint64_t faults; /* enum faults_setting */
+    uint64_t fork;   /* enum fork_setting */
     char swap_dir[PATH_MAX];
     char stats_file[PATH_MAX]; /* empty: none */
 };

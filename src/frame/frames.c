@@ -92,6 +92,12 @@ void frames_destroy(struct frames *frames)
     os_unreserve(frames->mapping, frames->mapping_size);
 }
 
+uint32_t frames_next_used(const struct frames *frames, uint32_t id)
+{
+    id = id >= frames->fresh_low && id < frames->fresh_high ? frames->fresh_high : id;
+    return id < frames->count ? id : NO_FRAME;
+}
+
 void frame_list_append(struct frames *frames, struct frame_list *list, uint32_t id)
 {
     frames->infos[id].previous = list->last;
@@ -325,8 +331,8 @@ void frame_give(struct frames *frames, uint32_t id)
     struct frame_set *set = &frames->free;
 
     ASSERT_LOCKED(&frames->lock);
-    ASSERT(frames->infos[id].use == FRAME_POOL || frames->infos[id].use == FRAME_LENT);
-    if (frames->infos[id].use == FRAME_LENT) {
+    ASSERT(frames->infos[id].use >= FRAME_POOL);
+    if (frames->infos[id].use >= FRAME_LENT) {
         frames->infos[id].use = FRAME_BARE;
         frame_list_append(frames, &frames->bare, id);
         return;

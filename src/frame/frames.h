@@ -81,6 +81,12 @@ static inline char *frame_data(const struct frames *frames, uint32_t id)
     return frames->arena + ((size_t)id << frames->shift);
 }
 
+/* The first frame from `id` on that has ever been used, or NO_FRAME. Nothing may be taking frames. */
+uint32_t frames_next_used(const struct frames *frames, uint32_t id);
+
+#define frames_each(id, frames) \
+    for (uint32_t id = 0; ((id) = frames_next_used(frames, id)) != NO_FRAME; (id)++)
+
 /* Without the lock, these two say how it was a moment ago. */
 static inline uint32_t frames_free(const struct frames *frames)
 {

@@ -21,8 +21,10 @@ static uint32_t settle(struct frames *frames, uint64_t change, const uint32_t *i
 
     lock_acquire(&frames->lock);
     uint64_t needed = frames_for(frames, atomic_fetch_add(&frames->charged, change) + change);
-    for (uint32_t i = 0; i < count; i++)
+    for (uint32_t i = 0; i < count; i++) {
+        frames->infos[ids[i]].use = FRAME_COLLATERAL;
         frame_list_append(frames, &frames->collateral, ids[i]);
+    }
     for (; frames->collateral.count > needed; frees = true)
         frame_give(frames, frame_list_take(frames, &frames->collateral));
     store_relaxed(&frames->collateral_count, frames->collateral.count);

@@ -48,12 +48,15 @@ struct page {
 };
 
 enum frame_use {
-    FRAME_FRESH,   /* free and never used */
-    FRAME_FREE,    /* free, with old bytes in it */
-    FRAME_BARE,    /* free, with no memory behind it */
-    FRAME_STOCKED, /* free, and zeroed or waiting to be */
-    FRAME_POOL,    /* has a page, index nodes or a copy in it, or lies in a stash */
-    FRAME_LENT,
+    FRAME_FRESH,      /* free and never used */
+    FRAME_FREE,       /* free, with old bytes in it */
+    FRAME_BARE,       /* free, with no memory behind it */
+    FRAME_STOCKED,    /* free, and zeroed or waiting to be */
+    FRAME_POOL,       /* has a page or a copy in it, or lies in a stash */
+    FRAME_NODES,      /* has index nodes in it */
+    FRAME_LENT,       /* for a page in a window */
+    FRAME_COLLATERAL, /* lent for the ledger */
+    FRAME_USES
 };
 
 /* page_info.flags */
@@ -62,7 +65,8 @@ enum {
     PAGE_UNPROTECTING = 2, /* a mapping's write protection is being lifted */
     PAGE_POLLED = 4,       /* a QUIRE_NOWAIT call missed it, so its first access is no hit */
     PAGE_UNWANTED = 8,     /* leaves as soon as it is clean */
-    PAGE_HEAT = 16,        /* one step of a count in the remaining bits; see object/dirty.h */
+    PAGE_TWINNED = 16,     /* `staging` is its twin; see object/twins.h */
+    PAGE_HEAT = 32,        /* one step of a count in the remaining bits; see object/dirty.h */
 };
 
 /* page_info.write_pins */

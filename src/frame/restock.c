@@ -1,5 +1,7 @@
 #include "frame/restock.h"
 
+#include "os/memory.h"
+
 /* The stock never holds more than a burst of a quarter of the budget needs: a little over that in frames. */
 #define STOCK_SHARE(count) ((count) / 4 + (count) / 32)
 
@@ -56,8 +58,7 @@ uint32_t frames_take_spare(struct frames *frames, bool *is_zeroed)
     lock_acquire(&frames->lock);
     uint32_t slot = spares_take(&frames->spares, is_zeroed);
     lock_release(&frames->lock);
-    if (wants_zeros && frames->spares.slots && !frames->spares.lacks_huge &&
-        frames->spares.credit < spares_share(frames))
+    if (wants_zeros && frames->spares.slots && frames->spares.credit < spares_share(frames))
         frames->spares.credit += *is_zeroed ? 2 : 1;
     return slot;
 }
@@ -81,6 +82,7 @@ static void queue_new_spare(struct frames *frames)
 
     if (slot == NO_SPARE)
         return;
+    os_allow_huge(spare_data(&frames->spares, slot), os_table_span(), true); /* a window's last had it */
     frames_give(frames, ids, frames_lend(frames, ids, UINT32_C(1) << frames->huge_shift, frames->reserve));
     frames_keep_spare(frames, slot, SPARE_QUEUED_VACANT);
 }

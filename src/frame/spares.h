@@ -1,5 +1,5 @@
 /*
- * Spares: huge pages that have left a window and wait, in slots of their own, to be moved into a mapping.
+ * Spares: huge pages that have left a window and wait, in slots of their own, to be moved into the next.
  * That saves the kernel's work of freeing, allocating and zeroing them. Bare frames pay for them, so they
  * count as free memory, and one is dropped whenever those frames are needed.
  *
@@ -30,10 +30,9 @@ enum spare_state {
 
 struct spares {
     char *base;              /* (C) */
-    _Atomic uint32_t slots;  /* (R) 0 until there is a mapping that can use them */
+    _Atomic uint32_t slots;  /* (R) 0 until there is a window that can use them */
     _Atomic uint32_t kept;   /* (R) those that bare frames pay for */
     _Atomic uint32_t credit; /* (R) zero fills that no spare has been queued for yet */
-    atomic_bool lacks_huge;  /* (A) the last to be installed was small pages, which no stock helps */
     _Atomic uint8_t states[SPARES_MOST];
 };
 

@@ -11,6 +11,13 @@ void stock_put(struct stock *stock, uint32_t id)
         store_relaxed(&stock->cursor, id / 64);
 }
 
+void stock_clear(struct stock *stock)
+{
+    for (uint32_t word = 0; word < stock->words; word++)
+        stock->bits[word] = 0;
+    stock->count = stock->cursor = 0;
+}
+
 uint32_t stock_take(struct stock *stock)
 {
     uint32_t count = stock_count(stock);

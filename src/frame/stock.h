@@ -23,6 +23,9 @@ static inline uint32_t stock_count(const struct stock *stock)
 
 void stock_put(struct stock *stock, uint32_t id);
 
+/* Forgets them all. No other thread may be using it. */
+void stock_clear(struct stock *stock);
+
 /* Any frame of the set, or NO_FRAME. */
 uint32_t stock_take(struct stock *stock);
 

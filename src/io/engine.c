@@ -32,6 +32,14 @@ void io_stop(struct io_engine *engine)
         os_ring_close(engine->idle[--engine->idle_count]);
 }
 
+void io_forget_parent(struct io_engine *engine)
+{
+    while (engine->idle_count)
+        os_ring_disown(engine->idle[--engine->idle_count]);
+    engine->ring_count = 0;
+    engine->workers = (struct workers){.ask_for_starts = engine->workers.ask_for_starts};
+}
+
 bool io_uses_rings(struct io_engine *engine, int *refusal)
 {
     lock_acquire(&engine->lock);

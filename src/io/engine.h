@@ -66,6 +66,9 @@ struct io_port {
 int io_start(struct io_engine *engine, enum engine wanted);
 void io_stop(struct io_engine *engine);
 
+/* For a forked child, whose parent had the lock. It has no worker until workers_start(). */
+void io_forget_parent(struct io_engine *engine);
+
 /* Whether io_uring is in use; if not, `*refusal` says why, or is 0 if it was not wanted. */
 bool io_uses_rings(struct io_engine *engine, int *refusal);
 

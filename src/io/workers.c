@@ -21,12 +21,8 @@ static int start_thread(struct workers *workers)
     return error;
 }
 
-static void make_calls(void *argument)
+void workers_start_due(struct workers *workers)
 {
-    struct workers *workers = argument;
-
-    for (uint32_t wakes = atomic_exchange(&workers->wakes_due, 0); wakes; wakes--)
-        os_wake(&workers->calls, false);
     for (uint32_t starts = atomic_exchange(&workers->starts_due, 0); starts; starts--) {
         if (start_thread(workers)) {
             lock_acquire(&workers->lock);
@@ -34,6 +30,18 @@ static void make_calls(void *argument)
             lock_release(&workers->lock);
         }
     }
+}
+
+static void make_calls(void *argument)
+{
+    struct workers *workers = argument;
+
+    for (uint32_t wakes = atomic_exchange(&workers->wakes_due, 0); wakes; wakes--)
+        os_wake(&workers->calls, false);
+    if (!os_local.traps)
+        workers_start_due(workers);
+    else if (workers->starts_due)
+        workers->ask_for_starts(workers);
 }
 
 static void wake_one(struct workers *workers)

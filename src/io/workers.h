@@ -41,6 +41,9 @@ struct workers {
     uint32_t busy, queued;
     bool is_stopping;
 
+    /* A signal handler must not start a thread. This has another call workers_start_due(). */
+    void (*ask_for_starts)(struct workers *workers);
+
     /* What a holder of the lock has left to be done. */
     _Atomic uint32_t wakes_due, starts_due;
 
@@ -56,6 +59,8 @@ struct workers {
 /* Starts one thread, so that tasks run even if no more can be started. */
 int workers_start(struct workers *workers);
 void workers_stop(struct workers *workers);
+
+void workers_start_due(struct workers *workers);
 
 /* Queues a task, under any lock. Unless it is a TASK_HELP, it may free or queue itself while it runs. */
 void workers_submit(struct workers *workers, struct task *task, enum task_kind kind);

@@ -1,7 +1,6 @@
 #include "map/faults.h"
 
 #include "base/error.h"
-#include "map/directory.h"
 #include "map/serve.h"
 
 #include <errno.h>
@@ -71,7 +70,11 @@ static void ring(void *faults)
 
 static void wake_all(void *faults)
 {
-    os_userfault_wake(&((struct faults *)faults)->userfault, mapped_low, mapped_high - mapped_low);
+    uintptr_t low = mapped_low;
+    uintptr_t high = mapped_high;
+
+    if (low < high)
+        os_userfault_wake(&((struct faults *)faults)->userfault, low, high - low);
 }
 
 /*
@@ -141,26 +144,52 @@ static void *run(void *argument)
     return NULL;
 }
 
-int faults_start(struct faults *faults)
+static bool is_denial(int error)
 {
-    int error = os_userfault_open(&faults->userfault);
+    return error == -EPERM || error == -ENOSYS || error == -EACCES || error == -EINVAL || error == -ENOTSUP;
+}
 
-    if (error == -EPERM || error == -ENOSYS || error == -EACCES || error == -EINVAL || error == -ENOTSUP)
-        return error_cause(
-            -ENOTSUP,
-            "userfaultfd is not available (%s); use Linux 5.11 or later and allow the call in the "
-            "container's seccomp profile, or use quire_pin(), which needs neither",
-            error_text(error));
+/* Where faults raise signals, one thread is left with only the remap events to read. */
+static int start_userfault(struct faults *faults, bool raises)
+{
+    int error = os_userfault_open(&faults->userfault, raises);
+
     if (error)
         return error;
-    faults->ops = userfault_ops(&faults->userfault);
+    faults->mechanism = raises ? BY_BUS_ERROR : BY_THREADS;
+    faults->ops = userfault_ops;
     lock_acquire(&faults->lock);
-    while (!error && faults->thread_count < 2)
+    while (!error && faults->thread_count < (raises ? 1U : 2U))
         error = add_thread(faults);
     lock_release(&faults->lock);
     if (error)
         faults_stop(faults);
     return error;
+}
+
+/* A forked child would lose userfaultfd's registration, and read zeros until it had its own. */
+int faults_start(struct faults *faults)
+{
+    bool raises = faults->vm->settings.faults == FAULTS_SIGNAL;
+    bool forks = faults->vm->settings.fork == FORK_COPY;
+
+    if (forks && !raises)
+        return error_cause(-ENOTSUP, "with fork=copy a mapping needs faults=signal; set both at creation");
+    int error = raises ? signals_catch() : 0;
+    if (error)
+        return error;
+    error = forks ? -ENOTSUP : start_userfault(faults, raises);
+    if (!is_denial(error))
+        return error;
+    if (!raises)
+        return error_cause(
+            -ENOTSUP,
+            "userfaultfd is not available (%s); create the cache with faults=signal, which "
+            "needs none, or allow the call in the container's seccomp profile, or use quire_pin()",
+            error_text(error));
+    faults->mechanism = BY_PROTECTION;
+    faults->ops = protection_ops;
+    return 0;
 }
 
 /* Every object has gone, so whatever woke them may only have to finish. */
@@ -182,6 +211,8 @@ static void await_listening(struct faults *faults)
 
 bool faults_stop(struct faults *faults)
 {
+    if (faults->mechanism == BY_PROTECTION)
+        return true;
     lock_acquire(&faults->lock);
     faults->is_stopping = true;
     for (unsigned turns = 0; faults->is_growing; lock_acquire(&faults->lock)) {

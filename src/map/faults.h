@@ -3,6 +3,7 @@
 #define QUIRE_MAP_FAULTS_H
 
 #include "map/suspects.h"
+#include "map/trails.h"
 #include "object/window.h"
 #include "os/userfault.h"
 
@@ -31,6 +32,8 @@ struct faults {
     _Atomic uint32_t waiting; /* threads that wait for a fill or a write that is not their own */
     struct sleeper sleepers[FAULT_QUEUE];
 
+    struct trails trails;
+
     struct os_mutex suspects_mutex;
     struct suspects suspects;
 
@@ -44,7 +47,10 @@ struct faults {
     os_thread threads[FAULT_THREADS_MOST];
 };
 
-struct window_ops userfault_ops(const struct os_userfault *userfault);
+extern HIDDEN const struct window_ops userfault_ops, protection_ops;
+
+/* Has faults served in their own threads, for all caches of the process that ask for that. */
+int signals_catch(void);
 
 /* `faults` is zeroed but for `vm`. */
 int faults_start(struct faults *faults);

@@ -1,13 +1,8 @@
 #include "map/mapping.h"
 
-#include "access/streams.h"
 #include "base/error.h"
-#include "frame/ledger.h"
-#include "map/directory.h"
 #include "map/faults.h"
-#include "object/huge.h"
 #include "os/memory.h"
-#include "reclaim/reclaim.h"
 
 #include <errno.h>
 
@@ -18,7 +13,7 @@ static struct faults *faults_of(const struct vm *vm)
     return container_of(ops, struct faults, ops);
 }
 
-static int start_service(struct vm *vm)
+int mapping_prepare(struct vm *vm)
 {
     if (vm->window_ops)
         return 0;
@@ -32,38 +27,6 @@ static int start_service(struct vm *vm)
         os_free(faults);
     else
         vm->window_ops = &faults->ops;
-    return error;
-}
-
-/* Makes slots for half the budget, each of which may have a page table. Mappings work without them. */
-static void offer_spares(struct vm *vm)
-{
-    const struct os_userfault *userfault = &faults_of(vm)->userfault;
-    struct spares *spares = &vm->frames.spares;
-    uint32_t slots = (uint32_t)min_u64(vm->frames.count >> vm->frames.huge_shift >> 1, SPARES_MOST);
-    uint64_t cost = (slots + UINT64_C(2)) * os_page_size();
-    void *base = NULL;
-
-    if (spares->slots || userfault->pagemap < 0 || !windows_can_be_huge(vm))
-        return;
-    reclaim_now(vm, ledger_cost(&vm->frames, cost) + 1, NULL);
-    if (os_reserve(slots * os_table_span(), os_table_span(), true, &base))
-        return;
-    if (os_userfault_register_target(userfault, base, slots * os_table_span()) ||
-        !ledger_charge(&vm->frames, cost)) {
-        os_unreserve(base, slots * os_table_span());
-        return;
-    }
-    spares->base = base;
-    spares->slots = slots;
-}
-
-int mapping_prepare(struct vm *vm)
-{
-    int error = start_service(vm);
-
-    if (!error)
-        offer_spares(vm);
     return error;
 }
 
@@ -92,7 +55,6 @@ static void stop_serving(struct object *object)
 
     suspects_acquit(&faults_of(object->vm)->suspects, window->base, window->reserved);
     directory_remove(window);
-    streams_forget(object->vm->streams, window);
 }
 
 static void unregister(struct object *object)
@@ -102,8 +64,8 @@ static void unregister(struct object *object)
 
     protect_clean(object, false);
     ops->detach(ops, window->base, window->reserved);
-    window_clear_absent(object, 0, window->pages);
     window->is_registered = false;
+    window_clear_absent(object, 0, window->pages);
     stop_serving(object);
 }
 
@@ -122,36 +84,17 @@ static int register_window(struct object *object)
                            "this kernel's userfaultfd cannot write-protect memory; use quire_pin()");
     if (error)
         return error;
-    window_note_mapped(window);
     window->is_registered = true;
 
     /* A stray load may have left the zero page where a page belongs, and that would never fault. */
     window_clear_absent(object, 0, window->pages);
+    if (ops->protects && window_address(object, window->pages) < window->base + window->reserved)
+        ops->clear(ops, window_address(object, window->pages),
+                   (size_t)(window->base + window->reserved - window_address(object, window->pages)));
     error = protect_clean(object, true);
     if (error)
         unregister(object);
     return error;
-}
-
-struct barring {
-    struct operation operation;
-    struct object *object;
-    bool has_barrier;
-};
-
-static int bar_step(struct operation *operation)
-{
-    struct barring *barring = container_of(operation, struct barring, operation);
-
-    return object_bar_step(operation, barring->object, &barring->has_barrier);
-}
-
-static void raise_barrier(struct object *object)
-{
-    struct barring barring = {.object = object};
-
-    operation_init(&barring.operation, bar_step);
-    operation_run(&barring.operation);
 }
 
 int mapping_begin(struct handle *handle, bool writable)
@@ -160,7 +103,7 @@ int mapping_begin(struct handle *handle, bool writable)
     struct window *window = object->window;
     int error = 0;
 
-    raise_barrier(object);
+    object_bar(object);
     if (handle->mapping != MAPPING_NONE)
         error = error_cause(-EBUSY, "this handle has a mapping already; unmap it first");
     else if (!window->is_registered)
@@ -183,7 +126,7 @@ int mapping_end(struct handle *handle)
     struct object *object = handle->object;
     int error = 0;
 
-    raise_barrier(object);
+    object_bar(object);
     if (handle->mapping == MAPPING_NONE) {
         error = error_cause(-EINVAL, "this handle has no mapping");
     } else {
@@ -210,7 +153,19 @@ void mapping_advise(const struct handle *handle)
 
 bool mapping_is_user_mode_only(const struct vm *vm)
 {
-    return vm->window_ops && faults_of(vm)->userfault.user_mode_only;
+    return vm->window_ops &&
+           (faults_of(vm)->mechanism != BY_THREADS || faults_of(vm)->userfault.user_mode_only);
+}
+
+bool mapping_is_by_protection(const struct vm *vm)
+{
+    return vm->window_ops && faults_of(vm)->mechanism == BY_PROTECTION;
+}
+
+void mapping_forget_parent(struct vm *vm)
+{
+    if (vm->window_ops)
+        faults_of(vm)->trails = (struct trails){0};
 }
 
 void mapping_shut_down(struct vm *vm)

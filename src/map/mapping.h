@@ -18,6 +18,11 @@ void mapping_advise(const struct handle *handle);
 /* Whether faults in system calls are left unserved. Only known once something was mapped. */
 bool mapping_is_user_mode_only(const struct vm *vm);
 
+bool mapping_is_by_protection(const struct vm *vm);
+
+/* For a forked child, in which another thread may have been serving a fault. */
+void mapping_forget_parent(struct vm *vm);
+
 /* Stops the cache's fault threads, if it has any. */
 void mapping_shut_down(struct vm *vm);
 

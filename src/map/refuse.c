@@ -1,5 +1,7 @@
 /* Making an access fail. The object's barrier keeps anything else from ending the access meanwhile. */
 #include "map/serving.h"
+#include "object/dirty.h"
+#include "os/areas.h"
 
 #include <signal.h>
 
@@ -89,8 +91,40 @@ static bool is_confirmed(const struct serving *serving)
     return is_so;
 }
 
+/*
+ * A true SIGSEGV for a store to a read-only mapping, and EFAULT for a system call's, which no signal could
+ * end. While the barrier is up, the library stores to no page that is not writable already. False if the page
+ * is in other hands.
+ */
+static bool forbid(const struct serving *serving)
+{
+    struct object *object = serving->object;
+    char *address = window_address(object, serving->index);
+    struct section section;
+
+    section_lock(&section, object, serving->index);
+    uint32_t id = section_frame(&section, serving->index);
+    bool is_free = id == NO_FRAME || (!page_is_busy(&section, id) && !page_is(&section, id, IS_WRITING) &&
+                                      !(load_relaxed(&page_of(section.vm, id)->state) & STATE_WRITABLE));
+    object->window->poisoned++;
+    section_unlock(&section);
+
+    bool is_forbidden = is_free && judge_access(serving) == FORBIDDEN && !object->busy &&
+                        os_protect(address, object->vm->frames.page_size, OS_READ_ONLY) == 0;
+    if (is_forbidden) {
+        os_userfault_retry(&serving->faults->userfault, serving->fault);
+        os_sleep(POISON_TIME);
+        os_protect(address, object->vm->frames.page_size, OS_READ_WRITE);
+    }
+    object->window->poisoned--;
+    return is_forbidden;
+}
+
 static bool refuse(struct serving *serving)
 {
+    if (serving->outcome == FORBIDDEN && forbid(serving))
+        return true;
+
     bool may_poison = serving->outcome != FORBIDDEN && !is_readable(serving);
     bool has_failed = serving->outcome == FAILED;
 

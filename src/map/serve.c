@@ -1,76 +1,86 @@
 #include "map/serve.h"
 
+#include "object/areas.h"
 #include "object/dirty.h"
-#include "object/huge.h"
+#include "object/twins.h"
 
-/* A store cannot be told that its file is failing, so it then goes on while there are frames. */
-static int admit_store(struct serving *serving)
+static uint64_t fault_offset(const struct serving *serving)
 {
-    struct demand *demand = &serving->demand;
-    int result = admit_some(&demand->operation, &demand->admission, serving->object, serving->index, 1);
+    return serving->fault->address - (uintptr_t)serving->object->window->base;
+}
 
-    if (result >= 0 || serving->object->is_anonymous || demand->admission.is_past_limit)
-        return result;
-    demand->admission.is_past_limit = true;
+/* Stores that leave most of a run unchanged are not worth another. */
+static void guess_stores(struct serving *serving)
+{
+    struct guess *guess = &serving->stores;
+
+    *guess = trails_note_store(&serving->faults->trails, serving->object, fault_offset(serving));
+    if (guess->past.end && !serving->object->is_anonymous &&
+        twins_review(serving->object, guess->past) > (guess->past.end - guess->past.first) / 2)
+        guess->lead = 1;
+}
+
+static void guess_loads(struct serving *serving)
+{
+    struct object *object = serving->object;
+    struct reader reader = {object, NULL, object->window->pattern, object->window->no_reuse};
+
+    serving->loads = trails_note_load(&serving->faults->trails, object, fault_offset(serving),
+                                      reader.pattern == QUIRE_SEQUENTIAL);
+    guess_fetch(&serving->loads, object, fault_offset(serving), reader_hints(&reader) | POLICY_BLIND);
+}
+
+static bool wants_guess(const struct serving *serving)
+{
+    return !serving->has_guessed && serving->object->window->pattern != QUIRE_RANDOM;
+}
+
+/* Releases the stripe, as do the next two. */
+static int guess(struct serving *serving, const struct section *section, bool is_there)
+{
+    section_unlock(section);
+    serving->has_guessed = true;
+    if (serving->fault->write)
+        guess_stores(serving);
+    if (!is_there ||
+        serving->stores.heading) /* a run of stores keeps its reads going, though it finds its pages */
+        guess_loads(serving);
     return STEP_AGAIN;
 }
 
-/* Releases the stripe, as does the next. */
 static int serve_resident(struct serving *serving, struct section *section, uint32_t id)
 {
-    struct object *object = serving->object;
-    uint64_t index = serving->index;
     bool is_valid = page_is(section, id, IS_VALID);
 
     if (is_valid &&
         (!serving->fault->write || (load_relaxed(&page_of(section->vm, id)->state) & STATE_WRITABLE)))
         return section_leave(section, serving_ends(serving, SERVED));
-    if (page_is_busy(section, id)) {
-        serving->has_waited = true;
-        return is_valid ? await_page(&serving->demand.operation, section)
-                        : demand_page_in(&serving->demand, section, index);
-    }
-    bool is_clean = !page_is(section, id, IS_DIRTY);
-    if (is_clean && !serving->demand.admission.promised) {
-        section_unlock(section);
-        return step_again_unless(admit_store(serving));
-    }
-    int error = pages_make_writable(section, index, index + 1) ? section_leave(section, 0)
-                                                               : pages_unprotect(section, index, index + 1);
-    admit_end(&serving->demand.admission, object);
-    if (is_clean)
-        admit_charge(object, index, index + 1);
-    return error ? error : serving_ends(serving, SERVED_AND_WOKEN);
+    if (wants_guess(serving))
+        return guess(serving, section, is_valid);
+    if (!page_is_busy(section, id))
+        return serve_protected(serving, section);
+    serving->has_waited = true;
+    return is_valid ? await_page(&serving->demand.operation, section)
+                    : demand_page_in(&serving->demand, section, serving->index);
 }
 
 static int serve_absent(struct serving *serving, struct section *section)
 {
     struct demand *demand = &serving->demand;
-    struct object *object = serving->object;
-    uint64_t index = serving->index;
 
     /* The thread may have used the page and be far on, so one that has left again waits for a new fault. */
     if (serving->has_waited)
         return section_leave(section, serving_ends(serving, SERVED));
-    if (object->is_anonymous && !section_marked(section, index, MARK_STORED)) {
+    if (wants_guess(serving))
+        return guess(serving, section, false);
+    if (serving->object->is_anonymous && !section_marked(section, serving->index, MARK_STORED)) {
         section_unlock(section);
         return serve_untouched(serving);
     }
-    if (demand->dirties && !demand->admission.promised) {
-        section_unlock(section);
-        return step_again_unless(admit_store(serving));
-    }
-
-    /* A page that was read by itself would keep the rest of its table from being a huge page. */
-    if (demand->dirties || serving->has_resumed || !window_can_be_huge(object, false))
-        return demand_page_in(demand, section, index);
+    if (!demand->dirties || demand->admission.promised)
+        return demand_page_in(demand, section, serving->index);
     section_unlock(section);
-    serving->has_resumed = true;
-
-    struct stream *stream = streams_resume(&demand->reader, index, index);
-    if (stream)
-        stream_advance(&demand->reader, stream);
-    return STEP_AGAIN;
+    return step_again_unless(admit_store(serving, 1));
 }
 
 /* A store goes on only now that its fill has ended, so a sync after it can join the page to its neighbours.
@@ -90,6 +100,9 @@ static int serve(struct serving *serving)
 
     if (serving->demand.brought_in)
         return end_fill(serving);
+    if (areas_are_short(object->vm))
+        return step_wait(&serving->demand.operation, &object->vm->frames.freed,
+                         "room under vm.max_map_count");
     section_lock(&section, object, serving->index);
     if (object_is_barred(object))
         return section_leave(&section, await_barrier(&serving->demand.operation, object));
@@ -161,11 +174,12 @@ int serve_fault(struct serving *serving)
     struct object *object = serving->object;
     struct window *window = object->window;
 
-    serving->index = (serving->fault->address - (uintptr_t)window->base) >> object->vm->frames.shift;
+    serving->index = fault_offset(serving) >> object->vm->frames.shift;
     os_lane();
     vm_count(object->vm, COUNTER(map_faults), 1);
-    demand_init(&serving->demand, serve_step,
-                (struct reader){object, window, window->pattern, window->no_reuse}, serving->index + 1, true);
+    /* The trails read ahead, so the demand must not. */
+    demand_init(&serving->demand, serve_step, (struct reader){object, NULL, QUIRE_RANDOM, window->no_reuse},
+                serving->index + 1, true);
     serving->demand.dirties = serving->fault->write;
 
     int result = drive(serving);

@@ -20,8 +20,9 @@ struct serving {
     struct object *object;
     uint64_t index;
     enum outcome outcome;
-    bool has_resumed; /* read-ahead has had its chance to bring the page in */
-    bool has_waited;  /* for the page, which somebody else was filling or writing */
+    struct guess loads, stores;
+    bool has_guessed;
+    bool has_waited; /* for the page, which somebody else was filling or writing */
 };
 
 static inline struct serving *serving_of(struct operation *operation)
@@ -45,7 +46,13 @@ static inline enum outcome judge_access(const struct serving *serving)
     return serving->index >= min_u64(object_pages(object), object->window->pages) ? PAST_END : SERVED;
 }
 
-/* A step that serves a fault on anonymous memory that has never been written. A store has its promise. */
+/* A step that serves a store to a page that is protected and not busy. It releases the stripe. */
+int serve_protected(struct serving *serving, struct section *section);
+
+/* A step that gets the promise for a store to 1 to `pages` pages. */
+int admit_store(struct serving *serving, uint32_t pages);
+
+/* A step that serves a fault on anonymous memory that has never been written. */
 int serve_untouched(struct serving *serving);
 
 /* Makes an access that could not be served fail, or be tried again. False if its thread has yet to be woken.

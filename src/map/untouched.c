@@ -4,28 +4,27 @@
 #include "object/dirty.h"
 #include "object/removal.h"
 
-/* How many untouched pages to serve: one for a random touch, and ever more while touches come in order. */
-static uint64_t choose_run_end(const struct serving *serving)
+/* The untouched pages to serve: one for a random touch, and ever more while touches come in order. */
+static struct range choose_run(const struct serving *serving)
 {
     struct object *object = serving->object;
-    struct window *window = object->window;
-    struct range *run = &window->zero_runs[(uint32_t)serving->fault->thread % ZERO_RUNS];
+    struct guess guess = serving->fault->write ? serving->stores : serving->loads;
     uint64_t index = serving->index;
-    uint64_t end = ((index >> window->table_shift) + 1) << window->table_shift;
     struct section section;
 
+    guess.lead = (uint32_t)min_u64(guess.lead, object->vm->frames.count / 16 + 1);
+
+    struct range most = guess_run(&guess, object, index);
+    struct range run = {
+        index, max_u64(min_u64(most.end, min_u64(object_pages(object), object->window->pages)), index + 1)};
     section_lock(&section, object, index);
-    lock_acquire(&window->lock);
-    uint64_t length = run->end == index && window->pattern != QUIRE_RANDOM ? 2 * (run->end - run->first) : 1;
-    length = clamp_u64(length, 1, min_u64(CLAIM_MOST, object->vm->frames.count / 16 + 1));
-    end = max_u64(min_u64(min_u64(end, index + length), min_u64(object_pages(object), window->pages)),
-                  index + 1);
     if (section_frame(&section, index) == NO_FRAME)
-        classify_absent(&section, index, &end);
-    *run = (struct range){index - min_u64(index, length - (end - index)), end};
-    lock_release(&window->lock);
+        classify_absent(&section, index, &run.end);
+    while (run.first > most.first && section_frame(&section, run.first - 1) == NO_FRAME &&
+           !section_marked(&section, run.first - 1, MARK_STORED))
+        run.first--;
     section_unlock(&section);
-    return end;
+    return run;
 }
 
 static void end_sharing(struct fill *fill, const bool *is_zeros, bool keeps_memory)
@@ -78,24 +77,32 @@ static int share_zeros(const struct serving *serving, struct fill *fill)
     return error;
 }
 
+/* Keeps the end of a run at which the faulting page is. */
+static struct range shortened(struct range run, uint64_t index, uint64_t pages)
+{
+    uint64_t first = max_u64(run.first, index + 1 - min_u64(pages, index + 1));
+
+    return (struct range){first, min_u64(run.end, first + pages)};
+}
+
 int serve_untouched(struct serving *serving)
 {
     struct demand *demand = &serving->demand;
     struct object *object = serving->object;
     bool writes = serving->fault->write;
-    uint64_t end = choose_run_end(serving);
-    unsigned hints = reader_hints(&demand->reader) | (end > serving->index + 1 ? POLICY_STREAM : 0U);
+    bool shares = !writes && serving->faults->ops.show_zeros;
+    struct range run = choose_run(serving);
+    unsigned hints = reader_hints(&demand->reader) | (run.end > run.first + 1 ? POLICY_STREAM : 0U);
     struct fill fill;
 
     if (writes) {
-        int result = admit_some(&demand->operation, &demand->admission, object, serving->index,
-                                (uint32_t)(end - serving->index));
+        int result = admit_store(serving, (uint32_t)(run.end - run.first));
 
         if (result != STEP_DONE)
             return result;
-        end = min_u64(end, serving->index + demand->admission.promised);
+        run = shortened(run, serving->index, demand->admission.promised);
     }
-    fill_init(&fill, object, serving->index, end, FILL_ZEROS, hints);
+    fill_init(&fill, object, run.first, run.end, FILL_ZEROS, hints);
     fill.is_dirty = writes;
     fill.stays_small = !writes;
 
@@ -104,6 +111,9 @@ int serve_untouched(struct serving *serving)
         return fill_setback(&demand->operation, &fill, start);
     admit_end(&demand->admission, object);
     vm_count(object->vm, COUNTER(misses), writes);
-    int error = writes ? fill_write(&fill, NULL, 0) : share_zeros(serving, &fill);
-    return error ? error : serving_ends(serving, writes ? SERVED : SERVED_AND_WOKEN);
+    int error = shares ? share_zeros(serving, &fill) : fill_write(&fill, NULL, 0);
+
+    /* A backward run that was cut short has not reached the page. */
+    bool is_woken = !writes && fill.first + fill.count > serving->index;
+    return error ? error : serving_ends(serving, is_woken ? SERVED_AND_WOKEN : SERVED);
 }

@@ -230,7 +230,9 @@ uint32_t blocks_set_watermark(struct blocks *blocks, uint64_t watermark)
     uint32_t stale = 0;
 
     lock_acquire(&blocks->lock);
-    blocks->end = (uint32_t)round_up(blocks->end, 64);
+    /* The block before a watermark is left unused, so that no run of pages lies across it. */
+    bool ends_in_use = watermark > blocks->end && blocks->end && !is_free(blocks, blocks->end - 1);
+    blocks->end = (uint32_t)min_u64(round_up(blocks->end + ends_in_use, 64), blocks->capacity);
     uint32_t first = (uint32_t)min_u64(watermark, blocks->end);
     blocks->watermark = blocks->cursor = first;
     blocks->empty_words = 0;

@@ -4,6 +4,7 @@
 #include "object/dirty.h"
 #include "object/stash.h"
 #include "object/swap_map.h"
+#include "object/twins.h"
 #include "object/window.h"
 
 #define REQUIRE(condition)     \
@@ -15,7 +16,7 @@
 struct tally {
     uint64_t pages, resident, staging, in_window, places[PAGE_PLACES];
     uint64_t dirty[2], noted[2], laundry[2]; /* by is_anonymous */
-    uint64_t hot, assigned, stored;
+    uint64_t hot, twins, assigned, stored;
 };
 
 static const char *check_phase(const struct section *section, uint64_t index, uint32_t id)
@@ -35,6 +36,7 @@ static const char *check_phase(const struct section *section, uint64_t index, ui
     REQUIRE(!(state & STATE_WRITABLE) ||
             (page_is(section, id, IS_CHANGED) && !page_is(section, id, IS_SEALED)));
     REQUIRE(!(info->flags & PAGE_UNPROTECTING) || page_is(section, id, IS_CHANGED));
+    REQUIRE(!page_has_twin(section, id) || (page_is(section, id, IS_DIRTY) && is_valid));
     REQUIRE(!(info->write_pins & WRITE_NOTED) || (page_is(section, id, IS_CHANGED) && (refs & REFS_PINS)));
     return NULL;
 }
@@ -85,7 +87,9 @@ static const char *check_page(const struct section *section, uint64_t index, str
         broken = check_place(section, index, id);
     tally->pages++;
     tally->resident += page_is(section, id, IS_VALID);
-    tally->staging += page_is(section, id, IS_ARRIVING | IS_WRITING) && info->staging != NO_FRAME;
+    tally->staging += page_has_twin(section, id) ||
+                      (page_is(section, id, IS_ARRIVING | IS_WRITING) && info->staging != NO_FRAME);
+    tally->twins += page_has_twin(section, id);
     tally->hot += page_is(section, id, IS_DIRTY) && page_is_hot(section, id);
     tally->in_window += info->use == FRAME_LENT;
     tally->places[page_place(section->vm, id)]++;
@@ -188,7 +192,7 @@ static const char *check_totals(const struct vm *vm, const struct tally *tally)
     for (size_t i = 0; i < COUNT_OF(dirts); i++)
         REQUIRE(tally->dirty[i] == dirts[i]->pages && tally->noted[i] == dirts[i]->pinned &&
                 tally->laundry[i] == dirts[i]->laundry);
-    REQUIRE(tally->hot == vm->files.hot);
+    REQUIRE(tally->hot == vm->files.hot && tally->twins == vm->twins);
     REQUIRE(tally->places[PLACE_LAUNDRY] == places_count(vm, PLACE_LAUNDRY));
     REQUIRE(tally->places[PLACE_PARKED] == places_count(vm, PLACE_PARKED));
     REQUIRE(tally->assigned == vm->swap.assigned && tally->stored == vm->swap.stored);
@@ -199,23 +203,21 @@ static const char *check_totals(const struct vm *vm, const struct tally *tally)
 static const char *check_frames(const struct vm *vm, const struct tally *tally, bool is_at_rest)
 {
     const struct frames *frames = &vm->frames;
-    uint64_t uses[FRAME_LENT + 1] = {0};
-    uint64_t in_pool = tally->pages - tally->in_window + vm->nodes.frame_count;
+    uint64_t uses[FRAME_USES] = {0};
+    uint64_t in_pool = tally->pages - tally->in_window;
 
-    for (uint32_t id = 0; id < frames->count; id++) {
-        if (id == frames->fresh_low)
-            id = frames->fresh_high;
-        if (id < frames->count)
-            uses[frames->infos[id].use]++;
+    frames_each (id, frames) {
+        uses[frames->infos[id].use]++;
     }
     REQUIRE(uses[FRAME_FRESH] == 0 && uses[FRAME_FREE] == frames->free.count);
     REQUIRE(uses[FRAME_BARE] == frames->bare.count);
     REQUIRE(frames_pledged(frames) <= frames->bare.count);
     REQUIRE(uses[FRAME_POOL] >= in_pool + tally->staging);
-    REQUIRE(uses[FRAME_LENT] >= tally->in_window + frames->collateral.count);
+    REQUIRE(uses[FRAME_LENT] >= tally->in_window);
+    REQUIRE(uses[FRAME_NODES] == vm->nodes.frame_count && uses[FRAME_COLLATERAL] == frames->collateral.count);
     if (!is_at_rest)
         return NULL;
-    REQUIRE(uses[FRAME_POOL] == stashes_frames(vm) && uses[FRAME_LENT] == frames->collateral.count);
+    REQUIRE(uses[FRAME_POOL] == stashes_frames(vm) && !uses[FRAME_LENT]);
     REQUIRE(frames->charged <= LEDGER_ALLOWANCE + ((uint64_t)frames->collateral.count << frames->shift));
     REQUIRE(!vm->swap.blocks.used);
     REQUIRE(!vm->files.promised && !vm->anonymous.promised && !vm->pins.blanks && !vm->idle_tables);

@@ -1,5 +1,6 @@
 #include "object/dirty.h"
 
+#include "object/twins.h"
 #include "object/window.h"
 
 #include <string.h>
@@ -43,6 +44,7 @@ void page_note_dirty(const struct section *section, uint32_t id, bool is_dirty)
         warm(section, id);
     } else {
         section_unmark(section, page_index(vm, id), MARK_DIRTY);
+        twin_drop(section, id);
     }
     object->dirt->pages += step;
     if (page_is_hot(section, id))
@@ -67,6 +69,7 @@ void page_set_changed(const struct section *section, uint32_t id)
         page_enter(section, id, PHASE_DIRTY);
     ASSERT(page_is(section, id, IS_CHANGED) && !page_is(section, id, IS_SEALED));
     info_of(section->vm, id)->flags &= (uint8_t)~PAGE_UNWANTED;
+    twin_drop(section, id);
     if (page_place(section->vm, id) == PLACE_CLEANED)
         page_set_place(section, id, PLACE_QUEUED);
 }
@@ -98,11 +101,20 @@ int pages_unprotect(struct section *section, uint64_t first, uint64_t end)
 {
     struct vm *vm = section->vm;
     struct visit visit;
+    uint32_t twins[SECTION_PAGES];
 
-    for (uint64_t index = first; index < end; index++)
-        info_of(vm, section_frame(section, index))->flags |= PAGE_UNPROTECTING;
+    for (uint64_t index = first; index < end; index++) {
+        uint32_t id = section_frame(section, index);
+
+        info_of(vm, id)->flags |= PAGE_UNPROTECTING;
+        twins[index - first] = page_has_twin(section, id) ? info_of(vm, id)->staging : NO_FRAME;
+    }
     visit_begin(section, &visit);
     section_unlock(section);
+    for (uint64_t index = first; index < end; index++)
+        if (twins[index - first] != NO_FRAME)
+            memcpy(frame_data(&vm->frames, twins[index - first]), window_address(section->object, index),
+                   vm->frames.page_size);
 
     int error = window_protect(section->object, first, end, false);
 

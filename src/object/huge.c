@@ -1,6 +1,11 @@
 #include "object/huge.h"
 
+#include "frame/ledger.h"
+#include "object/areas.h"
+#include "os/areas.h"
 #include "os/memory.h"
+
+#include <string.h>
 
 /* Read-ahead may have an eighth of the cache, which has to hold a few tables. */
 bool windows_can_be_huge(const struct vm *vm)
@@ -18,9 +23,58 @@ bool window_can_be_huge(const struct object *object, bool is_dirty)
         return false;
     if (!window->is_registered)
         return true;
-    /* Where a huge page arrives writable, a clean one may do so only if nobody is allowed to store. */
-    return vm->window_ops->adopt && (is_dirty || vm->window_ops->adopts_protected ||
-                                     (!window->writable_mappings && vm->frames.spares.slots));
+    if (vm->window_ops->protects)
+        return true;
+    return areas_are_plenty() && (is_dirty || !window->writable_mappings || os_split_keeps_protection());
+}
+
+/* Slots for half the budget, each of which may have a page table. */
+static void make_slots(struct vm *vm)
+{
+    struct spares *spares = &vm->frames.spares;
+    uint32_t slots = (uint32_t)min_u64(vm->frames.count >> vm->frames.huge_shift >> 1, SPARES_MOST);
+    void *base = NULL;
+
+    if (os_reserve(slots * os_table_span(), os_table_span(), true, &base))
+        return;
+    if (!ledger_charge(&vm->frames, (slots + UINT64_C(2)) * os_page_size())) {
+        os_unreserve(base, slots * os_table_span());
+        return;
+    }
+    spares->base = base;
+    spares->slots = slots;
+}
+
+void windows_offer_spares(struct vm *vm)
+{
+    os_mutex_lock(&vm->settings_mutex);
+    if (!vm->frames.spares.slots && windows_can_be_huge(vm))
+        make_slots(vm);
+    os_mutex_unlock(&vm->settings_mutex);
+}
+
+int graft_move(struct graft *graft)
+{
+    int error = (graft->is_spare ? os_move_pages : os_move_over)(graft->source, graft->address, graft->size);
+
+    graft->has_moved = !error;
+    return error;
+}
+
+int window_graft(struct object *object, struct graft *graft, size_t *installed)
+{
+    struct window_ops *ops = object->vm->window_ops;
+
+    areas_note(object->vm);
+    if (object->window->is_registered)
+        return ops->graft(ops, graft, installed);
+    if (graft_move(graft) == 0) {
+        os_settle_in_window(graft->address, graft->size);
+    } else {
+        memcpy(graft->address, graft->source, graft->size);
+    }
+    *installed += graft->size;
+    return 0;
 }
 
 void window_note_huge(struct object *object, uint64_t index)
@@ -65,12 +119,18 @@ void window_shelve(struct object *object, uint64_t first, uint64_t end, struct s
     for (uint64_t index = round_up(first, pages); index + pages <= end; index += pages) {
         if (!window_is_huge(object, index))
             continue;
-        uint32_t slot = ops && shelf->count < COUNT_OF(shelf->slots) ? spares_take_vacant(spares) : NO_SPARE;
+        uint32_t slot =
+            shelf->count < COUNT_OF(shelf->slots) && !object->window->poisoned && areas_are_plenty()
+                ? spares_take_vacant(spares)
+                : NO_SPARE;
 
         forget_huge(object, index);
         if (slot == NO_SPARE)
             continue;
-        if (ops->shelve(ops, spare_data(spares, slot), window_address(object, index)))
+        if (object->window->is_registered
+                ? ops->shelve(ops, spare_data(spares, slot), window_address(object, index))
+                : os_move_pages(window_address(object, index), spare_data(spares, slot), os_table_span()) ==
+                      0)
             shelf->slots[shelf->count++] = slot;
         else
             spares->states[slot] = SPARE_VACANT;

@@ -13,6 +13,15 @@ bool windows_can_be_huge(const struct vm *vm);
 /* Whether a table that is filled whole, now, gets one. */
 bool window_can_be_huge(const struct object *object, bool is_dirty);
 
+/* Makes the spares' slots, if the cache can use them and has none. Windows work without them. */
+void windows_offer_spares(struct vm *vm);
+
+/* Moves pages that have been put together elsewhere into their window, as window_ops.graft() does. */
+int window_graft(struct object *object, struct graft *graft, size_t *installed);
+
+/* The move itself. */
+int graft_move(struct graft *graft);
+
 /* Under a stripe or none, as are the next two. */
 void window_note_huge(struct object *object, uint64_t index);
 

@@ -34,6 +34,7 @@ static uint32_t cut(struct nodes *nodes)
     if (id == NO_FRAME) {
         if (!frames_take(frames, &id, 1, frames->reserve))
             return 0;
+        frames->infos[id].use = FRAME_NODES;
         *slab_of(frames, id) = (struct slab){0};
         frame_list_append(frames, &nodes->roomy, id);
         nodes->frame_count++;

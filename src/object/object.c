@@ -140,6 +140,27 @@ int object_bar_step(struct operation *operation, struct object *object, bool *ha
                                    : step_wait(operation, object_event(object), "an object's transfers");
 }
 
+struct barring {
+    struct operation operation;
+    struct object *object;
+    bool has_barrier;
+};
+
+static int bar_step(struct operation *operation)
+{
+    struct barring *barring = container_of(operation, struct barring, operation);
+
+    return object_bar_step(operation, barring->object, &barring->has_barrier);
+}
+
+void object_bar(struct object *object)
+{
+    struct barring barring = {.object = object};
+
+    operation_init(&barring.operation, bar_step);
+    operation_run(&barring.operation);
+}
+
 bool object_begin_busy(struct object *object)
 {
     if (object_is_barred(object))

@@ -88,6 +88,7 @@ struct object {
     struct object_hooks hooks;   /* (C) */
     _Atomic uint64_t store_size; /* (R) past this, the store has nothing */
     bool is_anonymous;           /* (C) */
+    bool is_snapshot;            /* (C) a file that a forked child has inherited, and never writes */
     atomic_bool is_closing;      /* (A) */
     struct index trees[TREES];   /* (S) */
     struct object_holes holes;
@@ -107,6 +108,7 @@ struct object {
     struct link link, aging_link, laundering_link;
 
     struct object_writes writes;
+    struct link fork_link; /* the forking thread's: linked while that has its barrier */
 };
 
 /* `object` is zeroed. Without a pager it is anonymous. It is not yet on the cache's list. */
@@ -165,6 +167,9 @@ bool object_is_quiet(struct object *object);
 
 /* Raises the barrier unless `*has_barrier`, and gives STEP_DONE once the object is quiet. */
 int object_bar_step(struct operation *operation, struct object *object, bool *has_barrier);
+
+/* That, waiting in this thread. */
+void object_bar(struct object *object);
 
 /* Brackets work that the barrier waits for. False if it is raised. */
 bool object_begin_busy(struct object *object);

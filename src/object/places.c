@@ -158,6 +158,16 @@ void page_set_place(const struct section *section, uint32_t id, enum page_place 
     event_signal(&vm->frames.freed);
 }
 
+void page_keep(const struct section *section, uint32_t id)
+{
+    struct vm *vm = section->vm;
+
+    lock_acquire(&vm->places.lock);
+    policy_remove(vm->places.policy, id);
+    move(vm, id, PLACE_KEPT);
+    lock_release(&vm->places.lock);
+}
+
 void places_forget(struct vm *vm, uint32_t *ids, uint32_t count)
 {
     lock_acquire(&vm->places.lock);

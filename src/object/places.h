@@ -34,6 +34,9 @@ bool places_choose_with(const struct section *section, uint32_t victim, const ui
 /* Moves a page that the policy has chosen. */
 void page_set_place(const struct section *section, uint32_t id, enum page_place place);
 
+/* Takes a page that is no laundry away from the policy for good. */
+void page_keep(const struct section *section, uint32_t id);
+
 /* In the ids of places_forget(): the history is to remember this one. */
 #define REMEMBERED (UINT32_C(1) << 31)
 

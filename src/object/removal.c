@@ -5,6 +5,7 @@
 #include "object/huge.h"
 #include "object/pins.h"
 #include "object/stash.h"
+#include "object/twins.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -117,6 +118,7 @@ static bool freeze(const struct section *section, uint32_t id, bool clean_only)
     if (!page_is(section, id, IS_VALID))
         return page_phase(section, id) ==
                PHASE_LEAVING; /* a blank page belongs to a pin that is being taken */
+    twin_drop(section, id);   /* the store is about to change */
     if (!clean_only || !page_is(section, id, IS_DIRTY))
         return page_close(section, id, REFS_PINS);
     page_count_posts(section, id);

@@ -1,6 +1,7 @@
 #include "object/swap_map.h"
 
 #include "base/error.h"
+#include "object/swap_share.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -113,8 +114,7 @@ static void swap_note_write(const struct section *section, struct range pages, u
 const struct kind anonymous_kind = {swap_classify,    swap_assign,       swap_locate,
                                     swap_read_length, swap_write_length, swap_note_write};
 
-/* Punches out the stale blocks of a range, in the file's order. Failing only wastes disk. */
-static void trim(struct vm *vm, struct range within)
+void swap_trim(struct vm *vm, struct range within)
 {
     struct pager *pager = &vm->swap.pager.pager;
 
@@ -132,7 +132,7 @@ void lease_open(struct lease *lease, struct vm *vm)
 {
     *lease = (struct lease){.vm = vm};
     if (vm->swap.is_tight)
-        trim(vm, (struct range){0, NO_BLOCK});
+        swap_trim(vm, (struct range){0, NO_BLOCK});
     blocks_open(&vm->swap.blocks);
 }
 
@@ -254,25 +254,10 @@ void swap_release(struct object *object, uint64_t first, uint64_t end, bool rese
     }
     if (freed.first >= freed.end)
         return;
+    swap_review(vm);
     /* The blocks that pages have moved from are left for the next writes, until they are the greater part. */
-    trim(vm, blocks->stale > blocks->used ? (struct range){0, NO_BLOCK} : freed);
+    swap_trim(vm, blocks->stale > blocks->used ? (struct range){0, NO_BLOCK} : freed);
     blocks_rest(blocks, false);
-}
-
-uint64_t swap_freeze(struct vm *vm)
-{
-    return (uint64_t)blocks_set_watermark(&vm->swap.blocks, NO_BLOCK) << vm->frames.shift;
-}
-
-void swap_thaw(struct vm *vm, uint64_t offset)
-{
-    blocks_set_watermark(&vm->swap.blocks, offset >> vm->frames.shift);
-}
-
-bool swap_is_used(struct vm *vm, uint64_t from, uint64_t to)
-{
-    return blocks_any_used(&vm->swap.blocks,
-                           (struct range){from >> vm->frames.shift, to >> vm->frames.shift});
 }
 
 int swap_exhausted(const struct vm *vm)

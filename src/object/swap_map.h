@@ -55,17 +55,8 @@ void swap_forget(struct object *object, uint64_t first, uint64_t end);
  */
 void swap_release(struct object *object, uint64_t first, uint64_t end, bool reserved_too);
 
-/*
- * From now on, nothing below the offset that this returns is written, reserved or punched, so another process
- * can share it. No write-back, reservation or release may be under way, here or at swap_thaw().
- */
-uint64_t swap_freeze(struct vm *vm);
-
-/* Lowers that offset to one that an earlier call gave, or to 0. */
-void swap_thaw(struct vm *vm, uint64_t offset);
-
-/* Whether any block is in use between two offsets. */
-bool swap_is_used(struct vm *vm, uint64_t from, uint64_t to);
+/* Punches out the stale blocks of a range, in the file's order. Failing only wastes disk. */
+void swap_trim(struct vm *vm, struct range within);
 
 /* -ENOMEM or -ENOSPC, with the cause noted. */
 int swap_exhausted(const struct vm *vm);

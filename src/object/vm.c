@@ -32,6 +32,11 @@ static size_t extra_size(uint32_t frames, size_t page_size)
     return lookaside_at(frames) + lookaside_entries(frames) * sizeof(uint32_t);
 }
 
+static void ask_daemon(struct workers *workers)
+{
+    alarm_set(&container_of(workers, struct vm, io.workers)->daemon, 0);
+}
+
 static void init_parts(struct vm *vm)
 {
     struct frames *frames = &vm->frames;
@@ -58,6 +63,7 @@ static void init_parts(struct vm *vm)
     swap_pager_init(&vm->swap.pager, &vm->settings, &vm->settings_mutex);
     vm->lookaside = (void *)(extra + lookaside_at(frames->count));
     vm->lookaside_mask = lookaside_entries(frames->count) - 1;
+    vm->io.workers.ask_for_starts = ask_daemon;
     jobs_init(&vm->jobs, &vm->io.workers, &vm->daemon);
 }
 

@@ -97,6 +97,7 @@ enum page_place {
     PLACE_LAUNDRY, /* dirty, and waiting for its write */
     PLACE_STUCK,   /* dirty, with no swap to go to */
     PLACE_CLEANED, /* ready to leave */
+    PLACE_KEPT,    /* in a forked child, which could not get it back: it stays until it is dropped by name */
     PAGE_PLACES
 };
 
@@ -116,7 +117,17 @@ struct dirt {
     _Atomic uint32_t hot; /* see object/dirty.h */
 };
 
+/* See object/swap_share.h. */
+struct swap_share {
+    struct os_mutex mutex; /* held by whoever reviews it */
+    int fd;                /* for the child that is being forked */
+    uint64_t end;          /* of what that child gets, or 0 */
+    uint64_t lost;         /* children of which no lock tells may be reading below this */
+    uint64_t next_review;  /* the daemon's */
+};
+
 struct swap_space {
+    struct swap_share share;
     struct swap_pager pager;
     struct tables tables;
     struct blocks blocks;
@@ -157,6 +168,7 @@ struct vm {
     bool has_huge_pages;                     /* (C) */
     struct streams *streams;                 /* (C) the access layer's */
     _Atomic(struct window_ops *) window_ops; /* the map layer's, from the first mapping on */
+    atomic_bool wants_area_count;            /* (A) see object/areas.h */
     struct pins pins;
 
     _Alignas(CACHE_LINE) struct event written; /* dirty pages have become fewer, or a write has failed */
@@ -165,6 +177,7 @@ struct vm {
 
     _Alignas(CACHE_LINE) _Atomic uint64_t sequence; /* orders changes, writes and syncs */
     _Alignas(CACHE_LINE) struct dirt files, anonymous;
+    _Atomic uint32_t twins;                            /* see object/twins.h */
     _Atomic uint32_t writing;                          /* pages */
     _Alignas(CACHE_LINE) _Atomic uint32_t prefetching; /* pages on their way in that nobody waits for */
     _Alignas(CACHE_LINE) _Atomic uint32_t idle_tables; /* page tables of windows that map no page */
@@ -214,10 +227,10 @@ static inline void vm_note_demand(struct vm *vm)
         alarm_set(&vm->daemon, 0);
 }
 
-/* Frames that hold index nodes or pay for heap and page tables. */
+/* Frames that no eviction frees: index nodes, twins, kept pages, and what pays for heap and page tables. */
 static inline uint32_t vm_bookkeeping(const struct vm *vm)
 {
-    return vm->nodes.frame_count + vm->frames.collateral_count;
+    return vm->nodes.frame_count + vm->frames.collateral_count + vm->twins + vm->places.counts[PLACE_KEPT];
 }
 
 /* Frames that could hold pages, less the floor. */

@@ -3,27 +3,12 @@
 #include "base/error.h"
 #include "frame/ledger.h"
 #include "object/huge.h"
+#include "os/areas.h"
 #include "os/machine.h"
 #include "os/memory.h"
 
 #include <errno.h>
 #include <inttypes.h>
-
-_Atomic uintptr_t mapped_low = UINTPTR_MAX;
-_Atomic uintptr_t mapped_high;
-
-void window_note_mapped(const struct window *window)
-{
-    uintptr_t start = (uintptr_t)window->base;
-    uintptr_t low = mapped_low;
-    uintptr_t high = mapped_high;
-
-    while (start < low && !atomic_compare_exchange_weak(&mapped_low, &low, start))
-        continue;
-    while (start + window->reserved > high &&
-           !atomic_compare_exchange_weak(&mapped_high, &high, start + window->reserved))
-        continue;
-}
 
 /* A region is what one table of page tables maps: 1 GiB, with 4 KiB pages. */
 static uint64_t tables_per_region(void)
@@ -78,6 +63,7 @@ int window_create(struct object *object, uint64_t map_size)
     window->table_shift = vm->frames.huge_shift;
     os_fence_raise(&window->fence, base, reserved);
     object->window = window;
+    windows_offer_spares(vm);
     return 0;
 }
 
@@ -135,13 +121,52 @@ void window_delist(struct object *object)
     lock_release(&object->vm->objects.lock);
 }
 
+static uint32_t count_present(struct object *object, uint64_t first, uint64_t end)
+{
+    uint64_t count = 0;
+
+    for (uint64_t stop = 0; (first = object_next(object, first, end, MARK_PRESENT)) < end; first = stop) {
+        stop = object_next_without(object, first, end, MARK_PRESENT);
+        count += stop - first;
+    }
+    return (uint32_t)count;
+}
+
+/* The child has one thread, so the tables need no lock between its changes. */
+void window_recount(struct object *object)
+{
+    struct nodes *nodes = &object->vm->nodes;
+    struct window *window = object->window;
+    struct index *tables = &window->tables;
+
+    window->renewing = (struct range){0, 0};
+    window->poisoned = 0;
+    object->vm->idle_tables += window->idle_tables;
+    for (uint64_t table = 0; (table = index_next(nodes, tables, table, NO_PAGE, MARK_PRESENT)) < NO_PAGE;
+         table++) {
+        uint64_t first = table << window->table_shift;
+        uint32_t pages = count_present(object, first, min_u64(first + table_pages(window), window->pages));
+
+        lock_acquire(&window->lock);
+        index_replace(nodes, tables, table, 1 + pages);
+        if (index_marked(nodes, tables, table, TABLE_IDLE) != !pages)
+            set_idle(object, table, !pages);
+        lock_release(&window->lock);
+    }
+}
+
+void window_disown(struct object *object)
+{
+    lock_acquire(&object->window->lock);
+    forget_idle_tables(object, 0, NO_PAGE);
+    lock_release(&object->window->lock);
+}
+
 void window_destroy(struct object *object)
 {
     struct window *window = object->window;
 
-    lock_acquire(&window->lock);
-    forget_idle_tables(object, 0, NO_PAGE);
-    lock_release(&window->lock);
+    window_disown(object);
     os_fence_remove(&window->fence);
     os_unreserve(window->base, window->reserved + os_page_size());
     ledger_refund(&object->vm->frames, window_cost(window->map_size));
@@ -264,8 +289,8 @@ int window_protect(struct object *object, uint64_t first, uint64_t end, bool pro
 
     for (uint64_t next = 0; first < end && !error; first = next) {
         next = table_end(object->window, first, end);
-        /* Linux 6.12 to 6.16 drop the protection of a page of zeros when they split its huge page. */
-        if (protect && load_relaxed(&object->window->had_huge))
+        if (protect && load_relaxed(&object->window->had_huge) && !ops->protects &&
+            !os_split_keeps_protection())
             os_split_huge(window_address(object, first));
         error = ops->protect(ops, window_address(object, first), (next - first) << object->vm->frames.shift,
                              protect);
@@ -294,22 +319,31 @@ int window_install(struct object *object, uint64_t first, const char *source, ui
  * range does, but would leave it unregistered for a moment, in which a store could be lost. So a fresh range
  * is prepared elsewhere and moved over it in one step.
  */
-static int renew(struct object *object, uint64_t first_table, uint64_t end_table)
+int window_renew(void *address, size_t size, struct window_ops *ops,
+                 int (*prepare)(struct window_ops *ops, void *fresh, size_t size))
 {
-    struct window_ops *ops = object->vm->window_ops;
-    size_t size = (end_table - first_table) * os_table_span();
     void *fresh = NULL;
     /* If it shared a page table with a neighbour, the move would make a new one at the destination. */
     int error = os_reserve_window(size, os_table_span(), &fresh);
 
     if (error)
         return error;
-    char *address = object->window->base + first_table * os_table_span();
-    error = object->window->is_registered ? ops->renew(ops, address, fresh, size)
-                                          : os_move_over(fresh, address, size);
+    error = prepare ? prepare(ops, fresh, size) : 0;
+    if (!error)
+        error = os_move_over(fresh, address, size);
     if (error)
         os_unreserve(fresh, size);
     return error;
+}
+
+static int renew(struct object *object, uint64_t first_table, uint64_t end_table)
+{
+    struct window_ops *ops = object->vm->window_ops;
+    size_t size = (end_table - first_table) * os_table_span();
+    char *address = object->window->base + first_table * os_table_span();
+
+    return object->window->is_registered ? ops->renew(ops, address, size)
+                                         : window_renew(address, size, NULL, NULL);
 }
 
 uint64_t window_run(const struct object *object, uint64_t index)

@@ -9,37 +9,44 @@
 #ifndef QUIRE_OBJECT_WINDOW_H
 #define QUIRE_OBJECT_WINDOW_H
 
+#include "object/directory.h"
 #include "object/section.h"
 #include "os/fence.h"
+
+/* Memory that was filled away from its window, and is moved in whole. */
+struct graft {
+    void *address, *source;
+    size_t size;
+    bool is_spare; /* the source is a slot, which has to stay */
+    bool writable;
+    bool has_moved; /* it was not copied, so a source that is no slot has gone */
+};
 
 /* What the map layer does for a mapped window. No lock is held for any of them. */
 struct window_ops {
     /* Starts reporting faults in a whole window, or ends that. */
     int (*attach)(struct window_ops *ops, void *address, size_t size);
     void (*detach)(struct window_ops *ops, void *address, size_t size);
-    /* Moves a fresh reservation over tables that have no page. No access to them goes unreported. */
-    int (*renew)(struct window_ops *ops, void *address, void *fresh, size_t size);
+    /* Frees the page tables of tables that have no page. No access to them goes unreported. */
+    int (*renew)(struct window_ops *ops, void *address, size_t size);
     /* Frees a range's memory, so that any access to it faults. */
     void (*clear)(struct window_ops *ops, void *address, size_t size);
-    /* Lets loads find zeros that cost no memory. A store may land there until this has returned. */
+    /* Lets loads find zeros that cost no memory. A store may land there until this has returned. Or NULL. */
     int (*show_zeros)(struct window_ops *ops, void *address, size_t size);
-    /* These two are given no more than one table. `*installed` grows by the bytes that got there.
-     */
+    /* These two are given no more than one table. `*installed` grows by the bytes that got there. */
     int (*protect)(struct window_ops *ops, void *address, size_t size, bool protect);
     int (*install)(struct window_ops *ops, void *address, const void *source, size_t size, bool writable,
                    size_t *installed);
     void (*wake)(struct window_ops *ops, void *address, size_t size);
-    /* As install(), but with the source's own huge page if it is one. NULL on old kernels. */
-    int (*adopt)(struct window_ops *ops, void *address, void *source, size_t size, bool writable,
-                 size_t *installed);
-    /* Moves a table to a spare's slot if it is one huge page. False if the slot stays vacant. */
+    /* After a failure the source is still there, and the bytes that have not been installed are in it. */
+    int (*graft)(struct window_ops *ops, struct graft *graft, size_t *installed);
+    /* Moves a table of leaving pages to a spare's slot. False if the slot stays vacant. */
     bool (*shelve)(struct window_ops *ops, void *slot, void *address);
 
-    bool adopts_protected; /* a clean huge page is write-protected from the moment that it arrives */
+    /* It works by page protection: install() takes only zeros, and each run of pages is an area of the
+     * kernel's. */
+    bool protects;
 };
-
-/* Threads whose first touches of anonymous memory are followed at once. */
-#define ZERO_RUNS 4
 
 /* Marks in a window's index of tables. */
 #define TABLE_IDLE MARK_LAUNDRY /* its page table maps no page */
@@ -70,10 +77,9 @@ struct window {
     atomic_bool is_registered; /* its faults are reported: from its first mapping to its end */
 
     /* The map layer's. */
-    _Atomic uint32_t poisoned;         /* (A) pages that raise SIGBUS for the moment */
-    _Atomic uint8_t pattern;           /* (A) the advice of the handle that mapped it, or was advised, last */
-    atomic_bool no_reuse;              /* (A) */
-    struct range zero_runs[ZERO_RUNS]; /* (L) */
+    _Atomic uint32_t poisoned; /* (A) pages that raise a signal for the moment */
+    _Atomic uint8_t pattern;   /* (A) the advice of the handle that mapped it, or was advised, last */
+    atomic_bool no_reuse;      /* (A) */
 };
 
 static inline bool object_in_window(const struct object *object, uint64_t index)
@@ -114,6 +120,13 @@ void window_delist(struct object *object);
 /* The window has no page, and is on no list. */
 void window_destroy(struct object *object);
 
+/* For a forked child: counts each table's pages afresh, since a thread that it lacks may have been changing
+ * them. */
+void window_recount(struct object *object);
+
+/* In place of window_destroy() in a forked child, where the addresses stay fenced off. */
+void window_disown(struct object *object);
+
 /* Accounts for the page tables of pages that are about to be claimed. Returns for how many it could. */
 uint32_t window_add_pages(struct object *object, uint64_t first, uint32_t count);
 void window_remove_pages(struct object *object, uint64_t first, uint64_t end);
@@ -139,22 +152,11 @@ int window_protect(struct object *object, uint64_t first, uint64_t end, bool pro
 int window_install(struct object *object, uint64_t first, const char *source, uint64_t count, bool writable,
                    size_t *installed);
 
+/* Puts a fresh reservation in place of tables that have no page. `prepare` is NULL, or is given it first. */
+int window_renew(void *address, size_t size, struct window_ops *ops,
+                 int (*prepare)(struct window_ops *ops, void *fresh, size_t size));
+
 /* Frees the page tables that map no page, in every window. True if there were any. */
 bool windows_sweep(struct vm *vm);
-
-/*
- * Bounds of all that any cache has ever mapped. They are the process's, since two threads that copy between
- * the mappings of two caches could otherwise each hold the page that the other faults on.
- */
-extern HIDDEN _Atomic uintptr_t mapped_low, mapped_high;
-
-void window_note_mapped(const struct window *window);
-
-/* Whether touching this memory could fault into a cache. */
-static inline bool may_fault(const void *memory, size_t length)
-{
-    return (uintptr_t)memory < load_relaxed(&mapped_high) &&
-           (uintptr_t)memory + length > load_relaxed(&mapped_low);
-}
 
 #endif

@@ -20,7 +20,7 @@ enum os_call {
     OS_RING,      /* setting up an io_uring */
     OS_USERFAULT, /* opening a userfaultfd, or registering a range */
     OS_INSTALL,   /* one copy into a mapping, which can be cut short like a transfer */
-    OS_MOVE,      /* moving pages; it can be cut short too, and an error only hides what has moved */
+    OS_MOVE,      /* moving pages between a window and a spare's slot */
     OS_CALLS
 };
 

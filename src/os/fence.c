@@ -1,7 +1,8 @@
 #include "os/fence.h"
 
+#include "os/areas.h"
+
 #include <pthread.h>
-#include <sys/mman.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct os_fence *fences;
@@ -16,13 +17,23 @@ static void drop_lock(void)
     pthread_mutex_unlock(&lock);
 }
 
-/* The child's own children inherit these mappings like any others. */
+static void unlink_fence(const struct os_fence *fence)
+{
+    *fence->link = fence->next;
+    if (fence->next)
+        fence->next->link = fence->link;
+}
+
+/* Parts of a window may have come along, and go now. The child's own children inherit these gaps like any
+ * others. */
 static void enter_child(void)
 {
-    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
-
-    for (; fences; fences = fences->next)
-        (void)mmap(fences->address, fences->size, PROT_NONE, flags, -1, 0);
+    for (struct os_fence *fence = fences; fence; fence = fence->next) {
+        if (!fence->is_inherited) {
+            os_make_gap(fence->address, fence->size);
+            unlink_fence(fence);
+        }
+    }
     drop_lock();
 }
 
@@ -34,7 +45,7 @@ int os_fences_set_up(void)
 void os_fence_raise(struct os_fence *fence, void *address, size_t size)
 {
     take_lock();
-    *fence = (struct os_fence){fences, &fences, address, size};
+    *fence = (struct os_fence){fences, &fences, address, size, false};
     if (fences)
         fences->link = &fence->next;
     fences = fence;
@@ -44,8 +55,6 @@ void os_fence_raise(struct os_fence *fence, void *address, size_t size)
 void os_fence_remove(struct os_fence *fence)
 {
     take_lock();
-    *fence->link = fence->next;
-    if (fence->next)
-        fence->next->link = fence->link;
+    unlink_fence(fence);
     drop_lock();
 }

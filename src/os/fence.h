@@ -5,12 +5,14 @@
 #ifndef QUIRE_OS_FENCE_H
 #define QUIRE_OS_FENCE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 struct os_fence {
     struct os_fence *next, **link;
     void *address;
     size_t size;
+    bool is_inherited; /* the next child is to keep the range */
 };
 
 /* Installs the handlers for fork(), once for the process. */

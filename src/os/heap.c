@@ -5,9 +5,10 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
-/* The head of a block that has a mapping of its own. There are few: read-ahead, rings and messages. */
+/* The head of a block that has a mapping of its own. There are few: rings and messages. */
 struct mapped {
     struct mapped *next;
     size_t size;
@@ -17,10 +18,17 @@ struct unwanted {
     struct unwanted *next;
 };
 
+/* A fault that is served in a signal handler may start hundreds of reads, and each takes one of these. */
+#define CELL_SIZE 512
+#define CELLS_SIZE ((size_t)1 << 20)
+
 static _Thread_local bool avoids_malloc __attribute__((tls_model("initial-exec")));
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct mapped *mapped_blocks;
+static _Atomic(char *) cells;
+static size_t cells_cut;
+static struct unwanted *free_cells;
 static _Atomic(struct unwanted *) unwanted_blocks;
 
 static void take_lock(void)
@@ -38,14 +46,45 @@ int os_heap_set_up(void)
     return -pthread_atfork(take_lock, drop_lock, drop_lock);
 }
 
-void os_heap_avoid_malloc(void)
+void os_heap_avoid_malloc(bool avoids)
 {
-    avoids_malloc = true;
+    avoids_malloc = avoids;
 }
 
 bool os_heap_avoids_malloc(void)
 {
     return avoids_malloc;
+}
+
+static void *take_cell(void)
+{
+    take_lock();
+    if (!cells) {
+        char *range = mmap(NULL, CELLS_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+        cells = range == MAP_FAILED ? NULL : range;
+    }
+    void *cell = free_cells;
+    if (cell) {
+        free_cells = free_cells->next;
+    } else if (cells && cells_cut < CELLS_SIZE) {
+        cell = cells + cells_cut;
+        cells_cut += CELL_SIZE;
+    }
+    drop_lock();
+    return cell ? memset(cell, 0, CELL_SIZE) : NULL;
+}
+
+/* False if it is no cell. */
+static bool give_cell(struct unwanted *cell)
+{
+    if (!cells || (uintptr_t)cell - (uintptr_t)cells >= CELLS_SIZE)
+        return false;
+    take_lock();
+    cell->next = free_cells;
+    free_cells = cell;
+    drop_lock();
+    return true;
 }
 
 static void *map_block(size_t size)
@@ -100,15 +139,17 @@ static void free_unwanted(void)
 
 void *os_heap_take(size_t size)
 {
+    void *cell = avoids_malloc && size <= CELL_SIZE ? take_cell() : NULL;
+
     if (avoids_malloc)
-        return map_block(size);
+        return cell ? cell : map_block(size);
     free_unwanted();
     return calloc(1, max_u64(size, sizeof(struct unwanted)));
 }
 
 void os_heap_give(void *memory)
 {
-    if (!memory || unmap_block(memory))
+    if (!memory || give_cell(memory) || unmap_block(memory))
         return;
     if (avoids_malloc) {
         leave_for_another(memory);

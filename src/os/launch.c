@@ -37,7 +37,7 @@ static void *run_on_own_stack(void *argument)
     struct own_stack *stack = argument;
 
     if (stack->avoids_malloc)
-        os_heap_avoid_malloc();
+        os_heap_avoid_malloc(true);
     stack->run(stack->argument);
     return stack;
 }

@@ -195,7 +195,10 @@ void os_drop_pages(void *address, size_t size)
 
 void os_populate(void *address, size_t size)
 {
-    madvise(address, size, MADV_POPULATE_WRITE);
+    if (madvise(address, size, MADV_POPULATE_WRITE) == 0)
+        return;
+    for (volatile char *byte = address; byte < (char *)address + size; byte += os_page_size())
+        *byte = *byte;
 }
 
 void os_allow_huge(void *address, size_t size, bool allow)

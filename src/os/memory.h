@@ -41,7 +41,7 @@ const void *os_zeros(void);
 /* Frees the pages of a range, which then reads as zeros. */
 void os_drop_pages(void *address, size_t size);
 
-/* Faults a range in for writing with one call, where the kernel can. */
+/* Faults a range in for writing. Nobody else may be storing to it. */
 void os_populate(void *address, size_t size);
 
 void os_allow_huge(void *address, size_t size, bool allow);

@@ -77,6 +77,12 @@ void os_ring_close(struct os_ring *ring)
     os_free(ring);
 }
 
+void os_ring_disown(struct os_ring *ring)
+{
+    os_close_claimed(ring->claim);
+    os_free(ring);
+}
+
 int os_ring_announce(struct os_ring *ring, struct os_bell *bell)
 {
     return io_uring_register_eventfd(&ring->uring, os_bell_descriptor(bell));

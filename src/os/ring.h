@@ -20,6 +20,9 @@ struct os_ring;
 int os_ring_open(struct os_ring **out);
 void os_ring_close(struct os_ring *ring);
 
+/* In place of that in a forked child, which has the descriptor and not the memory. */
+void os_ring_disown(struct os_ring *ring);
+
 /* Has the bell rung for every result from now on. */
 int os_ring_announce(struct os_ring *ring, struct os_bell *bell);
 

@@ -26,20 +26,8 @@
 #define FEATURE_POISON (UINT64_C(1) << 14)
 #define IOCTL_POISON _IOWR(UFFDIO, 0x08, struct uffdio_zeropage)
 
-/* Linux 6.8; the request has the layout of UFFDIO_COPY's. */
-#define FEATURE_MOVE (UINT64_C(1) << 16)
-#define IOCTL_MOVE _IOWR(UFFDIO, 0x05, struct uffdio_copy)
-#define MOVE_TRIES 100 /* while a remap event is on its way */
-
-/* Linux 6.7: PAGEMAP_SCAN, which finds the pages of a range that have given properties. */
-struct scan_request {
-    uint64_t size, flags, start, end, stopped_at;
-    uint64_t found, found_most, pages_most;
-    uint64_t inverted, all_of, any_of, reported;
-};
-#define IOCTL_SCAN _IOWR('f', 16, struct scan_request)
-#define SCAN_PRESENT (UINT64_C(1) << 3)
-#define SCAN_HUGE (UINT64_C(1) << 6)
+/* Linux 5.18 */
+#define FEATURE_EXACT_ADDRESS (UINT64_C(1) << 11)
 
 #define STATUS_SIZE 4096 /* of a thread's status in /proc */
 
@@ -105,27 +93,24 @@ static int open_poller(struct os_userfault *userfault)
     return error ? error : watch(poller, doorbell);
 }
 
-int os_userfault_open(struct os_userfault *userfault)
+int os_userfault_open(struct os_userfault *userfault, bool raises)
 {
-    static const uint64_t newest_first[] = {FEATURE_MOVE | FEATURE_POISON, FEATURE_POISON, 0};
+    static const uint64_t newest_first[] = {FEATURE_POISON | FEATURE_EXACT_ADDRESS, FEATURE_EXACT_ADDRESS, 0};
     int fd = os_fault(OS_USERFAULT);
 
     if (fd)
         return fd;
     fd = -ENOTSUP;
     for (size_t i = 0; i < COUNT_OF(newest_first) && fd == -ENOTSUP; i++) {
-        fd = open_with(FEATURES_NEEDED | newest_first[i], &userfault->user_mode_only);
+        fd = open_with(FEATURES_NEEDED | newest_first[i] | (raises ? UFFD_FEATURE_SIGBUS : 0),
+                       &userfault->user_mode_only);
         userfault->can_poison = (newest_first[i] & FEATURE_POISON) != 0;
-        userfault->can_move = (newest_first[i] & FEATURE_MOVE) != 0;
     }
     if (fd < 0)
         return fd;
 
     userfault->fd = fd;
-    userfault->pagemap =
-        userfault->can_move ? OS_NEW_DESCRIPTOR(open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC)) : -1;
     userfault->fd_claim = os_claim_descriptor(fd);
-    userfault->pagemap_claim = os_claim_descriptor(userfault->pagemap);
 
     int error = open_poller(userfault);
     if (error)
@@ -137,7 +122,6 @@ void os_userfault_close(const struct os_userfault *userfault)
 {
     os_close_claimed(userfault->poller);
     os_close_claimed(userfault->doorbell);
-    os_close_claimed(userfault->pagemap_claim);
     os_close_claimed(userfault->fd_claim);
 }
 
@@ -149,13 +133,6 @@ int os_userfault_register(const struct os_userfault *userfault, void *address, s
 
     if (error)
         return error;
-    return ioctl(userfault->fd, UFFDIO_REGISTER, &request) ? -errno : 0;
-}
-
-int os_userfault_register_target(const struct os_userfault *userfault, void *address, size_t size)
-{
-    struct uffdio_register request = {.range = {(uintptr_t)address, size}, .mode = UFFDIO_REGISTER_MODE_WP};
-
     return ioctl(userfault->fd, UFFDIO_REGISTER, &request) ? -errno : 0;
 }
 
@@ -229,52 +206,6 @@ int os_userfault_copy(const struct os_userfault *userfault, void *address, const
         } else {
             return -errno;
         }
-    }
-    return 0;
-}
-
-bool os_userfault_is_huge(const struct os_userfault *userfault, void *address)
-{
-    uint64_t region[3] = {0};
-    struct scan_request request = {.size = sizeof request,
-                                   .start = (uintptr_t)address,
-                                   .end = (uintptr_t)address + os_table_span(),
-                                   .found = (uintptr_t)region,
-                                   .found_most = 1,
-                                   .all_of = SCAN_PRESENT | SCAN_HUGE};
-
-    return ioctl(userfault->pagemap, IOCTL_SCAN, &request) == 1;
-}
-
-size_t os_userfault_move(const struct os_userfault *userfault, void *address, void *source, size_t size)
-{
-    bool is_hidden = os_fault_transfer(OS_MOVE, &size) != 0;
-    struct uffdio_copy request = {
-        .dst = (uintptr_t)address, .src = (uintptr_t)source, .len = size, .mode = UFFDIO_COPY_MODE_DONTWAKE};
-
-    for (unsigned turns = 0, tries = 0; ioctl(userfault->fd, IOCTL_MOVE, &request); os_back_off(&turns))
-        if (request.copy > 0 || errno != EAGAIN || ++tries == MOVE_TRIES)
-            break;
-    return request.copy > 0 && !is_hidden ? (size_t)request.copy : 0;
-}
-
-/* Pages move in order. A copy finds the first gap even among pages that are in the kernel's swap. */
-int os_userfault_recount(const struct os_userfault *userfault, void *address, const void *source, size_t size,
-                         size_t *moved)
-{
-    for (unsigned turns = 0; *moved < size;) {
-        struct uffdio_copy request = {.dst = (uintptr_t)address + *moved,
-                                      .src = (uintptr_t)source + *moved,
-                                      .len = os_page_size(),
-                                      .mode = UFFDIO_COPY_MODE_DONTWAKE};
-        int error = ioctl(userfault->fd, UFFDIO_COPY, &request) ? -errno : 0;
-
-        if (!error || error == -EEXIST)
-            *moved += os_page_size();
-        if (error == -EAGAIN)
-            os_back_off(&turns);
-        else if (error != -EEXIST)
-            return error;
     }
     return 0;
 }

@@ -11,30 +11,27 @@
 
 struct os_userfault {
     int fd;
-    int pagemap;                      /* or negative, where the process may not look at its own page tables */
-    os_claim fd_claim, pagemap_claim; /* their ioctls need none, since other files refuse them */
-    os_claim doorbell;                /* an eventfd that wakes one waiter */
+    os_claim fd_claim; /* its ioctls need none, since other files refuse them */
+    os_claim doorbell; /* an eventfd that wakes one waiter */
     os_claim poller;
     bool user_mode_only; /* a system call that touches an absent page gets EFAULT */
-    bool can_poison, can_move;
+    bool can_poison;
 };
 
 struct os_page_fault {
-    uintptr_t address;
-    uint64_t time; /* os_now(), no later than the report was read */
+    uintptr_t address; /* of its page, before Linux 5.18 */
+    uint64_t time;     /* os_now(), no later than the report was read */
     pid_t thread;
     bool write;
 };
 
-int os_userfault_open(struct os_userfault *userfault);
+/* With `raises`, a fault is not reported: it raises SIGBUS in its thread. */
+int os_userfault_open(struct os_userfault *userfault, bool raises);
 void os_userfault_close(const struct os_userfault *userfault);
 
 /* Starts or stops reporting absent and write-protected pages in a range of any size. */
 int os_userfault_register(const struct os_userfault *userfault, void *address, size_t size);
 int os_userfault_unregister(const struct os_userfault *userfault, void *address, size_t size);
-
-/* Lets pages be moved into a range, whose faults stay the kernel's own. */
-int os_userfault_register_target(const struct os_userfault *userfault, void *address, size_t size);
 
 /* Sleeps until there may be a fault, or the doorbell rings. Each event wakes one waiter. */
 void os_userfault_wait(const struct os_userfault *userfault);
@@ -50,22 +47,6 @@ size_t os_userfault_read(const struct os_userfault *userfault, struct os_page_fa
  * Adds the bytes that got there to `*installed`, even if it fails. */
 int os_userfault_copy(const struct os_userfault *userfault, void *address, const void *source, size_t size,
                       bool writable, size_t *installed);
-
-/* Whether a span is mapped as one huge page. Needs `pagemap`. */
-bool os_userfault_is_huge(const struct os_userfault *userfault, void *address);
-
-/*
- * Moves the pages at `source` to where nothing is mapped, unprotected, and wakes nobody. Gives the bytes that
- * have moved at least: from Linux 6.18, pages that the kernel had to split can move without being counted.
- */
-size_t os_userfault_move(const struct os_userfault *userfault, void *address, void *source, size_t size);
-
-/*
- * After a short move, advances `*moved` past every page that is in place, so that the rest are still at the
- * source. It may copy one more, as a move would leave it. The source must not be part of a mapping.
- */
-int os_userfault_recount(const struct os_userfault *userfault, void *address, const void *source, size_t size,
-                         size_t *moved);
 
 /* Installs the kernel's zero page, unprotected, and wakes nobody. */
 int os_userfault_zero(const struct os_userfault *userfault, void *address, size_t size);

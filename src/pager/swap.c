@@ -1,5 +1,7 @@
 #include "pager/swap.h"
 
+#include "os/memory.h"
+
 #include <errno.h>
 #include <string.h>
 
@@ -51,30 +53,43 @@ static int swap_extend(struct pager *pager, uint64_t end)
     return error;
 }
 
+/* No run of blocks in use crosses the end of a layer. */
+static struct pager *file_of(struct pager *pager, const struct transfer *transfer)
+{
+    struct swap_pager *swap = swap_of(pager);
+    struct swap_layer *layer = swap->layers;
+
+    if (transfer->io.offset >= swap->base)
+        return &swap->file.pager;
+    while (transfer->io.offset < layer->first)
+        layer = layer->older;
+    return &layer->file.pager;
+}
+
 static int swap_transfer(struct pager *pager, struct transfer *transfer)
 {
-    struct pager *file = &swap_of(pager)->file.pager;
+    struct pager *file = file_of(pager, transfer);
 
     return file->ops->transfer(file, transfer);
 }
 
 static int swap_descriptor(struct pager *pager, struct transfer *transfer)
 {
-    struct pager *file = &swap_of(pager)->file.pager;
+    struct pager *file = file_of(pager, transfer);
 
     return file->ops->descriptor(file, transfer);
 }
 
 static bool swap_begin(struct pager *pager, const struct transfer *transfer)
 {
-    struct pager *file = &swap_of(pager)->file.pager;
+    struct pager *file = file_of(pager, transfer);
 
     return file->ops->begin(file, transfer);
 }
 
 static void swap_end(struct pager *pager, const struct transfer *transfer)
 {
-    struct pager *file = &swap_of(pager)->file.pager;
+    struct pager *file = file_of(pager, transfer);
 
     file->ops->end(file, transfer);
 }
@@ -93,10 +108,22 @@ static int swap_allocate(struct pager *pager, uint64_t offset, uint64_t length)
     return error ? error : os_reserve_space(file_pager_fd(&swap_of(pager)->file), offset, length);
 }
 
+void swap_layer_close(struct swap_layer *layer)
+{
+    if (layer->is_open)
+        layer->file.pager.ops->close(&layer->file.pager);
+    layer->is_open = false;
+}
+
 static void swap_close(struct pager *pager)
 {
     struct swap_pager *swap = swap_of(pager);
 
+    for (struct swap_layer *layer = NULL; (layer = swap->layers);) {
+        swap->layers = layer->older;
+        swap_layer_close(layer);
+        os_free(layer);
+    }
     if (swap->is_open)
         swap->file.pager.ops->close(&swap->file.pager);
 }
@@ -117,4 +144,37 @@ void swap_pager_init(struct swap_pager *swap, const struct settings *settings, s
     swap->pager.ops = &swap_ops;
     swap->settings = settings;
     swap->settings_lock = settings_lock;
+}
+
+static int add_layer(struct swap_pager *swap, int fd, uint64_t end)
+{
+    struct swap_layer *layer = os_allocate(sizeof *layer);
+
+    if (!layer)
+        return -ENOMEM;
+    *layer = (struct swap_layer){.older = swap->layers, .first = swap->base, .end = end, .is_open = true};
+    swap->layers = layer;
+    swap->base = end;
+    if (fd >= 0)
+        return file_pager_init(&layer->file, fd, false, OS_REGULAR,
+                               swap->file.direct ? CHOICE_AUTO : CHOICE_OFF);
+    layer->file = swap->file;
+    swap->is_open = false;
+    return 0;
+}
+
+int swap_pager_inherit(struct swap_pager *swap, int fd, uint64_t end)
+{
+    int error = end ? add_layer(swap, fd, end) : 0;
+
+    if (swap->is_open)
+        swap->file.pager.ops->close(&swap->file.pager);
+    for (struct swap_layer *layer = swap->layers; layer; layer = layer->older)
+        layer->file.gate = (struct gate){0};
+    swap->file = (struct file_pager){0};
+    swap->pager.group = (struct work_group){0};
+    swap->lock = (struct os_mutex){0};
+    swap->is_open = false;
+    swap->size = 0;
+    return error;
 }

@@ -91,7 +91,8 @@ static void place_afresh(struct policy *policy, uint32_t id)
 
 /*
  * Ends a page's wait, if it has been read or is overdue. A page whose reader will not touch it is taken as
- * read after an eighth of the frames have come in, since all streams together are no further ahead.
+ * read after an eighth of the frames have come in, since all streams together are no further ahead. A
+ * mapping's stream is touched for its reader, at that reader's next fault.
  */
 static bool end_wait(struct policy *policy, uint32_t id, bool force)
 {
@@ -99,7 +100,8 @@ static bool end_wait(struct policy *policy, uint32_t id, bool force)
     uint32_t word = mark_get(policy, id);
     bool read = (word & POLICY_HITS) != 0;
     bool passed = (node->hints & POLICY_NOREUSE) && !(word & POLICY_UNREAD);
-    bool unseen = node->hints & (POLICY_BLIND | POLICY_NOREUSE);
+    bool unseen =
+        (node->hints & POLICY_NOREUSE) || (node->hints & (POLICY_BLIND | POLICY_STREAM)) == POLICY_BLIND;
     uint32_t patience = unseen ? policy->frames / 8 / epoch_length(policy) : EPOCHS;
 
     if (!read && !passed && !force && age(policy, word) <= patience)

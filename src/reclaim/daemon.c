@@ -1,5 +1,6 @@
 #include "reclaim/daemon.h"
 
+#include "object/swap_share.h"
 #include "reclaim/reclaim.h"
 #include "writeback/cleaner.h"
 
@@ -48,6 +49,8 @@ static uint64_t work(struct daemon *daemon, uint64_t *zero_fills, bool *lingers)
 {
     struct vm *vm = daemon->vm;
     uint64_t before = activity(vm);
+
+    workers_start_due(&vm->io.workers);
     bool has_more = free_some(vm);
 
     /* Refilling would only slow down a burst that the stock is serving, so it waits for a pause. */
@@ -57,6 +60,7 @@ static uint64_t work(struct daemon *daemon, uint64_t *zero_fills, bool *lingers)
     *zero_fills = fills;
     has_more |= !is_in_burst && zeroer_feed(&daemon->zeroer, vm);
     uint64_t due = min_u64(min_u64(cleaner_age(vm), jobs_wake_due(&vm->jobs)), do_chores(daemon));
+    due = min_u64(min_u64(due, swap_review_in_time(vm)), crowding_relieve(&daemon->crowding, vm));
     *lingers = is_in_burst || before != activity(vm);
     return has_more ? 0 : *lingers ? min_u64(due, os_now() + LINGER) : due;
 }

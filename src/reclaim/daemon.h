@@ -3,6 +3,7 @@
 #ifndef QUIRE_RECLAIM_DAEMON_H
 #define QUIRE_RECLAIM_DAEMON_H
 
+#include "reclaim/crowding.h"
 #include "reclaim/zeroer.h"
 
 /* A duty that a higher layer gives the daemon. It runs in each round, never waits, and says when it is next
@@ -20,6 +21,7 @@ struct daemon {
     struct os_mutex round; /* held while it works, so that the checker can see it at rest */
     struct link chores;    /* under `round` */
     struct zeroer zeroer;
+    struct crowding crowding;
 };
 
 int daemon_start(struct daemon *daemon, struct vm *vm);

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "frame/ledger.h"
+#include "object/areas.h"
 #include "object/stash.h"
 #include "object/swap_map.h"
 #include "object/window.h"
@@ -101,6 +102,8 @@ static bool are_coming(struct vm *vm, uint32_t needed)
 
 int reclaim_await(struct operation *operation, struct vm *vm, uint32_t needed, const struct object *asker)
 {
+    if (asker && asker->window && areas_are_short(vm))
+        return step_wait(operation, &vm->frames.freed, "room under vm.max_map_count");
     /* Then the caller only lost a race, perhaps with a thread that is freeing page tables. */
     if (frames_available(&vm->frames) >= needed)
         return STEP_PAUSE;

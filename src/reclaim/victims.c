@@ -184,7 +184,8 @@ void scan_finish_huge(struct scan *scan)
 /* False if a reader is still copying out of the page. */
 static bool let_go(struct removal *removal, const struct section *section, uint32_t id)
 {
-    if (!page_is(section, id, IS_VALID) || page_is_pinned(section->vm, id))
+    if (!page_is(section, id, IS_VALID) || page_is_pinned(section->vm, id) ||
+        page_place(section->vm, id) == PLACE_KEPT)
         return true;
     if (page_is(section, id, IS_DIRTY))
         info_of(section->vm, id)->flags |= PAGE_UNWANTED;

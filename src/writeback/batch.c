@@ -3,6 +3,7 @@
 #include "object/kind.h"
 #include "object/pins.h"
 #include "object/removal.h"
+#include "object/twins.h"
 #include "object/window.h"
 #include "pager/user.h"
 #include "writeback/gather.h"
@@ -74,7 +75,8 @@ static int settle_cluster(struct transfer *transfer)
 
     for (uint32_t piece = 0; piece < cluster->piece_count && !cluster->error; piece++)
         cluster->error = quiet_pages(cluster, pages_of(cluster, piece));
-    for (uint32_t piece = 0; piece < cluster->piece_count && cluster->batch->has_copies; piece++)
+    for (uint32_t piece = 0;
+         piece < cluster->piece_count && cluster->batch->has_copies && !cluster->is_needless; piece++)
         copy_pages(cluster, pages_of(cluster, piece));
     return cluster->error;
 }
@@ -109,8 +111,10 @@ static void finish_page(const struct batch *batch, const struct section *section
 {
     struct vm *vm = section->vm;
     struct page_info *info = info_of(vm, id);
-    bool is_dirty = error || page_is(section, id, IS_CHANGED);
+    bool has_changed = page_has_twin(section, id) && !twin_matches(section, id);
+    bool is_dirty = error || has_changed || page_is(section, id, IS_CHANGED);
 
+    twin_drop(section, id);
     if (info->staging != NO_FRAME) {
         section->object->writes.staging--;
         frames_give(&vm->frames, &info->staging, 1);
@@ -140,7 +144,7 @@ static void finish_pages(const struct cluster *cluster, int error)
 
         length = min_u64(length + ((pages.end - pages.first) << object->vm->frames.shift), transfer->length);
         section_lock(&section, object, pages.first);
-        if (cluster->has_blocks)
+        if (cluster->has_blocks && !cluster->is_needless)
             object->kind->note_write(&section, pages, transfer->io.offset + length, error);
         for (uint64_t index = pages.first; index < pages.end; index++)
             finish_page(cluster->batch, &section, section_frame(&section, index), error, &removal);
@@ -162,7 +166,7 @@ static void finish_cluster(struct transfer *transfer, int error)
     if (error) {
         vm_count(vm, COUNTER(io_errors), 1);
         atomic_compare_exchange_strong(&batch->error, &none, error);
-    } else {
+    } else if (!cluster->is_needless) {
         vm_count(vm, COUNTER(backing_writes), 1);
         vm_count(vm, COUNTER(backing_write_bytes), transfer->length);
         batch->written += cluster->count;
@@ -188,8 +192,9 @@ static void begin(struct writer *writer, struct batch *batch)
     /* Protecting a mapped page takes half as long as writing it, so the device need not wait for them all. */
     bool settles_late = batch->is_mapped && !object->hooks.before_write && !pager->ops->extend;
 
-    for (struct cluster *cluster = batch->clusters; cluster < end && !settles_late; cluster++)
-        settle_cluster(&cluster->transfer);
+    for (struct cluster *cluster = batch->clusters; cluster < end; cluster++)
+        if (!settles_late || cluster->is_needless)
+            settle_cluster(&cluster->transfer);
 
     /* Last first, so that the store grows once. */
     for (struct cluster *cluster = end; cluster-- > batch->clusters;)
@@ -200,9 +205,9 @@ static void begin(struct writer *writer, struct batch *batch)
     transfers->done = finish_cluster;
     transfers->count = 0;
     for (struct cluster *cluster = batch->clusters; cluster < end; cluster++) {
-        if (!cluster->error && object->hooks.before_write)
+        if (!cluster->error && !cluster->is_needless && object->hooks.before_write)
             cluster->error = call_hook(cluster);
-        if (cluster->error)
+        if (cluster->error || cluster->is_needless)
             finish_cluster(&cluster->transfer, cluster->error);
         else
             transfers->requests[transfers->count++] = &cluster->transfer.io;
@@ -239,7 +244,7 @@ static void finish(struct writer *writer, struct batch *batch, const struct batc
 
     transfers_finish(&writer->port, &batch->transfers, later ? &later->transfers : NULL);
     int error = !batch->written && object->dirty ? batch->error : 0;
-    if (atomic_exchange(&object->writes.error, error) != error) {
+    if ((batch->written || batch->error) && atomic_exchange(&object->writes.error, error) != error) {
         event_signal(&vm->written);
         event_signal(&vm->frames.freed);
     }
@@ -321,4 +326,34 @@ int writer_send(struct operation *operation, struct writer *writer, struct sweep
     if (earlier)
         finish(writer, earlier, batch);
     return STEP_DONE;
+}
+
+struct settling {
+    struct operation operation;
+    struct object *object;
+    struct sweep sweep;
+};
+
+static int settle_step(struct operation *operation)
+{
+    struct settling *settling = container_of(operation, struct settling, operation);
+    struct writer writer;
+    int result = STEP_DONE;
+
+    writer_open(&writer, settling->object);
+    while (result == STEP_DONE && settling->sweep.next < settling->sweep.end)
+        result = writer_send(operation, &writer, &settling->sweep);
+    writer_close(&writer);
+    return result;
+}
+
+void settle_twins(struct object *object, uint64_t first, uint64_t end)
+{
+    struct settling settling = {.object = object, .sweep = sweep_over(first, end, MARK_DIRTY, UINT64_MAX)};
+
+    if (!object->vm->twins || !object_is_mapped(object, first))
+        return;
+    settling.sweep.only_twins = settling.sweep.skips_pinned = true;
+    operation_init(&settling.operation, settle_step);
+    operation_run(&settling.operation);
 }

@@ -17,6 +17,7 @@ struct sweep {
     enum mark mark;    /* MARK_DIRTY, or MARK_LAUNDRY for victims and their dirty neighbours */
     uint64_t before;   /* only pages whose changes are older than this sequence number */
     bool skips_pinned; /* leave out write-pinned pages, which would stay dirty */
+    bool only_twins;   /* take only pages that are like their twins, and so need no write */
     enum hot_pages hot;
 
     /* What it has met so far. */
@@ -42,8 +43,9 @@ struct cluster {
     struct piece *pieces;
     uint32_t piece_count;
     uint32_t count;
-    int error;       /* from its preparation */
-    bool has_blocks; /* or it has nowhere to go, and fails */
+    int error;        /* from its preparation */
+    bool is_needless; /* its pages are like their twins, and only have to be protected again */
+    bool has_blocks;  /* or it has nowhere to go, and fails */
 };
 
 struct batch {
@@ -86,5 +88,8 @@ int writer_send(struct operation *operation, struct writer *writer, struct sweep
 /* Waits for the batch in flight. False if there was none. */
 bool writer_settle(struct writer *writer);
 void writer_close(struct writer *writer);
+
+/* Makes the pages of a range clean that were only unprotected. It waits in this thread. */
+void settle_twins(struct object *object, uint64_t first, uint64_t end);
 
 #endif

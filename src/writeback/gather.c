@@ -2,6 +2,7 @@
 
 #include "object/dirty.h"
 #include "object/swap_map.h"
+#include "object/twins.h"
 #include "object/window.h"
 
 #include <errno.h>
@@ -57,18 +58,21 @@ static bool has_room(struct batch *batch, const struct section *section, uint64_
     if (batch->count < IO_BATCH_MOST && bytes < batch->bytes_wanted)
         return true;
     return !object->is_anonymous && bytes < 2 * batch->bytes_wanted &&
+           last_cluster(batch)->is_needless == page_has_twin(section, section_frame(section, index)) &&
            can_join(last_cluster(batch), object->kind->locate(section, index));
 }
 
 /* The cluster that a page goes into, which may be a new and empty one. */
-static struct cluster *cluster_for(struct batch *batch, const struct section *section, uint64_t index)
+static struct cluster *cluster_for(struct batch *batch, const struct section *section, uint64_t index,
+                                   bool is_needless)
 {
     struct object *object = batch->object;
     uint32_t block = object->is_anonymous ? swap_place(&batch->lease, section, index) : 0;
     uint64_t offset = object->is_anonymous ? (uint64_t)block << object->vm->frames.shift
                                            : object->kind->locate(section, index);
 
-    if (block != NO_BLOCK && can_join(last_cluster(batch), offset))
+    if (block != NO_BLOCK && can_join(last_cluster(batch), offset) &&
+        last_cluster(batch)->is_needless == is_needless)
         return last_cluster(batch);
 
     struct cluster *cluster = &batch->clusters[batch->count++];
@@ -76,6 +80,7 @@ static struct cluster *cluster_for(struct batch *batch, const struct section *se
     cluster->batch = batch;
     cluster->pieces = &batch->pieces[batch->piece_count];
     cluster->count = cluster->piece_count = 0;
+    cluster->is_needless = is_needless;
     cluster->has_blocks = block != NO_BLOCK;
     cluster->error = cluster->has_blocks ? 0 : -ENOMEM;
     return cluster;
@@ -105,22 +110,24 @@ static bool add_page(struct batch *batch, const struct section *section, uint64_
     struct object *object = batch->object;
     struct vm *vm = object->vm;
     struct page_info *info = info_of(vm, id);
-    bool needs_copy = object->hooks.before_write || is_pinned;
+    bool is_needless = page_has_twin(section, id);
+    bool needs_copy = (object->hooks.before_write || is_pinned) && !is_needless;
 
     if (!has_room(batch, section, index))
         return false;
     uint32_t staging = needs_copy ? take_staging(object, true) : NO_FRAME;
     if (needs_copy && staging == NO_FRAME)
         return false;
-    struct cluster *cluster = cluster_for(batch, section, index);
-    if (!needs_copy && cluster->count < SHORT_WRITE && page_place(vm, id) != PLACE_LAUNDRY)
+    struct cluster *cluster = cluster_for(batch, section, index, is_needless);
+    if (!needs_copy && !is_needless && cluster->count < SHORT_WRITE && page_place(vm, id) != PLACE_LAUNDRY)
         staging = take_staging(object, false);
 
     /* One that has just been chosen from the stuck list may still be losing its links. */
     if (page_place(vm, id) == PLACE_STUCK || page_place(vm, id) == PLACE_CHOSEN)
         page_set_place(section, id, PLACE_LAUNDRY);
     page_enter(section, id, is_pinned ? PHASE_SEALED_DIRTY : PHASE_SEALED);
-    info->staging = staging;
+    if (!is_needless)
+        info->staging = staging;
     info->stays_writable = is_pinned;
 
     int vectors = cluster->transfer.io.iov_count;
@@ -162,12 +169,14 @@ static bool offer_page(struct batch *batch, struct sweep *sweep, const struct se
         return true;
     }
 
-    if (spares(sweep, section, id))
+    if (!twin_matches(section, id) && (sweep->only_twins || spares(sweep, section, id)))
         return true;
 
     /* A write pin counts itself and then tests this bit, so one of the two sees the other. */
     uint64_t writable = atomic_fetch_and(&page->state, ~STATE_WRITABLE) & STATE_WRITABLE;
     uint32_t pins = write_pins_note(section, id);
+    if (pins)
+        twin_drop(section, id);
     if (pins && page_place(vm, id) == PLACE_LAUNDRY)
         page_set_place(section, id, PLACE_PARKED);
     if (pins & WRITE_HOLDS) {

@@ -184,7 +184,7 @@ void sync_start(struct syncing *syncing, struct object *object, uint64_t first, 
 {
     *syncing = (struct syncing){.object = object,
                                 .sweep = sweep_over(first, end, MARK_DIRTY, ++object->vm->sequence),
-                                .size = object_size(object),
+                                .size = object->is_snapshot ? 0 : object_size(object),
                                 .give_up = NEVER,
                                 .is_durable = is_durable};
     operation_init(&syncing->operation, pages_step);

@@ -15,3 +15,11 @@ quire_test(mapping_signals SOURCES signals.c LIBRARIES test_mapped LABELS thread
 quire_test(overwrite SOURCES overwrite.c LIBRARIES test_mapped LABELS threads)
 # It forks, and the library's own stores to the mapping race with write-back as far as ThreadSanitizer can see.
 quire_test(mapping_arguments SOURCES arguments.c LIBRARIES test_mapped)
+quire_test(mapping_clusters SOURCES clusters.c LIBRARIES test_mapped LABELS threads)
+quire_test(mapping_handler SOURCES handler.c LIBRARIES test_mapped)
+quire_test(mapping_fork SOURCES fork.c LIBRARIES test_mapped)
+
+foreach(name windows mapping mapping_dirty mapping_memory mapping_process mapping_huge mapping_signals overwrite
+        mapping_arguments mapping_clusters mapping_handler)
+  quire_test_by_signal(${name})
+endforeach()

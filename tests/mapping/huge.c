@@ -3,7 +3,6 @@
 #include "mapping/mapped.h"
 #include "support/faults.h"
 
-#include <fcntl.h>
 #include <signal.h>
 
 #define BUDGET (64 * MIB)
@@ -42,25 +41,12 @@ static void close_mapped(const struct mapped *mapped)
 
 static void require_spares(void)
 {
-    int fd = open("/proc/self/pagemap", O_RDONLY);
-    unsigned major = 0;
-    unsigned minor = 0;
-    char *release = file_text("/proc/sys/kernel/osrelease");
     char *enabled = file_text("/sys/kernel/mm/transparent_hugepage/enabled");
-    char *rest = release;
+    bool allowed = PAGE == 4 * KIB && enabled && !strstr(enabled, "[never]");
 
-    if (release) {
-        major = (unsigned)strtoul(release, &rest, 10);
-        minor = (unsigned)strtoul(rest + 1, NULL, 10);
-    }
-    bool allowed =
-        fd >= 0 && PAGE == 4 * KIB && major * 100 + minor >= 614 && enabled && !strstr(enabled, "[never]");
-
-    free(release);
     free(enabled);
-    close(fd);
     if (!allowed)
-        skip_because("needs Linux 6.14 with huge pages of 2 MiB, and /proc/self/pagemap");
+        skip_because("needs huge pages of 2 MiB");
     require_mappings();
 }
 
@@ -227,69 +213,23 @@ TEST(first_stores_find_zeros_in_spares_that_held_data)
     end_mapped(&heap);
 }
 
-static _Atomic size_t move_length;
-static atomic_uint hidden_moves;
-
-/* The kernel does this by itself, but only now and then, when a fault races with a move. */
-static int hide_moves(enum os_call call, size_t *length)
-{
-    if (call != OS_MOVE)
-        return 0;
-    *length = move_length;
-    hidden_moves++;
-    return -EEXIST;
-}
-
-static void begin_hiding_moves(size_t length)
-{
-    move_length = length;
-    hidden_moves = 0;
-    os_fault_set(hide_moves);
-}
-
-static void end_hiding_moves(void)
-{
-    os_fault_set(NULL);
-    expect_at_least(hidden_moves, 1);
-}
-
-TEST(pages_that_move_into_a_mapping_uncounted_keep_their_bytes)
-{
-    const size_t lengths[] = {SPAN, SPAN - PAGE, 5 * PAGE, 0};
-
-    require_spares();
-    for (size_t i = 0; i < COUNT_OF(lengths); i++) {
-        begin_hiding_moves(lengths[i]);
-        struct mapped file = map_computed(make_cache(BUDGET, NULL), BURST);
-        struct mapped heap = map_heap(file.cache, BURST);
-
-        expect_mapped(file, 0, BURST, OLD);
-        fill_mapped(heap, 0, BURST, NEW);
-        expect_mapped(heap, 0, BURST, NEW);
-        expect_mapped(file, 0, BURST, OLD);
-        close_mapped(&heap);
-        end_mapped(&file);
-        end_hiding_moves();
-    }
-}
-
-TEST(pages_that_move_out_of_a_mapping_uncounted_are_not_taken_for_zeros)
+/* The page protection mechanism has no other way in, so there the access fails. */
+TEST(a_spare_that_cannot_be_moved_is_copied_or_dropped)
 {
     require_spares();
     struct mapped file = map_computed(make_cache(BUDGET, NULL), BURST);
     struct mapped heap = map_heap(file.cache, BURST);
 
     expect_mapped(file, 0, BURST, OLD);
-    begin_hiding_moves(SPAN);
+    if (!maps_by_protection()) {
+        expect_ok(quire_advise(file.object, 0, QUIRE_TO_END, QUIRE_DONTNEED));
+        fault_inject(OS_MOVE, ENOMEM, 0, FAULT_FOREVER);
+        expect_mapped(file, 0, BURST, OLD);
+    }
+    fault_inject(OS_MOVE, ENOMEM, 0, FAULT_FOREVER);
     close_mapped(&file);
-    end_hiding_moves();
-
-    /* These spans stay, so the idle thread has no used spare, and makes new ones in the vacant slots. */
+    fault_clear();
     soil(&heap);
-    await_counter(heap.cache, "zeroed_pages", (BURST - SPAN) / PAGE, UINT64_MAX);
-    struct mapped second = map_heap(heap.cache, BURST);
-    expect_at_least(burst(&second), SPAN);
-    close_mapped(&second);
     end_mapped(&heap);
 }
 

@@ -34,6 +34,27 @@ void require_mappings(void)
     touch_catch_bus_errors();
 }
 
+bool maps_by_signal(void)
+{
+    const char *settings = getenv("QUIRE_SETTINGS");
+
+    return settings && strstr(settings, "faults=signal");
+}
+
+bool maps_by_protection(void)
+{
+    quire_cache *cache = make_cache(LEAST_BUDGET, NO_RING);
+    quire_object *object = open_anonymous_window(cache, PAGE);
+    bool is_mapped = try_map(object, 0) != NULL;
+    char *report = report_text(cache, QUIRE_FORMAT_TEXT);
+    bool is_so = strstr(report, "page protection") != NULL;
+
+    free(report);
+    expect_ok(is_mapped ? quire_unmap(object) : 0);
+    end_both(cache, object);
+    return is_so;
+}
+
 static struct mapped begin(uint64_t budget, const char *settings)
 {
     require_mappings();

@@ -19,6 +19,10 @@ struct mapped {
 /* Skips the test where quire_map() cannot work, and installs touch_copy()'s handler. */
 void require_mappings(void);
 
+/* Which mechanism the environment has chosen. */
+bool maps_by_signal(void);
+bool maps_by_protection(void);
+
 /* The mappings are writable, and the caches write only when asked or short of memory. */
 struct mapped map_file(uint64_t budget, uint64_t size, uint64_t map_size);
 struct mapped map_store(uint64_t budget, uint64_t size);

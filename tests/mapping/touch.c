@@ -24,7 +24,8 @@ static _Noreturn void die_of_stray(const siginfo_t *info)
 static void on_bus_error(int number, siginfo_t *info, void *context)
 {
     (void)number;
-    (void)context;
+    if (quire_handle_fault(info, context))
+        return;
     if (!way_out)
         die_of_stray(info);
     failed_at = info->si_addr;

@@ -129,3 +129,8 @@ bool os_ring_reap(struct os_ring *ring, uint64_t *tag, ssize_t *result)
     entry->ring = NULL;
     return true;
 }
+
+void os_ring_disown(struct os_ring *ring)
+{
+    os_ring_close(ring);
+}

@@ -11,3 +11,5 @@ quire_test(corners SOURCES corners.c LIBRARIES test_mapped LABELS threads)
 add_executable(test_soak main.c kernel.c)
 set_target_properties(test_soak PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 target_link_libraries(test_soak PRIVATE soak_engine quire_objects)
+
+quire_test_by_signal(matrix)

@@ -1,0 +1,234 @@
+#include "api/fork.h"
+
+#include "api/holder.h"
+#include "map/mapping.h"
+#include "object/salvage.h"
+#include "object/swap_share.h"
+#include "os/areas.h"
+#include "os/fork.h"
+#include "os/trap.h"
+
+static struct {
+    struct os_mutex mutex; /* guards the rest, and is held across a fork */
+    struct link caches;    /* newest first, since a cache's callbacks may use an older one */
+    struct os_signal_mask mask;
+} forks;
+
+static quire_cache *cache_at(struct link *link)
+{
+    return container_of(link, quire_cache, fork_link);
+}
+
+static struct object *barred_at(struct link *link)
+{
+    return container_of(link, struct object, fork_link);
+}
+
+/* The cache's objects are locked. A pager's callbacks may never return, and its state is not the library's.
+ */
+static struct object *next_unbarred(struct vm *vm, struct link *from)
+{
+    for (struct link *link = from->next; link != &vm->objects.all; link = link->next) {
+        struct object *object = container_of(link, struct object, link);
+
+        if (!object_is_inherited(object) && holder_of(object)->kind != HOLDER_PAGER)
+            return object;
+    }
+    return NULL;
+}
+
+static void bar_all(quire_cache *cache)
+{
+    struct vm *vm = &cache->vm;
+    struct link *from = &vm->objects.all;
+
+    lock_acquire(&vm->objects.lock);
+    for (struct object *object = NULL; (object = next_unbarred(vm, from));) {
+        object->users++;
+        lock_release(&vm->objects.lock);
+        object_bar(object);
+        lock_acquire(&vm->objects.lock);
+        list_append(&cache->barred, &object->fork_link);
+        from = list_linked(&object->link) ? &object->link : &vm->objects.all;
+    }
+    lock_release(&vm->objects.lock);
+}
+
+/* A window that cannot be passed on would be missing in the child, so that gets no cache. */
+static bool pass_on_memory(quire_cache *cache, bool passes)
+{
+    bool is_passed = passes;
+
+    list_each (link, &cache->barred) {
+        struct window *window = barred_at(link)->window;
+
+        if (window && passes)
+            is_passed &= os_allow_fork(window->fence.address, window->fence.size) == 0;
+    }
+    list_each (link, &cache->barred) {
+        if (barred_at(link)->window)
+            barred_at(link)->window->fence.is_inherited = is_passed;
+    }
+    return cache->fence.is_inherited = is_passed;
+}
+
+static void freeze(quire_cache *cache)
+{
+    os_mutex_lock(&cache->daemon.round);
+    for (vm_lock_all(&cache->vm); next_unbarred(&cache->vm, &cache->vm.objects.all);
+         vm_lock_all(&cache->vm)) {
+        vm_unlock_all(&cache->vm);
+        os_mutex_unlock(&cache->daemon.round);
+        bar_all(cache);
+        os_mutex_lock(&cache->daemon.round);
+    }
+    pass_on_memory(cache, true);
+    swap_before_fork(&cache->vm);
+}
+
+/* A fork from one of a cache's own callbacks would wait for itself. That child gets -ECHILD. */
+static void before_fork(void)
+{
+    struct os_signal_mask mask;
+
+    os_signals_block(&mask);
+    os_mutex_lock(&forks.mutex);
+    forks.mask = mask;
+    list_each (link, &forks.caches) {
+        quire_cache *cache = cache_at(link);
+
+        cache->is_forking = !os_in_callback(&cache->vm);
+        if (cache->is_forking) {
+            os_mutex_lock(&cache->open_mutex);
+            bar_all(cache);
+        }
+    }
+    list_each (link, &forks.caches) {
+        if (cache_at(link)->is_forking)
+            freeze(cache_at(link));
+    }
+}
+
+static struct object *take_barred(quire_cache *cache)
+{
+    struct object *object = list_empty(&cache->barred) ? NULL : barred_at(cache->barred.next);
+
+    if (object)
+        list_remove(&object->fork_link);
+    return object;
+}
+
+static void thaw(quire_cache *cache)
+{
+    vm_unlock_all(&cache->vm);
+    pass_on_memory(cache, false);
+    swap_in_parent(&cache->vm);
+    os_mutex_unlock(&cache->daemon.round);
+    for (struct object *object = NULL; (object = take_barred(cache));) {
+        object_lower_barrier(object);
+        object_release(object);
+    }
+    os_mutex_unlock(&cache->open_mutex);
+}
+
+static void end_fork(void)
+{
+    struct os_signal_mask mask = forks.mask;
+
+    os_mutex_unlock(&forks.mutex);
+    os_signals_restore(&mask);
+}
+
+static void in_parent(void)
+{
+    list_each (link, &forks.caches) {
+        if (cache_at(link)->is_forking)
+            thaw(cache_at(link));
+    }
+    end_fork();
+}
+
+static void forget_parent(quire_cache *cache)
+{
+    cache->daemon = (struct daemon){0};
+    cache->streams = (struct streams){0};
+    cache->stats = (struct stats){0};
+    stats_init(&cache->stats, cache);
+    cache->vm.settings.stats_file[0] = '\0';
+    cache->open_mutex = (struct os_mutex){0};
+    cache->handles = cache->queues = 0;
+    mapping_forget_parent(&cache->vm);
+}
+
+/* If it fails, the cache stays the parent's. */
+static int inherit(quire_cache *cache)
+{
+    struct vm *vm = &cache->vm;
+
+    vm_unlock_all(vm);
+    forget_parent(cache);
+    vm_salvage(vm);
+    pass_on_memory(cache, false);
+
+    int error = swap_in_child(vm);
+    if (!error)
+        error = workers_start(&vm->io.workers);
+    if (!error)
+        error = daemon_start(&cache->daemon, vm);
+    list_each (link, &cache->barred) {
+        if (!error && object_is_mapped(barred_at(link), 0))
+            error = directory_add(barred_at(link)->window);
+    }
+    if (error)
+        return error;
+    cache->generation = os_generation;
+    for (struct object *object = NULL; (object = take_barred(cache));)
+        if (list_linked(&object->link))
+            holder_inherit(holder_of(object));
+    return 0;
+}
+
+static void in_child(void)
+{
+    for (struct link *link = forks.caches.next, *next = NULL; link != &forks.caches; link = next) {
+        next = link->next;
+        if (!cache_at(link)->fence.is_inherited || inherit(cache_at(link)))
+            list_remove(link);
+    }
+    end_fork();
+}
+
+static int set_up(void)
+{
+    int error = os_watch_for_stray_children();
+
+    if (!error)
+        error = os_at_fork(before_fork, in_parent, in_child);
+    if (!error)
+        list_init(&forks.caches);
+    return error;
+}
+
+int fork_enlist(quire_cache *cache)
+{
+    const struct frames *frames = &cache->vm.frames;
+
+    list_init(&cache->barred);
+    os_mutex_lock(&forks.mutex);
+    int error = list_linked(&forks.caches) ? 0 : set_up();
+    if (!error)
+        error = os_allow_fork(frames->mapping, frames->mapping_size);
+    if (!error)
+        list_append(forks.caches.next, &cache->fork_link);
+    os_mutex_unlock(&forks.mutex);
+    return error;
+}
+
+void fork_delist(quire_cache *cache)
+{
+    if (!list_linked(&cache->fork_link))
+        return;
+    os_mutex_lock(&forks.mutex);
+    list_remove(&cache->fork_link);
+    os_mutex_unlock(&forks.mutex);
+}

@@ -1,0 +1,75 @@
+#include "os/fork.h"
+
+#include "os/compiler.h"
+#include "os/descriptor.h"
+#include "os/file.h"
+#include "os/memory.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* True, in a page that any child finds zeroed. */
+static _Atomic(bool *) is_ready;
+
+int os_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void))
+{
+    return -pthread_atfork(before, in_parent, in_child);
+}
+
+static void note_ready(void)
+{
+    *is_ready = true;
+}
+
+int os_watch_for_stray_children(void)
+{
+    if (is_ready)
+        return 0;
+    bool *none = NULL;
+    bool *page = mmap(NULL, os_page_size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (page == MAP_FAILED)
+        return -errno;
+    madvise(page, os_page_size(), MADV_WIPEONFORK);
+    *page = true;
+    if (atomic_compare_exchange_strong(&is_ready, &none, page))
+        return os_at_fork(NULL, NULL, note_ready);
+    munmap(page, os_page_size());
+    return 0;
+}
+
+bool os_is_stray_child(void)
+{
+    return !*is_ready;
+}
+
+int os_share_file(int fd, uint64_t length)
+{
+    struct flock lock = {.l_type = F_RDLCK, .l_whence = SEEK_SET, .l_len = (off_t)length};
+    char path[OS_FD_PATH_SIZE];
+
+    os_fd_path(fd, path);
+    int shared = OS_NEW_DESCRIPTOR(open(path, O_RDONLY | O_CLOEXEC));
+    if (shared < 0 || fcntl(shared, F_OFD_SETLK, &lock) == 0)
+        return shared;
+    int error = -errno;
+    close(shared);
+    return error;
+}
+
+int64_t os_shared_length(int fd)
+{
+    for (off_t length = 0;;) {
+        struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = length};
+
+        if (fcntl(fd, F_OFD_GETLK, &lock))
+            return -errno;
+        if (lock.l_type == F_UNLCK)
+            return length;
+        if (!lock.l_len)
+            return INT64_MAX;
+        length = lock.l_start + lock.l_len;
+    }
+}
