@@ -36,7 +36,7 @@ endif()
 
 set(parts src)
 if(QUIRE_TOOLS)
-  list(APPEND parts plugins/nbd plugins/nbdkit plugins/sqlite cli bench examples man completion)
+  list(APPEND parts plugins/nbd plugins/nbdkit plugins/sqlite run cli bench examples man completion)
   if(BUILD_TESTING)
     list(APPEND parts tests)
   endif()

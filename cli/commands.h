@@ -8,6 +8,7 @@
 int bench_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
 int md_main(int argc, char **argv);
+int run_main(int argc, char **argv); /* gives the program's status, or 125 to 127 */
 int sim_main(int argc, char **argv);
 int stat_main(int argc, char **argv);
 

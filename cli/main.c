@@ -18,6 +18,7 @@ static const struct command {
     {"bench", bench_main, "measure Quire beside the kernel on this machine"},
     {"doctor", doctor_main, "say what this machine allows, and how to fix what it refuses"},
     {"md", md_main, "serve a memory disk"},
+    {"run", run_main, "run an unmodified program in less memory, with compression and swap"},
     {"sim", sim_main, "replay a trace through the replacement policy"},
     {"stat", stat_main, "watch a running cache"},
 };

@@ -1,0 +1,162 @@
+/* `quire run`: becomes the program, or with --summary or --name stays beside it. */
+#include <elf.h>
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli/run/prepare.h"
+#include "cli/run/watch.h"
+#include "commands.h"
+#include "output.h"
+
+static int open_program(const char *name)
+{
+    const char *search = getenv("PATH");
+
+    if (strchr(name, '/'))
+        return open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    for (search = search ? search : "/bin:/usr/bin"; *search; search += *search == ':') {
+        char path[PATH_MAX];
+        int length = (int)strcspn(search, ":");
+
+        (void)snprintf(path, sizeof path, "%.*s%s%s", length, search, length ? "/" : "", name);
+        if (access(path, X_OK) == 0)
+            return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        search += length;
+    }
+    return -1;
+}
+
+/* Nothing is preloaded into such a program, so it cannot say so itself. */
+static bool is_static(const char *name)
+{
+    int fd = open_program(name);
+    Elf64_Ehdr header = {0};
+    Elf64_Phdr segment;
+    bool is_so = fd >= 0 && pread(fd, &header, sizeof header, 0) == sizeof header &&
+                 memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && header.e_ident[EI_CLASS] == ELFCLASS64;
+
+    for (size_t i = 0; is_so && i < header.e_phnum; i++)
+        is_so = pread(fd, &segment, sizeof segment, (off_t)(header.e_phoff + i * sizeof segment)) == sizeof segment && segment.p_type != PT_INTERP;
+    if (fd >= 0)
+        (void)close(fd);
+    return is_so;
+}
+
+static int become(char **program, struct ledger *ledger)
+{
+    if (is_static(program[0])) {
+        ledger->unpaged |= 1U << UNPAGED_STATIC;
+        command_error(RUN_COMMAND, "%s: not paging %s", program[0], unpaged_text(UNPAGED_STATIC));
+    }
+    execvp(program[0], program);
+    int error = errno;
+    command_error(RUN_COMMAND, "%s: %s", program[0], strerror(error));
+    return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
+
+static void raise_by_default(int number)
+{
+    sigset_t set;
+
+    sigemptyset(&set);
+    sigaddset(&set, number);
+    (void)signal(number, SIG_DFL);
+    (void)raise(number);
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+}
+
+/* Gives the child's status once it has ended. It stops when the child does, for the shell to see. */
+static int attend(pid_t child, int signals, int listener, struct ledger *ledger)
+{
+    for (;;) {
+        struct pollfd ready[] = {{signals, POLLIN, 0}, {listener, POLLIN, 0}};
+        struct signalfd_siginfo info;
+        int status = 0;
+
+        (void)poll(ready, COUNT_OF(ready), -1);
+        if (ready[1].revents)
+            watch_answer(listener, ledger);
+        if (!ready[0].revents || read(signals, &info, sizeof info) != sizeof info)
+            continue;
+        /* The terminal's signals have reached the child already. */
+        if (info.ssi_code <= 0 && (pid_t)info.ssi_pid != child)
+            (void)kill(child, (int)info.ssi_signo);
+        if (waitpid(child, &status, WNOHANG | WUNTRACED) != child)
+            continue;
+        if (!WIFSTOPPED(status))
+            return status;
+        raise_by_default(WSTOPSIG(status));
+    }
+}
+
+static pid_t start_child(char **program, struct ledger *ledger, const sigset_t *all)
+{
+    pid_t parent = getpid();
+    sigset_t before;
+
+    sigprocmask(SIG_SETMASK, all, &before);
+    sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
+    pid_t child = fork();
+    if (child)
+        return child;
+    /* SIGKILL cannot be passed on. */
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent)
+        _exit(EXIT_OWN_FAILURE);
+    (void)signal(SIGCHLD, on_child);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    _exit(become(program, ledger));
+}
+
+static int supervise(const struct run_options *options, struct ledger *ledger)
+{
+    int listener = options->name ? watch_listen(options->name) : -1;
+    sigset_t all;
+
+    if (options->name && listener < 0) {
+        command_error(RUN_COMMAND, "cannot take the name %s: %s", options->name, errno == EADDRINUSE ? "another run has it" : strerror(errno));
+        return EXIT_OWN_FAILURE;
+    }
+    sigfillset(&all);
+    int signals = signalfd(-1, &all, SFD_CLOEXEC);
+    pid_t child = signals < 0 ? -1 : start_child(options->program, ledger, &all);
+    if (child < 0) {
+        command_error(RUN_COMMAND, "cannot start a process: %s", strerror(errno));
+        return EXIT_OWN_FAILURE;
+    }
+    /* A pipe's other end must see it close when the program closes it. */
+    (void)close(STDIN_FILENO);
+    (void)close(STDOUT_FILENO);
+    int status = attend(child, signals, listener, ledger);
+    if (options->summary)
+        watch_print_summary(ledger);
+    if (WIFSIGNALED(status)) {
+        (void)setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}); /* the program's core is the one to keep */
+        raise_by_default(WTERMSIG(status));
+    }
+    _exit(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
+}
+
+int run_main(int argc, char **argv)
+{
+    struct run_options options;
+    bool is_parsed = run_options_parse(argc, argv, &options);
+    struct ledger *ledger = is_parsed && !options.help ? run_prepare(&options) : NULL;
+
+    free(options.globs);
+    if (is_parsed && options.help) {
+        run_print_help();
+        return EXIT_SUCCESS;
+    }
+    if (!ledger)
+        return EXIT_OWN_FAILURE;
+    return ledger->is_watched ? supervise(&options, ledger) : become(options.program, ledger);
+}

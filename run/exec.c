@@ -1,0 +1,267 @@
+#include "run/exec.h"
+
+#include <alloca.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include "run/pins.h"
+#include "run/process.h"
+#include "run/signals.h"
+
+/* What a new program is given, in memory that is not paged. */
+struct parcel {
+    const char *path;
+    char *const *arguments;
+    char *const *environment;
+    char *memory;
+    size_t size;
+};
+
+static size_t count_strings(char *const *strings)
+{
+    size_t count = 0;
+
+    while (strings && strings[count])
+        count++;
+    return count;
+}
+
+static size_t packed_size(char *const *strings)
+{
+    size_t size = 2 * sizeof *strings; /* the last pointer, and alignment */
+
+    for (; strings && *strings; strings++)
+        size += sizeof *strings + strlen(*strings) + 1;
+    return size;
+}
+
+static char *const *pack_strings(char *const *strings, char **cursor)
+{
+    size_t count = count_strings(strings);
+    char **copies = (char **)align_up((uintptr_t)*cursor, sizeof *copies);
+
+    *cursor = (char *)(copies + count + 1);
+    for (size_t i = 0; i < count; i++) {
+        copies[i] = *cursor;
+        *cursor = stpcpy(*cursor, strings[i]) + 1;
+    }
+    return strings ? copies : NULL;
+}
+
+static bool pack(struct parcel *parcel, const char *path, char *const *arguments, char *const *environment)
+{
+    *parcel = (struct parcel){path, arguments, environment, NULL, 0};
+    if (!is_paging() || !path)
+        return true;
+    parcel->size = strlen(path) + 1 + packed_size(arguments) + packed_size(environment);
+    parcel->memory = unpaged_map(parcel->size);
+    if (!parcel->memory)
+        return false;
+    char *cursor = stpcpy(parcel->memory, path) + 1;
+    parcel->path = parcel->memory;
+    parcel->arguments = pack_strings(arguments, &cursor);
+    parcel->environment = pack_strings(environment, &cursor);
+    return true;
+}
+
+long exec_perform(const struct call *call)
+{
+    struct call packed = *call;
+    uintptr_t *given = packed.arguments + (call->number == SYS_execveat);
+    struct parcel parcel;
+
+    if (!pack(&parcel, (const char *)given[0], (char *const *)given[1], (char *const *)given[2]))
+        return -ENOMEM;
+    given[0] = (uintptr_t)parcel.path;
+    given[1] = (uintptr_t)parcel.arguments;
+    given[2] = (uintptr_t)parcel.environment;
+    signals_before_exec();
+    long result = gate_call(&packed);
+    signals_after_exec();
+    unpaged_unmap(parcel.memory, parcel.size);
+    return result;
+}
+
+static int interposed_execve(const char *path, char *const *arguments, char *const *environment)
+{
+    return (int)with_errno(exec_perform(&(struct call){SYS_execve, {(uintptr_t)path, (uintptr_t)arguments, (uintptr_t)environment}, false}));
+}
+EXPORT(execve, interposed_execve);
+
+static int interposed_execveat(int fd, const char *path, char *const *arguments, char *const *environment, int flags)
+{
+    return (int)with_errno(exec_perform(&(struct call){SYS_execveat, {(uintptr_t)fd, (uintptr_t)path, (uintptr_t)arguments, (uintptr_t)environment, (uintptr_t)flags}, false}));
+}
+EXPORT(execveat, interposed_execveat);
+
+static int interposed_fexecve(int fd, char *const *arguments, char *const *environment)
+{
+    if (fd < 0 || !arguments || !environment)
+        return (int)with_errno(-EINVAL);
+    return interposed_execveat(fd, "", arguments, environment, AT_EMPTY_PATH);
+}
+EXPORT(fexecve, interposed_fexecve);
+
+static int interposed_execvpe(const char *file, char *const *arguments, char *const *environment)
+{
+    struct parcel parcel;
+
+    if (!pack(&parcel, file, arguments, environment))
+        return (int)with_errno(-ENOMEM);
+    signals_before_exec();
+    next()->execvpe(parcel.path, parcel.arguments, parcel.environment);
+    signals_after_exec();
+    unpaged_unmap(parcel.memory, parcel.size);
+    return -1;
+}
+EXPORT(execvpe, interposed_execvpe);
+
+static int interposed_execv(const char *path, char *const *arguments)
+{
+    return interposed_execve(path, arguments, environ);
+}
+EXPORT(execv, interposed_execv);
+
+static int interposed_execvp(const char *file, char *const *arguments)
+{
+    return interposed_execvpe(file, arguments, environ);
+}
+EXPORT(execvp, interposed_execvp);
+
+enum listing { LIST_PLAIN, LIST_SEARCHED, LIST_WITH_ENVIRONMENT };
+
+static int exec_list(enum listing listing, const char *path, char *first, va_list rest)
+{
+    size_t count = 0;
+    va_list ahead;
+
+    va_copy(ahead, rest);
+    for (const char *argument = first; argument; argument = va_arg(ahead, char *))
+        count++;
+    va_end(ahead);
+    char **arguments = alloca((count + 1) * sizeof *arguments); /* a child of vfork() may not allocate */
+    arguments[0] = first;
+    for (size_t i = 1; i <= count; i++)
+        arguments[i] = va_arg(rest, char *);
+    if (listing == LIST_SEARCHED)
+        return interposed_execvp(path, arguments);
+    return interposed_execve(path, arguments, listing == LIST_PLAIN ? environ : va_arg(rest, char *const *));
+}
+
+#define EXEC_LIST(name, listing) \
+    static int interposed_##name(const char *path, char *first, ...) \
+    { \
+        va_list rest; \
+        va_start(rest, first); \
+        int result = exec_list(listing, path, first, rest); \
+        va_end(rest); \
+        return result; \
+    } \
+    EXPORT(name, interposed_##name)
+
+EXEC_LIST(execl, LIST_PLAIN);
+EXEC_LIST(execlp, LIST_SEARCHED);
+EXEC_LIST(execle, LIST_WITH_ENVIRONMENT);
+
+/*
+ * The child of a spawn runs with every signal blocked, and the C library has it read `environ`. So for that
+ * long its strings are pinned, and a paged array is replaced by a copy that all the spawning threads share.
+ */
+static struct {
+    pthread_mutex_t lock;
+    unsigned users;
+    char **original, **copy;
+    size_t size;
+} loan = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static void lend_environment(struct pins *pins)
+{
+    pins_begin(pins);
+    if (!is_paging())
+        return;
+    for (char **entry = environ; entry && *entry; entry++)
+        pins_add_string(pins, *entry);
+    pthread_mutex_lock(&loan.lock);
+    if (!loan.users++ && is_paged((uintptr_t)environ)) {
+        loan.original = environ;
+        loan.size = (count_strings(environ) + 1) * sizeof *environ;
+        loan.copy = unpaged_map(loan.size);
+        if (loan.copy)
+            environ = memcpy(loan.copy, environ, loan.size);
+        else
+            pins->error = -ENOMEM;
+    }
+    pthread_mutex_unlock(&loan.lock);
+}
+
+static void take_environment_back(struct pins *pins)
+{
+    pthread_mutex_lock(&loan.lock);
+    if (loan.users && !--loan.users && loan.copy) {
+        if (environ == loan.copy)
+            environ = memcpy(loan.original, loan.copy, loan.size);
+        unpaged_unmap(loan.copy, loan.size);
+        loan.copy = NULL;
+    }
+    pthread_mutex_unlock(&loan.lock);
+    pins_end(pins);
+}
+
+static int spawn(__typeof__(posix_spawn) *real, pid_t *pid, const struct parcel *given, const posix_spawn_file_actions_t *actions, const posix_spawnattr_t *attributes)
+{
+    posix_spawn_file_actions_t own_actions = actions ? *actions : (posix_spawn_file_actions_t){0};
+    posix_spawnattr_t own_attributes = attributes ? *attributes : (posix_spawnattr_t){0};
+    struct parcel parcel;
+    struct pins pins;
+    pid_t child = 0;
+
+    if (!pack(&parcel, given->path, given->arguments, given->environment))
+        return ENOMEM;
+    lend_environment(&pins);
+    int error = pins.error ? ENOMEM : real(&child, parcel.path, &own_actions, &own_attributes, parcel.arguments, parcel.environment);
+    take_environment_back(&pins);
+    unpaged_unmap(parcel.memory, parcel.size);
+    if (!error && pid)
+        *pid = child;
+    return error;
+}
+
+static int interposed_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions, const posix_spawnattr_t *attributes, char *const *arguments, char *const *environment)
+{
+    return spawn(next()->posix_spawn, pid, &(struct parcel){path, arguments, environment, NULL, 0}, actions, attributes);
+}
+EXPORT(posix_spawn, interposed_spawn);
+
+static int interposed_spawnp(pid_t *pid, const char *file, const posix_spawn_file_actions_t *actions, const posix_spawnattr_t *attributes, char *const *arguments, char *const *environment)
+{
+    return spawn(next()->posix_spawnp, pid, &(struct parcel){file, arguments, environment, NULL, 0}, actions, attributes);
+}
+EXPORT(posix_spawnp, interposed_spawnp);
+
+static int interposed_system(const char *command)
+{
+    struct pins pins;
+
+    lend_environment(&pins);
+    pins_add_string(&pins, command);
+    int status = pins.error ? (int)with_errno(pins.error) : next()->system(command);
+    take_environment_back(&pins);
+    return status;
+}
+EXPORT(system, interposed_system);
+
+static FILE *interposed_popen(const char *command, const char *mode)
+{
+    struct pins pins;
+
+    lend_environment(&pins);
+    pins_add_string(&pins, command);
+    FILE *stream = pins.error ? NULL : next()->popen(command, mode);
+    if (pins.error)
+        errno = -pins.error;
+    take_environment_back(&pins);
+    return stream;
+}
+EXPORT(popen, interposed_popen);

@@ -1,0 +1,10 @@
+/* Starting programs. The kernel follows the pointers in their arguments and environment, and cannot fault. */
+#ifndef QUIRE_RUN_EXEC_H
+#define QUIRE_RUN_EXEC_H
+
+#include "run/gate.h"
+
+/* execve or execveat. Gives a negative errno. */
+long exec_perform(const struct call *call);
+
+#endif

@@ -1,0 +1,38 @@
+#include "run/heap.h"
+
+#include <errno.h>
+
+#include "run/memory.h"
+
+/*
+ * Freed pages go back in a second rather than ten, since until then they would be compressed and swapped for
+ * nothing. Each arena keeps some, so there are few. A random offset would make each large block a page longer.
+ */
+const char *heap_options = "dirty_decay_ms:1000,muzzy_decay_ms:0,narenas:4,dss:disabled,cache_oblivious:false";
+
+void *heap_mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset)
+{
+    (void)protection;
+    (void)flags;
+    (void)fd;
+    (void)offset;
+    /* It names an address only to commit or decommit, where the kernel does not overcommit, and can do without. */
+    return (void *)with_errno(address ? -ENOMEM : memory_take(size));
+}
+
+/* The break is the C library's. */
+void *heap_sbrk(long change)
+{
+    (void)change;
+    return (void *)with_errno(-ENOMEM);
+}
+
+/* Only heap profiling, which is never on, calls log(), exp() and round(). Loading libm would slow every exec. */
+static double no_profiling(double value)
+{
+    (void)value;
+    abort();
+}
+double heap_log(double value) __attribute__((alias("no_profiling")));
+double heap_exp(double value) __attribute__((alias("no_profiling")));
+double heap_round(double value) __attribute__((alias("no_profiling")));

@@ -1,0 +1,111 @@
+#include "run/holds.h"
+
+#include "run/gate.h"
+#include "run/pager.h"
+#include "run/pins.h"
+#include "run/process.h"
+#include "run/space.h"
+
+enum { MAX_HOLDS = 1 << 20 };
+
+/* Guard pages and small stacks are not worth a line. */
+#define NOTABLE_BYTES (UINT64_C(16) << 20)
+
+static _Atomic(atomic_bool *) marks; /* one for each page of the heap */
+static struct quire_span *spans;
+static _Atomic size_t count;
+
+static size_t page_of(uintptr_t address)
+{
+    return (address - PAGED_BASE) / pager.page_size;
+}
+
+bool is_held(uintptr_t address)
+{
+    return count && is_in_heap(address) && marks[page_of(address)];
+}
+
+uint64_t holds_bytes(void)
+{
+    return count * pager.page_size;
+}
+
+uintptr_t holds_run_end(uintptr_t start, uintptr_t end)
+{
+    bool kind = is_held(start);
+    uintptr_t at = count ? align_down(start, pager.page_size) + pager.page_size : end;
+
+    while (at < end && is_held(at) == kind)
+        at += pager.page_size;
+    return least(at, end);
+}
+
+static bool hold_page(uintptr_t address)
+{
+    uint64_t offset = address - PAGED_BASE;
+    bool is_hole = quire_seek(pager.heap, offset, 1) == (int64_t)offset;
+
+    if (count == MAX_HOLDS || pin_range(address, pager.page_size, true, &spans[count]))
+        return false;
+    /* If nobody can be storing to it, a page of zeros needs no memory behind its pin. */
+    if (is_hole && space_is_free(address, address + pager.page_size))
+        KERNEL(SYS_madvise, address, pager.page_size, MADV_DONTNEED);
+    marks[page_of(address)] = true;
+    count++;
+    return true;
+}
+
+bool holds_add(uintptr_t start, uintptr_t end)
+{
+    if (!spans)
+        spans = unpaged_map(MAX_HOLDS * sizeof *spans);
+    if (!marks)
+        marks = unpaged_map(HEAP_SIZE / pager.page_size);
+    if (!spans || !marks)
+        return false;
+    for (uintptr_t at = align_down(start, pager.page_size); at < end; at += pager.page_size) {
+        if (!is_held(at) && !hold_page(at))
+            return false;
+    }
+    if (holds_bytes() >= NOTABLE_BYTES)
+        say_unpaged(UNPAGED_HELD, NULL);
+    return true;
+}
+
+bool holds_add_any(const void *memory, size_t size)
+{
+    uintptr_t start = (uintptr_t)memory;
+
+    if (!is_paging() || !is_in_heap(start))
+        return true;
+    pager_lock();
+    bool is_added = holds_add(start, start + least(size, PAGED_BASE + HEAP_SIZE - start));
+    pager_unlock();
+    return is_added;
+}
+
+void holds_release(uintptr_t start, uintptr_t end)
+{
+    if (!is_held(start) && holds_run_end(start, end) == end)
+        return;
+    for (size_t i = count; i-- > 0;) {
+        uintptr_t page = (uintptr_t)spans[i].data;
+
+        if (page >= end || page + pager.page_size <= start || !space_is_free(page, page + pager.page_size))
+            continue;
+        marks[page_of(page)] = false;
+        quire_unpin(&spans[i]);
+        spans[i] = spans[--count];
+        quire_discard(pager.heap, page - PAGED_BASE, pager.page_size);
+    }
+}
+
+void holds_renew(void)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (pin_range((uintptr_t)spans[i].data, pager.page_size, true, &spans[i])) {
+            say("a forked child cannot keep its protected memory: %s", quire_last_error());
+            abort();
+        }
+    }
+}

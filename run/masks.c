@@ -1,0 +1,130 @@
+#include "run/masks.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "run/process.h"
+
+THREAD_LOCAL uint64_t masks_pretended;
+static THREAD_LOCAL uint64_t deferred;
+
+uint64_t bits_of(const sigset_t *set)
+{
+    uint64_t bits = 0;
+
+    memcpy(&bits, set, sizeof bits);
+    return bits;
+}
+
+void add_bits(sigset_t *set, uint64_t bits)
+{
+    bits |= bits_of(set);
+    memcpy(set, &bits, sizeof bits);
+}
+
+uint64_t strip_reserved(sigset_t *set)
+{
+    uint64_t bits = bits_of(set);
+    uint64_t kept = bits & ~RESERVED_SIGNALS;
+
+    memcpy(set, &kept, sizeof kept);
+    return bits & RESERVED_SIGNALS;
+}
+
+void masks_set_up(void)
+{
+    masks_pretended |= real_mask(SIG_UNBLOCK, RESERVED_SIGNALS) & RESERVED_SIGNALS;
+}
+
+bool masks_defer(int number)
+{
+    deferred |= masks_pretended & SIGNAL_BIT(number);
+    return masks_pretended & SIGNAL_BIT(number);
+}
+
+static void pretend(int how, uint64_t bits)
+{
+    masks_pretended = how == SIG_BLOCK ? masks_pretended | bits : how == SIG_UNBLOCK ? masks_pretended & ~bits : bits;
+    for (uint64_t due = 0; (due = deferred & ~masks_pretended);) {
+        int number = __builtin_ctzl(due) + 1;
+
+        deferred &= ~SIGNAL_BIT(number);
+        raise(number);
+    }
+}
+
+long masks_perform(const struct call *call)
+{
+    int how = (int)call->arguments[0];
+    const sigset_t *set = (const sigset_t *)call->arguments[1];
+
+    if (call->arguments[3] != sizeof(uint64_t) || (set && how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK))
+        return -EINVAL;
+    uint64_t bits = set ? bits_of(set) : 0;
+    uint64_t before = masks_pretended;
+    before |= real_mask(set ? how : SIG_BLOCK, bits & ~RESERVED_SIGNALS);
+    if (call->arguments[2])
+        memcpy((void *)call->arguments[2], &before, sizeof before);
+    if (set)
+        pretend(how, bits & RESERVED_SIGNALS);
+    return 0;
+}
+
+static int interposed_pthread_sigmask(int how, const sigset_t *set, sigset_t *before)
+{
+    uint64_t libc_signals = SIGNAL_BIT(32) | SETXID_SIGNAL;
+
+    if (stage == STAGE_ASIDE)
+        return next()->pthread_sigmask(how, set, before);
+    uint64_t bits = set ? bits_of(set) & ~libc_signals : 0;
+    return (int)-masks_perform(&(struct call){SYS_rt_sigprocmask, {(uintptr_t)how, set ? (uintptr_t)&bits : 0, (uintptr_t)before, sizeof bits}, false});
+}
+EXPORT(pthread_sigmask, interposed_pthread_sigmask);
+
+static int interposed_sigprocmask(int how, const sigset_t *set, sigset_t *before)
+{
+    return (int)with_errno(-interposed_pthread_sigmask(how, set, before));
+}
+EXPORT(sigprocmask, interposed_sigprocmask);
+
+/* A handler that ends one of the waits below runs under the wait's mask. */
+static const sigset_t *for_waiting(const sigset_t *set, sigset_t *copy)
+{
+    if (!set || stage == STAGE_ASIDE)
+        return set;
+    sigemptyset(copy);
+    add_bits(copy, bits_of(set) & ~RESERVED_SIGNALS);
+    return copy;
+}
+
+static int interposed_sigsuspend(const sigset_t *set)
+{
+    sigset_t copy;
+
+    return next()->sigsuspend(for_waiting(set, &copy));
+}
+EXPORT(sigsuspend, interposed_sigsuspend);
+
+static int interposed_ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout, const sigset_t *set)
+{
+    sigset_t copy;
+
+    return next()->ppoll(fds, count, timeout, for_waiting(set, &copy));
+}
+EXPORT(ppoll, interposed_ppoll);
+
+static int interposed_pselect(int count, fd_set *reads, fd_set *writes, fd_set *errors, const struct timespec *timeout, const sigset_t *set)
+{
+    sigset_t copy;
+
+    return next()->pselect(count, reads, writes, errors, timeout, for_waiting(set, &copy));
+}
+EXPORT(pselect, interposed_pselect);
+
+static int interposed_epoll_pwait(int fd, struct epoll_event *events, int count, int timeout, const sigset_t *set)
+{
+    sigset_t copy;
+
+    return next()->epoll_pwait(fd, events, count, timeout, for_waiting(set, &copy));
+}
+EXPORT(epoll_pwait, interposed_epoll_pwait);

@@ -1,0 +1,60 @@
+/* The functions that this library stands in front of: the C library's, or a sanitizer's. */
+#ifndef QUIRE_RUN_NEXT_H
+#define QUIRE_RUN_NEXT_H
+
+#include <malloc.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/select.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+#include <time.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+/* Puts `function` in the place of the C library's `name`. */
+#define EXPORT(name, function) \
+    extern __typeof__(function) exported_##name __asm__(#name) __attribute__((alias(#function), visibility("default")))
+
+#define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+
+/* clang-format off */
+#define NEXT_FUNCTIONS(X) \
+    X(malloc) X(calloc) X(realloc) X(free) X(memalign) X(malloc_usable_size) \
+    X(mmap) X(munmap) X(madvise) X(syscall) \
+    X(sigaction) X(signal) X(sysv_signal) X(sigaltstack) X(pthread_sigmask) X(sigsuspend) \
+    X(ppoll) X(pselect) X(epoll_pwait) X(pthread_create) X(makecontext) X(timer_create) \
+    X(fork) X(_Fork) X(vfork) X(execvpe) X(posix_spawn) X(posix_spawnp) X(system) X(popen) \
+    X(close) X(dup2) X(dup3) X(preadv2) X(pwritev2) X(readv) X(writev) X(preadv) X(pwritev) \
+    X(sendmsg) X(recvmsg) X(sendmmsg) X(recvmmsg)
+/* clang-format on */
+
+struct next {
+#define FIELD(name) __typeof__(name) *name; /* NOLINT(bugprone-macro-parentheses) */
+    NEXT_FUNCTIONS(FIELD)
+#undef FIELD
+    int (*register_atfork)(void (*before)(void), void (*in_parent)(void), void (*in_child)(void), void *owner);
+};
+
+extern struct next next_functions;
+extern atomic_bool next_is_found;
+
+void next_find(void);
+
+/* Other libraries' constructors run before this one's, and call into it. */
+static inline const struct next *next(void)
+{
+    if (!atomic_load_explicit(&next_is_found, memory_order_acquire))
+        next_find();
+    return &next_functions;
+}
+
+#endif

@@ -1,0 +1,220 @@
+#include "run/signals.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "run/holds.h"
+#include "run/masks.h"
+#include "run/pager.h"
+#include "run/process.h"
+#include "run/share.h"
+#include "run/trap.h"
+
+static const int reserved[] = {SIGSEGV, SIGBUS, SIGSYS};
+
+/* The program's actions. A change fills the idle copy and then flips, so that a handler needs no lock. */
+static struct disposition {
+    struct sigaction copies[2];
+    atomic_uint turn;
+} dispositions[sizeof reserved / sizeof *reserved];
+
+/* What was taken out of the masks of the program's other handlers. */
+static _Atomic uint32_t withheld[NSIG];
+
+/* Quire says that a fault failed by sending its thread a signal, which arrives at once. It is noted here. */
+static THREAD_LOCAL siginfo_t *verdict;
+
+static bool is_reserved(int number)
+{
+    return stage != STAGE_ASIDE && (number == SIGSEGV || number == SIGBUS || number == SIGSYS);
+}
+
+static struct disposition *disposition_of(int number)
+{
+    return &dispositions[number == SIGSEGV ? 0 : number == SIGBUS ? 1 : 2];
+}
+
+static struct sigaction action_of(int number)
+{
+    struct disposition *disposition = disposition_of(number);
+
+    return disposition->copies[disposition->turn % 2];
+}
+
+static void store_action(int number, const struct sigaction *action)
+{
+    struct disposition *disposition = disposition_of(number);
+    unsigned turn = disposition->turn + 1;
+
+    disposition->copies[turn % 2] = *action;
+    disposition->turn = turn;
+}
+
+static void die_of(int number, siginfo_t *info)
+{
+    next()->sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    KERNEL(SYS_rt_tgsigqueueinfo, (uintptr_t)getpid(), (uintptr_t)gettid(), (uintptr_t)number, (uintptr_t)info);
+}
+
+/* Does what the kernel would have done with the program's action. */
+static void deliver(int number, siginfo_t *info, ucontext_t *context)
+{
+    struct sigaction action = action_of(number);
+    bool is_sent = info->si_code <= 0;
+
+    if (is_sent && (action.sa_handler == SIG_IGN || masks_defer(number)))
+        return;
+    if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) {
+        die_of(number, info);
+        return;
+    }
+    if (action.sa_flags & (int)SA_RESETHAND)
+        store_action(number, &(struct sigaction){.sa_handler = SIG_DFL});
+    real_mask(SIG_SETMASK, (bits_of(&context->uc_sigmask) | bits_of(&action.sa_mask)) & ~RESERVED_SIGNALS);
+    if (action.sa_flags & SA_SIGINFO)
+        action.sa_sigaction(number, info, context);
+    else
+        action.sa_handler(number);
+    strip_reserved(&context->uc_sigmask);
+}
+
+/* A program's handler could only fault again, so this ends it as the kernel's own shortage would. */
+static void die_of_shortage(siginfo_t *info)
+{
+    const char *cause = quire_last_error();
+
+    say("%s: cannot bring in a page, for want of memory and swap or because swap failed%s%s. "
+        "Raise --memory or --swap-limit, or choose another --swap-dir.",
+        program_invocation_short_name, cause[0] ? ": " : "", cause);
+    die_of(SIGBUS, info);
+}
+
+/* False if it is the program's, and then `info` may have changed. */
+static bool serve_fault(siginfo_t *info, ucontext_t *context)
+{
+    uintptr_t address = (uintptr_t)info->si_addr;
+
+    if (info->si_code <= 0 || !is_paged(address) || is_held(address) || !is_paging())
+        return false;
+    siginfo_t failure = {0};
+    uint64_t start = share_clock();
+    shelter_depth++; /* the handler's mask has done the rest */
+    verdict = &failure;
+    bool is_served = quire_handle_fault(info, context);
+    verdict = NULL;
+    share_note_fault(start);
+    shelter_depth--;
+    if (failure.si_signo)
+        *info = failure;
+    if (failure.si_signo == SIGBUS && is_in_heap(address))
+        die_of_shortage(info);
+    return is_served && !failure.si_signo;
+}
+
+static void on_signal(int number, siginfo_t *info, void *context)
+{
+    int before = errno;
+
+    if (verdict && number == SIGBUS) {
+        *verdict = *info;
+        return;
+    }
+    bool is_served = number == SIGSYS ? trap_serve(info, context) : number == SIGSEGV && serve_fault(info, context);
+    errno = before;
+    if (!is_served)
+        deliver(info->si_signo, info, context);
+}
+
+/* A trapped call may block, so it runs with the program's own mask, and on its stack. */
+static void install(int number, struct sigaction *before)
+{
+    struct sigaction own = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_NODEFER | SA_RESTART};
+    uint64_t mask = ASYNCHRONOUS_SIGNALS;
+
+    if (number != SIGSYS) {
+        memcpy(&own.sa_mask, &mask, sizeof mask);
+        own.sa_flags |= SA_ONSTACK;
+    }
+    next()->sigaction(number, &own, before);
+}
+
+void signals_set_up(void)
+{
+    for (size_t i = 0; i < sizeof reserved / sizeof *reserved; i++)
+        install(reserved[i], &dispositions[i].copies[0]);
+    masks_set_up();
+}
+
+void signals_before_exec(void)
+{
+    for (size_t i = 0; i < sizeof reserved / sizeof *reserved; i++) {
+        /* Another thread's fault would be fatal in the meantime. */
+        if (stage == STAGE_SMALL && action_of(reserved[i]).sa_handler == SIG_IGN)
+            next()->sigaction(reserved[i], &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
+    }
+}
+
+void signals_after_exec(void)
+{
+    for (size_t i = 0; i < sizeof reserved / sizeof *reserved; i++) {
+        if (stage != STAGE_ASIDE && action_of(reserved[i]).sa_handler == SIG_IGN)
+            install(reserved[i], NULL);
+    }
+}
+
+static int change_ordinary(int number, const struct sigaction *action, struct sigaction *before)
+{
+    struct sigaction stripped = action ? *action : (struct sigaction){0};
+    uint32_t taken = (uint32_t)strip_reserved(&stripped.sa_mask);
+
+    if (next()->sigaction(number, action ? &stripped : NULL, before))
+        return -1;
+    if (before)
+        add_bits(&before->sa_mask, withheld[number]);
+    if (action)
+        withheld[number] = taken;
+    return 0;
+}
+
+static int interposed_sigaction(int number, const struct sigaction *action, struct sigaction *before)
+{
+    if (stage == STAGE_ASIDE)
+        return next()->sigaction(number, action, before);
+    if (!is_reserved(number))
+        return change_ordinary(number, action, before);
+    struct sigaction present = action_of(number);
+    if (action && process_owns_memory())
+        store_action(number, action);
+    if (before)
+        *before = present;
+    return 0;
+}
+EXPORT(sigaction, interposed_sigaction);
+EXPORT(__sigaction, interposed_sigaction);
+
+static sighandler_t change_handler(int number, sighandler_t handler, int flags)
+{
+    struct sigaction action = {.sa_handler = handler, .sa_flags = flags};
+
+    if (handler == SIG_ERR)
+        return (sighandler_t)with_errno(-EINVAL);
+    interposed_sigaction(number, &action, &action);
+    return action.sa_handler;
+}
+
+static sighandler_t interposed_signal(int number, sighandler_t handler)
+{
+    return is_reserved(number) ? change_handler(number, handler, SA_RESTART) : next()->signal(number, handler);
+}
+EXPORT(signal, interposed_signal);
+EXPORT(bsd_signal, interposed_signal);
+EXPORT(ssignal, interposed_signal);
+
+static sighandler_t interposed_sysv_signal(int number, sighandler_t handler)
+{
+    if (!is_reserved(number))
+        return next()->sysv_signal(number, handler);
+    return change_handler(number, handler, (int)(SA_RESETHAND | SA_NODEFER));
+}
+EXPORT(sysv_signal, interposed_sysv_signal);
+EXPORT(__sysv_signal, interposed_sysv_signal);

@@ -1,0 +1,165 @@
+#include "run/threads.h"
+
+#include <errno.h>
+#include <limits.h>
+
+#include "run/holds.h"
+#include "run/masks.h"
+#include "run/process.h"
+
+static pthread_key_t exit_key;
+static atomic_uint living = 1;
+
+/* Quire's threads would keep the process alive after the last of the program's had called pthread_exit(). */
+static void on_thread_exit(void *value)
+{
+    uintptr_t round = (uintptr_t)value;
+
+    if (round < PTHREAD_DESTRUCTOR_ITERATIONS) /* to come after the program's destructors */
+        pthread_setspecific(exit_key, (void *)(round + 1));
+    else if (--living == 0 && is_paging())
+        exit(EXIT_SUCCESS);
+}
+
+static void watch_exit(void)
+{
+    pthread_setspecific(exit_key, (void *)1);
+}
+
+static void make_key(void)
+{
+    pthread_key_create(&exit_key, on_thread_exit);
+}
+
+static void need_key(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, make_key);
+}
+
+void threads_set_up(void)
+{
+    need_key();
+    watch_exit();
+}
+
+void threads_note_fork(void)
+{
+    living = 1;
+}
+
+struct launch {
+    void *(*run)(void *);
+    void *argument;
+    uint64_t pretended;
+};
+
+static void *begin_thread(void *argument)
+{
+    struct launch launch = *(struct launch *)argument;
+
+    next()->free(argument);
+    masks_pretended = launch.pretended;
+    masks_set_up();
+    watch_exit();
+    return launch.run(launch.argument);
+}
+
+static bool hold_stack(const pthread_attr_t *attributes)
+{
+    void *stack = NULL;
+    size_t size = 0;
+
+    return pthread_attr_getstack(attributes, &stack, &size) || holds_add_any(stack, size);
+}
+
+/* Other libraries' constructors start threads before it is known whether this process will page. */
+static int interposed_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *), void *argument)
+{
+    if (process_is_unfit)
+        return next()->pthread_create(thread, attributes, run, argument);
+    /* The C library reads the attributes with every signal blocked. */
+    pthread_attr_t copy = attributes ? *attributes : (pthread_attr_t){0};
+    struct launch *launch = !attributes || hold_stack(&copy) ? next()->malloc(sizeof *launch) : NULL;
+    if (!launch)
+        return EAGAIN;
+    *launch = (struct launch){run, argument, masks_pretended};
+    need_key();
+    living++;
+    int error = next()->pthread_create(thread, attributes ? &copy : NULL, begin_thread, launch);
+    if (error) {
+        living--;
+        next()->free(launch);
+    }
+    return error;
+}
+EXPORT(pthread_create, interposed_pthread_create);
+
+static int interposed_sigaltstack(const stack_t *stack, stack_t *before)
+{
+    stack_t given = stack ? *stack : (stack_t){.ss_flags = SS_DISABLE};
+    stack_t present;
+
+    if (!(given.ss_flags & SS_DISABLE) && !holds_add_any(given.ss_sp, given.ss_size))
+        return (int)with_errno(-ENOMEM);
+    int result = next()->sigaltstack(stack ? &given : NULL, &present);
+    if (!result && before)
+        *before = present;
+    return result;
+}
+EXPORT(sigaltstack, interposed_sigaltstack);
+
+/* Its arguments are words, however many, so passing on more than were given does no harm. */
+static void interposed_makecontext(ucontext_t *context, void (*run)(void), int count, long a, long b, long c, long d, long e, long f, long g, long h)
+{
+    enum { MOST_ARGUMENTS = 8 };
+
+    if (count > MOST_ARGUMENTS || !holds_add_any(context->uc_stack.ss_sp, context->uc_stack.ss_size)) {
+        say("%s: makecontext() has more than %d arguments, or a stack that cannot be kept in memory", program_invocation_short_name, MOST_ARGUMENTS);
+        abort();
+    }
+    next()->makecontext(context, run, count, a, b, c, d, e, f, g, h);
+}
+EXPORT(makecontext, interposed_makecontext);
+
+/* The C library runs a timer's function with every signal blocked. One record serves all timers that match. */
+struct notice {
+    struct notice *next;
+    void (*run)(union sigval value);
+    union sigval value;
+};
+
+static void run_notice(union sigval value)
+{
+    const struct notice *notice = value.sival_ptr;
+
+    masks_set_up();
+    notice->run(notice->value);
+}
+
+static struct notice *notice_for(const struct sigevent *event)
+{
+    static _Atomic(struct notice *) notices;
+    struct notice *notice = notices;
+
+    while (notice && (notice->run != event->sigev_notify_function || notice->value.sival_ptr != event->sigev_value.sival_ptr))
+        notice = notice->next;
+    if (notice || !(notice = next()->malloc(sizeof *notice)))
+        return notice;
+    *notice = (struct notice){notices, event->sigev_notify_function, event->sigev_value};
+    while (!atomic_compare_exchange_weak(&notices, &notice->next, notice))
+        continue;
+    return notice;
+}
+
+static int interposed_timer_create(clockid_t clock, struct sigevent *event, timer_t *timer)
+{
+    if (stage == STAGE_ASIDE || !event || event->sigev_notify != SIGEV_THREAD)
+        return next()->timer_create(clock, event, timer);
+    struct sigevent copy = *event;
+    copy.sigev_notify_function = run_notice;
+    copy.sigev_value.sival_ptr = notice_for(event);
+    return copy.sigev_value.sival_ptr ? next()->timer_create(clock, &copy, timer) : (int)with_errno(-ENOMEM);
+}
+EXPORT(timer_create, interposed_timer_create);
