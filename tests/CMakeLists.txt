@@ -16,10 +16,9 @@ endfunction()
 
 # Runs a test twice more with faults=signal: on userfaultfd, and as a plain user in a default container would.
 function(quire_test_by_signal name)
-  add_test(NAME ${name}_by_signal COMMAND test_${name})
-  add_test(NAME ${name}_contained COMMAND test_${name} --contained=1)
-  set_tests_properties(${name}_by_signal ${name}_contained PROPERTIES ENVIRONMENT QUIRE_SETTINGS=faults=signal
-                       TIMEOUT 300 SKIP_RETURN_CODE 77)
+  add_test(NAME ${name}_by_signal COMMAND test_${name} --signal=1)
+  add_test(NAME ${name}_contained COMMAND test_${name} --signal=1 --contained=1)
+  set_tests_properties(${name}_by_signal ${name}_contained PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77)
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)

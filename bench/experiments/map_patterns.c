@@ -138,7 +138,6 @@ struct trial {
     int fd;
     uint64_t size;
     uint64_t digest; /* 0 until the first pass */
-    struct subject quire;
     char *kernel_map;
 };
 
@@ -165,16 +164,16 @@ static void run_pass(struct trial *trial, char *map)
     trial->digest = digest;
 }
 
-static bool sample(struct trial *trial, bool is_quire, double *values)
+static bool sample(struct trial *trial, const struct subject *quire, double *values)
 {
     bool stores = trial->pattern->use == STORES;
     if (stores)
         write_words(trial);
     struct bench_io before = bench_device_bytes();
     double start = bench_now();
-    run_pass(trial, is_quire ? trial->quire.map : trial->kernel_map);
-    if (stores && is_quire)
-        bench_quire(quire_sync(trial->quire.object, 0, QUIRE_TO_END, QUIRE_SYNC_DURABLE));
+    run_pass(trial, quire ? quire->map : trial->kernel_map);
+    if (stores && quire)
+        bench_quire(quire_sync(quire->object, 0, QUIRE_TO_END, QUIRE_SYNC_DURABLE));
     else if (stores)
         bench_system(msync(trial->kernel_map, trial->size, MS_SYNC), "msync");
     values[0] = (bench_now() - start) * 1e3;
@@ -183,18 +182,26 @@ static bool sample(struct trial *trial, bool is_quire, double *values)
     return true;
 }
 
+/* Quire with one way of serving faults. */
+struct entrant {
+    const char *name, *settings;
+    double target;
+    struct trial *trial;
+    struct subject quire;
+};
+
 static bool sample_quire(void *context, double *values)
 {
-    struct trial *trial = context;
-    sample(trial, true, values);
-    subject_drop(&trial->quire);
+    struct entrant *entrant = context;
+    sample(entrant->trial, &entrant->quire, values);
+    subject_drop(&entrant->quire);
     return true;
 }
 
 static bool sample_kernel(void *context, double *values)
 {
     struct trial *trial = context;
-    sample(trial, false, values);
+    sample(trial, NULL, values);
     drop_mapped_file(trial->fd, trial->kernel_map, trial->size);
     return true;
 }
@@ -202,25 +209,38 @@ static bool sample_kernel(void *context, double *values)
 static void measure_pattern(struct bench *bench, struct trial *trial)
 {
     const struct pattern *pattern = trial->pattern;
+    bool is_random = pattern->run == touch_randomly;
     bool is_writable = pattern->use != READ_ONLY;
     trial->kernel_map = map_file(trial->fd, trial->size, PROT_READ | (is_writable ? PROT_WRITE : 0));
-    if (pattern->run == touch_randomly)
+    if (is_random)
         (void)madvise(trial->kernel_map, trial->size, MADV_RANDOM);
-    subject_open_file(&trial->quire, trial->size / FILE_PER_BUDGET, NULL, trial->fd, true);
-    const char *refusal = subject_map(&trial->quire, is_writable ? QUIRE_WRITE : 0);
+    /* fork=copy always works by page protection. */
+    struct entrant entrants[] = {
+        {"Quire mapped", NULL, pattern->target, trial, {0}},
+        {"faults=signal", "faults=signal", is_random ? 0.75 : 0, trial, {0}},
+        {"page protection", "faults=signal,fork=copy", is_random ? 0.55 : 0, trial, {0}},
+    };
     struct bench_row row = {
         .work = pattern->work,
         .metrics = {{"time", "ms", false}, {"read", "MiB", false}, {"written", "MiB", false}},
-        .contenders = {{"Quire mapped", sample_quire, trial, refusal}, {"mmap", sample_kernel, trial, NULL}},
-        .ratios = {{"Quire mapped", "mmap", pattern->target, 0}},
+        .contenders = {{"mmap", sample_kernel, trial, NULL}},
         .rounds = pattern->run == sort ? 3 : 5,
     };
+    for (size_t i = 0; i < COUNT_OF(entrants); i++) {
+        struct entrant *entrant = &entrants[i];
+        subject_open_file(&entrant->quire, trial->size / FILE_PER_BUDGET, entrant->settings, trial->fd, true);
+        row.contenders[1 + i] =
+            (struct bench_contender){entrant->name, sample_quire, entrant,
+                                     subject_map(&entrant->quire, is_writable ? QUIRE_WRITE : 0)};
+        row.ratios[i] = (struct bench_ratio){entrant->name, "mmap", entrant->target, 0};
+    }
     bench_measure(bench, &row);
-    if (pattern->run == touch_randomly && !refusal)
+    if (is_random && !row.contenders[1].skipped)
         report_at_most(bench, pattern->work, "fetched, of what is touched",
                        bench_median(bench, "Quire mapped", 1) * MIB * BLOCKS_PER_TOUCH / (double)trial->size,
                        "x", 1.1);
-    subject_close(&trial->quire);
+    for (size_t i = 0; i < COUNT_OF(entrants); i++)
+        subject_close(&entrants[i].quire);
     (void)munmap(trial->kernel_map, trial->size);
 }
 

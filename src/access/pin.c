@@ -23,6 +23,18 @@ uint32_t handle_spans(const struct handle *handle)
                                        : pins_in_column(handle->vm, handle->column);
 }
 
+/* As object_frame(). Pages that came in together have frames in a row, which saves a walk of the index. */
+static ALWAYS_INLINE uint32_t next_frame(const struct object *object, uint64_t index, uint32_t before)
+{
+    const struct frames *frames = &object->vm->frames;
+    uint32_t id = before + 1;
+
+    return id < frames->count && (load_acquire(&frames->pages[id].refs) & REFS_OPEN) &&
+                   frame_has(&frames->pages[id], object->id, index)
+               ? id
+               : object_frame(frames, object, index);
+}
+
 /* ---- Ending pins ---- */
 
 /* Passes over blanks. */
@@ -51,8 +63,11 @@ void unpin_range(const struct handle *handle, uint64_t first, uint64_t pages, ui
         admit_charge(object, first, first + pages);
     }
     unpin_page(vm, lane, id);
-    for (uint64_t index = first + 1; index < first + pages; index++)
-        unpin_page(vm, lane, object_frame(&vm->frames, object, index));
+    for (uint64_t index = first + 1; index < first + pages; index++) {
+        id = next_frame(object, index, id);
+        if (!unpin_page_quickly(vm, lane, id))
+            unpin_page(vm, lane, id);
+    }
 }
 
 /* ---- Hits ---- */
@@ -260,6 +275,23 @@ static int pin_one(struct pinning *pinning, uint64_t index)
     return bring_in(pinning, index, id == NO_FRAME);
 }
 
+/* Pins what is there from the next page on, up to the first that needs more. */
+static void pin_resident(struct pinning *pinning)
+{
+    const struct handle *handle = pinning->handle;
+    uint32_t lane = os_local.lane;
+    uint64_t end = pinning->end - pinning->has_tail;
+    uint64_t index = pinning->next;
+
+    for (uint32_t id = NO_FRAME; index < end; index++) {
+        id = next_frame(handle->object, index, id);
+        if (id == NO_FRAME || pin_page(handle->object, lane, index, id, 0) != PIN_TAKEN)
+            break;
+        demand_note_use(handle, lane, pinning->demand.served, index, id);
+    }
+    pinning->next = index;
+}
+
 static int gather_step(struct operation *operation)
 {
     struct pinning *pinning = pinning_of(operation);
@@ -275,11 +307,12 @@ static int gather_step(struct operation *operation)
         pinning->has_tail = true;
         pinning->demand.served = 0;
     }
-    for (; pinning->next < pinning->end - pinning->has_tail; pinning->next++) {
+    for (pin_resident(pinning); pinning->next < pinning->end - pinning->has_tail; pin_resident(pinning)) {
         int result = pin_one(pinning, pinning->next);
 
         if (result != STEP_DONE)
             return result;
+        pinning->next++;
     }
     pinning->next = pinning->end;
     if (pinning->byte_end > object_size(pinning->handle->object))
@@ -309,7 +342,11 @@ static int allow_step(struct operation *operation)
 
     if (pinning->end - pinning->first > pin_limit(vm))
         return pins_over_limit(vm);
-    uint32_t pages = (uint32_t)count_unpinned(pinning);
+    uint32_t pages = (uint32_t)(pinning->end - pinning->first);
+
+    /* Far from the limit, it does not matter which of them are pinned already. */
+    if (pages + (uint64_t)vm->pins.allowed > pin_limit(vm) / 2)
+        pages = (uint32_t)count_unpinned(pinning);
 
     /* A refusal has counted the posts, which may be on these very pages. */
     int result = pins_allow(vm, os_lane(), pages);

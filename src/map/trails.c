@@ -60,14 +60,18 @@ static bool is_near(const struct trail *trail, const struct object *object, uint
                              distance(index, last) <= UINT64_C(2) * trail->lead + near);
 }
 
-/* The one that has come furthest, if several fit. */
+static uint64_t standing(const struct trail *trail)
+{
+    return trail->used + (trail->is_set ? SENIORITY : 0);
+}
+
 static struct trail *find(struct trails *trails, const struct object *object, uint64_t offset, bool stores)
 {
     struct trail *found = NULL;
 
     for (struct trail *trail = trails->trails; trail < trails->trails + TRAILS; trail++)
         if (trail->owner == object->id && trail->stores == stores &&
-            (!found || trail->steps > found->steps) &&
+            (!found || standing(trail) > standing(found)) &&
             (is_near(trail, object, page_of_offset(object, offset)) || is_at_stride(trail, offset)))
             found = trail;
     return found;
@@ -78,7 +82,7 @@ static struct trail *begin(struct trails *trails, const struct object *object, u
     struct trail *oldest = trails->trails;
 
     for (struct trail *trail = oldest + 1; trail < trails->trails + TRAILS; trail++)
-        if (trail->used + (trail->is_set ? SENIORITY : 0) < oldest->used + (oldest->is_set ? SENIORITY : 0))
+        if (standing(trail) < standing(oldest))
             oldest = trail;
     *oldest = (struct trail){.owner = object->id,
                              .stores = stores,
@@ -136,13 +140,18 @@ static uint64_t travelled(const struct trail *trail, const struct object *object
     return distance(page_of_offset(object, trail->offset), trail->origin) + 1;
 }
 
-/* One trail may have an eighth of the cache, as a stream may, and all together a quarter. */
-static uint64_t lead_limit(const struct trails *trails, const struct vm *vm)
+static uint64_t count_active(const struct trails *trails)
 {
     uint64_t active = 0;
 
     for (const struct trail *trail = trails->trails; trail < trails->trails + TRAILS; trail++)
         active += trail->is_set && !trail->stores && trails->clock - trail->used < QUIET_AFTER;
+    return active;
+}
+
+/* One trail may have an eighth of the cache, as a stream may, and all together a quarter. */
+static uint64_t lead_limit(const struct vm *vm, uint64_t active)
+{
     return min_u64(vm->limits.read_ahead, vm->frames.count / 4 / max_u64(active, 2));
 }
 
@@ -175,11 +184,12 @@ struct guess trails_note_load(struct trails *trails, const struct object *object
         trail->heading = 1;
     }
     if (trail && trail->is_set) {
+        uint64_t active = count_active(trails);
         uint64_t wanted = trail->is_sparse ? min_u64(trail->steps, SPARSE_LEAD)
                           : is_sequential  ? UINT32_MAX
                                            : 2 * travelled(trail, object);
 
-        trail->lead = (uint32_t)min_u64(wanted, lead_limit(trails, object->vm));
+        trail->lead = (uint32_t)min_u64(wanted, lead_limit(object->vm, active));
         guess = (struct guess){
             trail->heading, trail->lead, trail->is_sparse ? trail->stride : 0, {0, 0}, trail->run};
     } else if (trail) {
@@ -207,7 +217,7 @@ struct guess trails_note_store(struct trails *trails, const struct object *objec
     if (trail && (trail->is_set || (object->is_anonymous && trail->steps && !trail->skips))) {
         trail->is_set = true;
         trail->lead = (uint32_t)min_u64(travelled(trail, object), store_limit(object));
-        guess = (struct guess){trail->heading, trail->lead, 0, {0, 0}, trail->run};
+        guess = (struct guess){.heading = trail->heading, .lead = trail->lead, .past = trail->run};
         trail->run = guess_run(&guess, object, page_of_offset(object, offset));
     }
     lock_release(&trails->lock);
@@ -277,7 +287,8 @@ void guess_fetch(const struct guess *guess, struct object *object, uint64_t offs
                 return;
         }
     } else if (guess->heading) {
-        fetch_ahead(guess, object, page_of_offset(object, offset), hints | POLICY_STREAM);
+        fetch_ahead(guess, object, page_of_offset(object, offset),
+                    hints | POLICY_STREAM | (guess->is_far ? POLICY_FAR : 0U));
     } else if (guess->block.end) {
         prefetch_start(object, guess->block.first, min_u64(guess->block.end, object->window->pages), hints);
     }

@@ -42,6 +42,7 @@ struct guess {
     int heading;        /* 0: nothing is known of a direction */
     uint32_t lead;      /* pages from the faulting one on, that way; or with a stride, so many of those */
     int64_t stride;     /* in bytes, or 0 */
+    bool is_far;        /* its pages have to last longer than those of a lone reader */
     struct range block; /* with no heading: the pages around it, which may be none */
     struct range past;  /* what the trail has passed since its last fault; for stores, the run before */
 };

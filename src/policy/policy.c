@@ -91,8 +91,8 @@ static void place_afresh(struct policy *policy, uint32_t id)
 
 /*
  * Ends a page's wait, if it has been read or is overdue. A page whose reader will not touch it is taken as
- * read after an eighth of the frames have come in, since all streams together are no further ahead. A
- * mapping's stream is touched for its reader, at that reader's next fault.
+ * read after an eighth of the frames have come in, since all streams together are no further ahead. A mapped
+ * stream's pages are touched at its reader's next fault, if there is one.
  */
 static bool end_wait(struct policy *policy, uint32_t id, bool force)
 {
@@ -100,9 +100,9 @@ static bool end_wait(struct policy *policy, uint32_t id, bool force)
     uint32_t word = mark_get(policy, id);
     bool read = (word & POLICY_HITS) != 0;
     bool passed = (node->hints & POLICY_NOREUSE) && !(word & POLICY_UNREAD);
-    bool unseen =
-        (node->hints & POLICY_NOREUSE) || (node->hints & (POLICY_BLIND | POLICY_STREAM)) == POLICY_BLIND;
-    uint32_t patience = unseen ? policy->frames / 8 / epoch_length(policy) : EPOCHS;
+    bool unseen = node->hints & (POLICY_BLIND | POLICY_NOREUSE);
+    uint32_t eighths = node->hints & POLICY_FAR ? 3 : 1;
+    uint32_t patience = unseen ? policy->frames / 8 * eighths / epoch_length(policy) : EPOCHS;
 
     if (!read && !passed && !force && age(policy, word) <= patience)
         return false;

@@ -40,6 +40,7 @@ enum {
     POLICY_SEQUENTIAL = 4, /* its handle has QUIRE_SEQUENTIAL */
     POLICY_NOREUSE = 8,    /* its handle has QUIRE_NOREUSE, and never touches a page */
     POLICY_BLIND = 16,     /* mapped: loads and stores will not touch it, so only a refault shows its use */
+    POLICY_FAR = 32,       /* its reader may come only after a quarter of the cache has come in */
 };
 
 struct policy;

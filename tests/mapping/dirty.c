@@ -242,6 +242,8 @@ static int fail_after_one_page(enum os_call call, size_t *length)
 
 TEST(a_store_to_a_run_that_fails_half_installed_is_kept)
 {
+    if (maps_by_protection())
+        skip_because("page protection installs a run in one step");
     char *bytes = test_alloc(4 * PAGE);
 
     half_installed = map_store(LEAST_BUDGET, 4 * PAGE);

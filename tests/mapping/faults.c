@@ -197,6 +197,8 @@ static void count_signal(int number)
 
 TEST(the_hosts_signal_handlers_are_left_alone)
 {
+    if (maps_by_signal())
+        skip_because("faults=signal asks for a handler");
     static const int numbers[] = {SIGBUS, SIGSEGV, SIGUSR1};
     struct sigaction ours = {.sa_handler = count_signal};
     struct sigaction saved[COUNT_OF(numbers)];

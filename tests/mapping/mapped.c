@@ -36,9 +36,7 @@ void require_mappings(void)
 
 bool maps_by_signal(void)
 {
-    const char *settings = getenv("QUIRE_SETTINGS");
-
-    return settings && strstr(settings, "faults=signal");
+    return test_option("signal", 0) != 0;
 }
 
 bool maps_by_protection(void)

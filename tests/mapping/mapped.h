@@ -19,7 +19,7 @@ struct mapped {
 /* Skips the test where quire_map() cannot work, and installs touch_copy()'s handler. */
 void require_mappings(void);
 
-/* Which mechanism the environment has chosen. */
+/* Which mechanism the command line has chosen. */
 bool maps_by_signal(void);
 bool maps_by_protection(void);
 

@@ -6,7 +6,8 @@ TEST(loads_from_untouched_anonymous_memory_take_no_frame)
     struct mapped mapped = map_anonymous(LEAST_BUDGET, 4 * LEAST_BUDGET);
 
     expect_mapped(mapped, 0, 4 * LEAST_BUDGET, 0);
-    expect_equal(counter(mapped.cache, "resident_pages"), 0);
+    if (!maps_by_protection()) /* there they take frames, though no memory, until those are needed */
+        expect_equal(counter(mapped.cache, "resident_pages"), 0);
     expect_equal(counter(mapped.cache, "swapped_pages"), 0);
 
     /* Each way of writing replaces the shared zeros. */

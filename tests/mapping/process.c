@@ -1,5 +1,6 @@
 /* Mappings in a process that forks, has no privileges, or may not use userfaultfd. */
 #include "mapping/mapped.h"
+#include "object/directory.h"
 
 #include <signal.h>
 #include <sys/mman.h>
@@ -116,6 +117,36 @@ TEST(a_store_to_a_read_only_mapping_is_sigsegv)
     expect_file(path, 0, PAGE, OLD);
 }
 
+TEST(a_system_call_that_stores_to_a_read_only_mapping_gets_efault)
+{
+    require_mappings();
+    struct mapped mapped = map_computed(make_cache(LEAST_BUDGET, NULL), MIB);
+    int zeros = open("/dev/zero", O_RDONLY);
+
+    expect_mapped(mapped, 0, PAGE, OLD);
+    for (uint64_t at = 0; at < MIB; at += MIB / 2) {
+        expect_equal(read(zeros, mapped.bytes + at, 100), -1);
+        expect_equal(errno, EFAULT);
+    }
+    expect_mapped(mapped, 0, MIB, OLD);
+    close(zeros);
+    end_mapped(&mapped);
+}
+
+TEST(memory_between_two_mappings_is_not_taken_for_one)
+{
+    struct mapped one = map_anonymous(LEAST_BUDGET, MIB);
+    struct mapped other = map_anonymous(LEAST_BUDGET, MIB);
+    uint8_t *low = one.bytes < other.bytes ? one.bytes : other.bytes;
+    uint8_t *high = one.bytes < other.bytes ? other.bytes : one.bytes;
+
+    expect(may_fault(low + MIB - 1, 1) && may_fault(high - 1, 2));
+    expect(!may_fault(high - PAGE, PAGE));
+    end_mapped(&one);
+    end_mapped(&other);
+    expect(!may_fault(low, (size_t)(high - low) + MIB));
+}
+
 static void load_past_the_end(void *unused)
 {
     (void)unused;
@@ -170,6 +201,7 @@ TEST(an_unprivileged_user_can_map)
 static void work_without_userfaultfd(void *unused)
 {
     (void)unused;
+    unsetenv("QUIRE_SETTINGS");
     drop_privileges(); /* as in a container, /dev/userfaultfd is out of reach too */
     deny_system_call(SYS_userfaultfd, EPERM);
 
@@ -181,6 +213,7 @@ static void work_without_userfaultfd(void *unused)
 
     expect_error(quire_map(object, 0, &address), ENOTSUP, "userfaultfd");
     expect_text(quire_last_error(), "seccomp");
+    expect_text(quire_last_error(), "faults=signal");
     for (uint64_t offset = 0; offset < 2 * LEAST_BUDGET; offset += MIB) {
         expect_ok(quire_pin(object, offset, MIB, QUIRE_WRITE, &span));
         expect_pattern(span.data, MIB, offset, OLD);

@@ -52,7 +52,7 @@ void run_in_child(void (*body)(void *argument), void *argument)
     expect_ok(WEXITSTATUS(status));
 }
 
-void deny_system_call(long number, int error)
+bool try_deny_system_call(long number, int error)
 {
     struct sock_filter steps[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
@@ -62,21 +62,34 @@ void deny_system_call(long number, int error)
     };
     struct sock_fprog program = {COUNT_OF(steps), steps};
 
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
-        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0)
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+           prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
+}
+
+void deny_system_call(long number, int error)
+{
+    if (!try_deny_system_call(number, error))
         skip_because("no seccomp filter can be installed: %s", strerror(errno));
+}
+
+bool try_drop_privileges(void)
+{
+    if (geteuid() != 0)
+        return true;
+    if (setgroups(0, NULL) != 0 || setgid(NOBODY) != 0 || setuid(NOBODY) != 0)
+        return false;
+    /* A change of user clears both, and /proc/self would then belong to root. */
+    prctl(PR_SET_DUMPABLE, 1);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    return true;
 }
 
 void drop_privileges(void)
 {
     if (geteuid() != 0)
         return;
-    if (chown(scratch_dir(), NOBODY, NOBODY) != 0 || setgroups(0, NULL) != 0 || setgid(NOBODY) != 0 ||
-        setuid(NOBODY) != 0)
+    if (chown(scratch_dir(), NOBODY, NOBODY) != 0 || !try_drop_privileges())
         skip_because("cannot become another user: %s", strerror(errno));
-    /* A change of user clears both, and /proc/self would then belong to root. */
-    prctl(PR_SET_DUMPABLE, 1);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (access(scratch_dir(), W_OK | X_OK) != 0)
         skip_because("the user nobody cannot reach %s", scratch_dir());
 }

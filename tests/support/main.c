@@ -2,6 +2,7 @@
 #include "support/support.h"
 
 #include <fnmatch.h>
+#include <sys/syscall.h>
 
 #include "os/fault.h"
 
@@ -67,6 +68,16 @@ static void keep_matching(const char *pattern)
     test_count = kept;
 }
 
+/* As under Docker's default profile, and with no privilege. */
+static void contain(void)
+{
+    if (!try_deny_system_call(SYS_userfaultfd, EPERM) || !try_deny_system_call(SYS_io_uring_setup, EPERM) ||
+        !try_drop_privileges()) {
+        print_message("skipped: no container can be imitated here: %s\n", strerror(errno));
+        exit(SKIP_STATUS);
+    }
+}
+
 int main(int argc, char **argv)
 {
     bool list = false;
@@ -88,5 +99,9 @@ int main(int argc, char **argv)
         return 0;
     /* Tests choose their own settings. */
     unsetenv("QUIRE_SETTINGS");
+    if (test_option("signal", 0))
+        setenv("QUIRE_SETTINGS", "faults=signal", 1);
+    if (test_option("contained", 0))
+        contain();
     return _cmocka_run_group_tests(program_invocation_short_name, tests, test_count, NULL, NULL) != 0;
 }

@@ -6,6 +6,7 @@
  *   test_x --list       names them
  *   test_x --cuts=5000  sets a number that a test reads with test_option()
  *
+ * --signal=1 gives every cache faults=signal, and --contained=1 denies userfaultfd, io_uring and privilege.
  * QUIRE_TEST_SEED replays a run, QUIRE_TEST_DIR chooses the file system, and QUIRE_TEST_TIMEOUT is the
  * seconds that one test may take.
  */
@@ -228,6 +229,10 @@ void deny_system_call(long number, int error);
 
 /* For a child: becomes the user nobody if it is root, keeping the scratch directory writable. */
 void drop_privileges(void);
+
+/* The last two, for outside a test. */
+bool try_deny_system_call(long number, int error);
+bool try_drop_privileges(void);
 
 /* For a child: mounts a tmpfs of `size` bytes that only it sees, and gives the path. Skips if it may not. */
 const char *mount_small_file_system(uint64_t size);
