@@ -47,7 +47,8 @@ static int make_cache(const struct ledger *ledger)
                    ",compress=%s,follow_limit=%s",
                    pager.page_size, pager.max_budget, ledger->compress, ledger->follows_limit ? "on" : "off");
     if (getenv("QOLD")) *strstr(settings, ",max_b") = 0; /* TEMPORARY */
-    int error = quire_create(getenv("QOLD") ? ledger->memory : share_first_budget(), settings, &pager.cache);
+    uint64_t first = share_first_budget();
+    int error = quire_create(getenv("QOLD") ? ledger->memory : first, settings, &pager.cache);
     if (!error && ledger->swap_dir[0])
         error = quire_set(pager.cache, "swap_dir", ledger->swap_dir);
     return error;

@@ -1,0 +1,151 @@
+/* System calls on memory that is not resident. */
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include "paged.h"
+
+#define LARGE (2 * RUN_BUDGET + 12345)
+
+TEST(one_call_moves_more_than_the_budget)
+{
+    char *out = paged_block(LARGE, 1);
+    char *in = paged_block(LARGE, 2);
+    int fd = open(scratch_path("large"), O_RDWR | O_CREAT, 0600);
+
+    expect_equal(write(fd, out, LARGE), LARGE);
+    expect_file(scratch_path("large"), 0, LARGE, 1);
+    expect_equal(pread(fd, in, LARGE, 8), LARGE - 8);
+    expect_pattern(in, LARGE - 8, 8, 1);
+    expect_equal(preadv(fd, (struct iovec[]){{in, 5}, {in + 5, 0}, {in + 5, LARGE - 5}}, 3, 0), LARGE);
+    expect_pattern(in, LARGE, 0, 1);
+    close(fd);
+    free(in);
+    free(out);
+}
+
+TEST(paths_and_structures_may_be_absent)
+{
+    const char *file = scratch_file("small", 777, 1);
+    char *path = paged_string(file);
+    struct stat *status = (struct stat *)(void *)paged_block(sizeof *status, 3);
+
+    push_out(status);
+    expect_ok(stat(path, status));
+    expect_equal(status->st_size, 777);
+    push_out(path);
+    expect_ok(syscall(SYS_unlink, path));
+    expect_equal(access(path, F_OK), -1);
+    expect_equal(errno, ENOENT);
+    free(status);
+    free(path);
+}
+
+static int64_t send_large(void *fd)
+{
+    char *out = paged_block(LARGE, 4);
+    ssize_t sent = sendmsg(*(int *)fd, &(struct msghdr){.msg_iov = &(struct iovec){out, LARGE}, .msg_iovlen = 1}, 0);
+
+    free(out);
+    return sent;
+}
+
+TEST(a_stream_carries_more_than_the_budget_between_threads)
+{
+    char *in = paged_block(LARGE, 0);
+    struct task sender;
+    int pair[2];
+
+    expect_ok(socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
+    task_start(&sender, send_large, &pair[0]);
+    expect_equal(recv(pair[1], in, LARGE, MSG_WAITALL), LARGE);
+    expect_equal(task_finish(&sender), LARGE);
+    expect_pattern(in, LARGE, 0, 4);
+    close(pair[0]);
+    close(pair[1]);
+    free(in);
+}
+
+TEST(a_large_read_of_a_datagram_takes_one_and_does_not_wait)
+{
+    char *in = paged_block(2 * MIB, 5);
+    int pair[2];
+
+    expect_ok(socketpair(AF_UNIX, SOCK_DGRAM, 0, pair));
+    expect_equal(writev(pair[0], (struct iovec[]){{in, 100}, {in + 100, 100}}, 2), 200);
+    expect_equal(write(pair[0], "next", 4), 4);
+    expect_equal(read(pair[1], in + 200, 2 * MIB - 200), 200);
+    expect_pattern(in + 200, 200, 0, 5);
+    close(pair[0]);
+    close(pair[1]);
+    free(in);
+}
+
+static int waiting_pipe[2];
+static atomic_int readers_ready;
+
+static int64_t read_into_own_block(void *unused)
+{
+    char *in = paged_block(MIB, 0);
+
+    (void)unused;
+    readers_ready++;
+    ssize_t got = read(waiting_pipe[0], in, MIB);
+    free(in);
+    return got;
+}
+
+TEST(blocked_reads_may_pin_more_than_the_budget)
+{
+    struct task readers[12];
+
+    expect_ok(pipe(waiting_pipe));
+    for (size_t i = 0; i < COUNT_OF(readers); i++)
+        task_start(&readers[i], read_into_own_block, NULL);
+    await(readers_ready == COUNT_OF(readers));
+    churn();
+    close(waiting_pipe[1]);
+    for (size_t i = 0; i < COUNT_OF(readers); i++)
+        expect_equal(task_finish(&readers[i]), 0);
+    close(waiting_pipe[0]);
+}
+
+static int64_t pass_barrier(void *barrier)
+{
+    return pthread_barrier_wait(barrier) > 0;
+}
+
+TEST(a_futex_may_leave_memory_under_its_waiter)
+{
+    pthread_barrier_t *barrier = (pthread_barrier_t *)(void *)paged_block(sizeof *barrier, 0);
+    struct task waiter;
+
+    expect_ok(pthread_barrier_init(barrier, NULL, 2));
+    task_start(&waiter, pass_barrier, barrier);
+    push_out(barrier);
+    expect_ok(pass_barrier(barrier));
+    expect_ok(task_finish(&waiter));
+    free(barrier);
+}
+
+static void close_everything(void *block)
+{
+    churn();
+    closefrom(3);
+    expect_ok(syscall(SYS_close_range, 3, ~0U, 0));
+    for (int fd = 3; fd < 1024; fd++) {
+        dup2(STDERR_FILENO, fd);
+        close(fd);
+    }
+    expect_pattern(block, LARGE, 0, 6);
+}
+
+TEST(closing_every_descriptor_loses_nothing)
+{
+    char *block = paged_block(LARGE, 6);
+
+    run_in_child(close_everything, block);
+    free(block);
+}

@@ -1,0 +1,21 @@
+/* For tests that run under `quire run --memory 8M`. */
+#ifndef QUIRE_TEST_RUN_PAGED_H
+#define QUIRE_TEST_RUN_PAGED_H
+
+#include "support/support.h"
+
+#define RUN_BUDGET (8 * MIB)
+
+/* A pattern from malloc(), and one from mmap(). Both fail the test unless the memory is paged. */
+char *paged_block(size_t size, uint64_t tag);
+char *paged_mapping(size_t size, uint64_t tag);
+
+char *paged_string(const char *text);
+
+/* Pushes the page at this address out of memory. */
+void push_out(const void *address);
+
+/* Goes through more than the budget, once. */
+void churn(void);
+
+#endif

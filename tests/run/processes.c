@@ -1,0 +1,170 @@
+/* Children, new programs and threads. */
+#include <spawn.h>
+#include <sys/wait.h>
+#include <ucontext.h>
+
+#include "paged.h"
+
+#define SIZE (2 * RUN_BUDGET)
+#define SCRIPT "test \"$RUN_TEST_WORD\" = paged && exit 7"
+
+static void check_and_overwrite(void *block)
+{
+    expect_pattern(block, SIZE, 0, 1);
+    pattern_fill(block, SIZE, 0, 2);
+    expect_pattern(block, SIZE, 0, 2);
+}
+
+TEST(parent_and_child_each_have_their_own_heap)
+{
+    char *block = paged_block(SIZE, 1);
+    pid_t child = child_start(check_and_overwrite, block);
+
+    pattern_fill(block, SIZE, 0, 3);
+    expect_ok(child_wait(child));
+    expect_pattern(block, SIZE, 0, 3);
+    free(block);
+}
+
+/* The arguments and the whole environment are paged, and pushed out. */
+static char **paged_command(void)
+{
+    char **words = (char **)(void *)paged_block(6 * sizeof *words, 0);
+
+    words[0] = paged_string("sh");
+    words[1] = paged_string("-c");
+    words[2] = paged_string(SCRIPT);
+    words[4] = paged_string("RUN_TEST_WORD=paged");
+    environ = words + 4;
+    push_out(words[2]);
+    return words;
+}
+
+static void exec_by_search(void *unused)
+{
+    char **words = paged_command();
+
+    (void)unused;
+    execvp(words[0], words);
+}
+
+static void exec_by_list(void *unused)
+{
+    char **words = paged_command();
+
+    (void)unused;
+    execl("/bin/sh", words[0], words[1], words[2], (char *)NULL);
+}
+
+TEST(exec_takes_paged_arguments)
+{
+    expect_equal(WEXITSTATUS(child_wait(child_start(exec_by_search, NULL))), 7);
+    expect_equal(WEXITSTATUS(child_wait(child_start(exec_by_list, NULL))), 7);
+}
+
+/* NOLINTBEGIN(cert-env33-c, clang-analyzer-security.insecureAPI.vfork): these calls are what is tested */
+static void spawn_every_way(void *unused)
+{
+    char **words = paged_command();
+    pid_t child = 0;
+
+    (void)unused;
+    expect_ok(posix_spawnp(&child, words[0], NULL, NULL, words, environ));
+    expect_equal(WEXITSTATUS(child_wait(child)), 7);
+    push_out(words[2]);
+    expect_equal(WEXITSTATUS(system(words[2])), 7);
+    push_out(words[2]);
+    expect_equal(WEXITSTATUS(pclose(popen(words[2], "r"))), 7);
+    expect(environ == words + 4);
+    child = vfork();
+    if (child == 0) {
+        execv("/bin/sh", words);
+        _exit(1);
+    }
+    expect_equal(WEXITSTATUS(child_wait(child)), 7);
+}
+/* NOLINTEND(cert-env33-c, clang-analyzer-security.insecureAPI.vfork) */
+
+TEST(spawns_take_paged_arguments)
+{
+    run_in_child(spawn_every_way, NULL);
+}
+
+static void *churn_on_thread(void *result)
+{
+    churn();
+    return result;
+}
+
+TEST(a_thread_may_run_on_a_stack_from_malloc)
+{
+    char *stack = paged_block(256 * KIB, 0);
+    pthread_attr_t attributes;
+    pthread_t thread;
+    void *result = NULL;
+
+    expect_ok(pthread_attr_init(&attributes));
+    expect_ok(pthread_attr_setstack(&attributes, stack, 256 * KIB));
+    push_out(stack);
+    expect_ok(pthread_create(&thread, &attributes, churn_on_thread, stack));
+    expect_ok(pthread_join(thread, &result));
+    expect(result == stack);
+    free(stack);
+}
+
+TEST(a_coroutine_may_run_on_a_stack_from_malloc)
+{
+    static ucontext_t outer;
+    static ucontext_t inner;
+
+    expect_ok(getcontext(&inner));
+    inner.uc_stack = (stack_t){.ss_sp = paged_block(256 * KIB, 0), .ss_size = 256 * KIB};
+    inner.uc_link = &outer;
+    makecontext(&inner, churn, 0);
+    expect_ok(swapcontext(&outer, &inner));
+    free(inner.uc_stack.ss_sp);
+}
+
+static void leave_by_pthread_exit(void *unused)
+{
+    pthread_t thread;
+
+    expect_ok(pthread_create(&thread, NULL, churn_on_thread, unused));
+    pthread_exit(NULL);
+}
+
+TEST(a_process_ends_with_its_last_thread)
+{
+    churn();
+    expect_ok(child_wait(child_start(leave_by_pthread_exit, NULL)));
+}
+
+static int64_t rewrite_blocks(void *tag)
+{
+    for (int round = 0; round < 6; round++) {
+        char *block = paged_block(3 * MIB, (uintptr_t)tag);
+
+        expect_pattern(block, 3 * MIB, 0, (uintptr_t)tag);
+        free(block);
+    }
+    return 0;
+}
+
+static void check_block(void *block)
+{
+    expect_pattern(block, MIB, 0, 9);
+}
+
+TEST(forks_may_race_with_faults)
+{
+    char *block = paged_block(MIB, 9);
+    struct task tasks[4];
+
+    for (size_t i = 0; i < COUNT_OF(tasks); i++)
+        task_start(&tasks[i], rewrite_blocks, (void *)(i + 1));
+    for (int i = 0; i < 10; i++)
+        run_in_child(check_block, block);
+    for (size_t i = 0; i < COUNT_OF(tasks); i++)
+        expect_ok(task_finish(&tasks[i]));
+    free(block);
+}

@@ -1,0 +1,146 @@
+/* The program's own handlers and masks. Each test runs in a child, to leave the others theirs. */
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/time.h>
+
+#include "paged.h"
+
+static sigjmp_buf way_out;
+static void *volatile fault_address;
+static char *watched;
+static volatile sig_atomic_t arrivals;
+
+static void leave(int number, siginfo_t *info, void *context)
+{
+    (void)context;
+    fault_address = info->si_addr;
+    siglongjmp(way_out, number);
+}
+
+static void catch_own_fault(void *unused)
+{
+    char *guard = mmap(NULL, PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    stack_t stack = {.ss_sp = paged_block(64 * KIB, 0), .ss_size = 64 * KIB};
+    struct sigaction action = {.sa_sigaction = leave, .sa_flags = SA_SIGINFO | SA_ONSTACK};
+
+    (void)unused;
+    expect_ok(sigaltstack(&stack, NULL));
+    expect_ok(sigaction(SIGSEGV, &action, NULL));
+    expect_ok(sigaction(SIGSEGV, NULL, &action));
+    expect(action.sa_sigaction == leave);
+    if (!sigsetjmp(way_out, 1)) {
+        churn();
+        *(volatile char *)guard = 1;
+    }
+    expect(fault_address == guard);
+}
+
+TEST(a_handler_gets_only_the_programs_own_faults)
+{
+    run_in_child(catch_own_fault, NULL);
+}
+
+static void count_arrival(int number)
+{
+    arrivals += number > 0;
+}
+
+static void block_everything(void *unused)
+{
+    sigset_t all;
+    sigset_t present;
+
+    (void)unused;
+    sigfillset(&all);
+    expect(signal(SIGSYS, count_arrival) != SIG_ERR);
+    expect_ok(sigprocmask(SIG_SETMASK, &all, NULL));
+    churn();
+    expect_ok(access(paged_string("/"), F_OK));
+    expect_ok(raise(SIGSYS));
+    expect_equal(arrivals, 0);
+    expect_ok(sigprocmask(SIG_UNBLOCK, &all, &present));
+    expect(sigismember(&present, SIGSEGV) && sigismember(&present, SIGSYS));
+    expect_equal(arrivals, 1);
+}
+
+TEST(paging_goes_on_with_every_signal_blocked)
+{
+    run_in_child(block_everything, NULL);
+}
+
+static void touch_watched(int number)
+{
+    watched[(size_t)arrivals * 64 * KIB % RUN_BUDGET]++;
+    arrivals += number > 0;
+}
+
+static void touch_from_handlers(void *unused)
+{
+    struct sigaction action = {.sa_handler = touch_watched, .sa_flags = SA_RESTART};
+    uint64_t sum = 0;
+
+    (void)unused;
+    watched = paged_block(RUN_BUDGET, 0);
+    sigfillset(&action.sa_mask);
+    expect_ok(sigaction(SIGPROF, &action, NULL));
+    expect_ok(setitimer(ITIMER_PROF, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL));
+    while (arrivals < 50)
+        churn();
+    expect(signal(SIGPROF, SIG_IGN) != SIG_ERR);
+    for (size_t at = 0; at < RUN_BUDGET; at += 64 * KIB)
+        sum += (unsigned char)watched[at];
+    expect_equal(sum, arrivals);
+}
+
+TEST(a_handler_may_fault_whatever_it_interrupts)
+{
+    run_in_child(touch_from_handlers, NULL);
+}
+
+/* Pins that stayed behind would keep all of this in memory. */
+static void jump_out_of_reads(void *unused)
+{
+    enum { READS = 32 };
+    char *block = paged_block(READS * MIB, 0);
+    uint64_t before = footprint_start();
+    int never[2];
+
+    (void)unused;
+    expect_ok(pipe(never));
+    expect_ok(sigaction(SIGALRM, &(struct sigaction){.sa_sigaction = leave, .sa_flags = SA_SIGINFO}, NULL));
+    for (volatile size_t i = 0; i < READS; i++) {
+        if (sigsetjmp(way_out, 1))
+            continue;
+        expect_ok(setitimer(ITIMER_REAL, &(struct itimerval){{0, 0}, {0, 5000}}, NULL));
+        fail_because("the read gave %zd", read(never[0], block + i * MIB, MIB));
+    }
+    expect_at_most(footprint_peak(), before + 2 * RUN_BUDGET);
+}
+
+TEST(a_jump_out_of_a_call_ends_its_pins)
+{
+    run_in_child(jump_out_of_reads, NULL);
+}
+
+static void *read_for_ever(void *fd)
+{
+    return (void *)read(*(int *)fd, watched, PAGE);
+}
+
+TEST(a_blocked_call_can_be_cancelled)
+{
+    pthread_t thread;
+    void *result = NULL;
+    int never[2];
+
+    watched = paged_block(PAGE, 0);
+    expect_ok(pipe(never));
+    expect_ok(pthread_create(&thread, NULL, read_for_ever, never));
+    churn();
+    expect_ok(pthread_cancel(thread));
+    expect_ok(pthread_join(thread, &result));
+    expect(result == PTHREAD_CANCELED);
+    close(never[0]);
+    close(never[1]);
+    free(watched);
+}
