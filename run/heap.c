@@ -6,9 +6,9 @@
 
 /*
  * Freed pages go back in a second rather than ten, since until then they would be compressed and swapped for
- * nothing. Each arena keeps some, so there are few. A random offset would make each large block a page longer.
+ * nothing. Each arena keeps some, so there are few.
  */
-const char *heap_options = "dirty_decay_ms:1000,muzzy_decay_ms:0,narenas:4,dss:disabled,cache_oblivious:false";
+const char *heap_options = "dirty_decay_ms:1000,muzzy_decay_ms:0,narenas:4,dss:disabled";
 
 void *heap_mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset)
 {

@@ -11,8 +11,10 @@
 #define KERNEL_PAGE UINT64_C(4096)
 
 /* Above the hints that JITs draw at random, and below where the kernel puts programs and their mappings. */
-#define PAGED_BASE UINT64_C(0x4a0000000000)
+#define PAGED_BASE UINT64_C(0x4c0000000000)
 #define PAGED_SIZE (UINT64_C(1) << 42)
+
+_Static_assert(PAGED_BASE % PAGED_SIZE == 0, "the filter tests an address with one mask");
 
 /* The heap comes first, and mapped files take the second half. */
 #define HEAP_SIZE (UINT64_C(1) << 40)

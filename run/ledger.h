@@ -39,9 +39,9 @@ static inline const char *unpaged_text(enum unpaged reason)
         [UNPAGED_STATIC] = "a statically linked program",
         [UNPAGED_GO] = "a Go program",
         [UNPAGED_ALLOCATOR] = "a program with a sanitizer or a malloc of its own",
-        [UNPAGED_DEVICE] = "a program that lends memory to io_uring, AIO or a GPU",
+        [UNPAGED_DEVICE] = "a program that lends memory to io_uring or a device",
         [UNPAGED_RESERVATION] = "address space that a runtime reserves and protects for itself",
-        [UNPAGED_HELD] = "memory that is protected, locked, mapped over or used as a stack",
+        [UNPAGED_HELD] = "memory that is protected, locked, mapped over, lent to the kernel or used as a stack",
         [UNPAGED_FILE] = "a file that matches --map and cannot be served",
         [UNPAGED_FAILURE] = "a process that cannot make its cache",
     };
@@ -49,7 +49,7 @@ static inline const char *unpaged_text(enum unpaged reason)
 }
 
 /* Levels are in bytes, and leave the sum with their process. */
-enum level { LEVEL_USED, LEVEL_COMPRESSED, LEVEL_PACKED, LEVEL_SWAPPED, LEVEL_PINNED, LEVELS };
+enum level { LEVEL_USED, LEVEL_COMPRESSED, LEVEL_PACKED, LEVEL_SWAPPED, LEVEL_PINNED, LEVEL_HEAP, LEVELS };
 
 /* Totals outlive the processes that added to them. */
 enum total { TOTAL_HITS, TOTAL_MISSES, TOTAL_EVICTIONS, TOTAL_READ, TOTAL_WRITTEN, TOTAL_FAULTS, TOTAL_ERRORS, TOTALS };
@@ -83,7 +83,6 @@ struct ledger {
 
     pthread_mutex_t lock; /* robust; guards the rest */
     uint64_t peaks[LEVELS];
-    uint64_t peak_demand; /* what would have held everything, uncompressed */
     uint32_t seats_used;
     struct seat seats[LEDGER_SEATS];
 };

@@ -88,7 +88,7 @@ static bool has_go_note(const struct dl_phdr_info *object, const Elf64_Phdr *seg
 
 static int survey_object(struct dl_phdr_info *object, size_t size, void *context)
 {
-    static const char *const lenders[] = {"/liburing.so", "/libaio.so", "/libcuda", "/libamdhip", "/libibverbs"};
+    static const char *const lenders[] = {"/liburing.so",  "/libcuda", "/libamdhip", "/libibverbs"};
     enum unpaged *obstacle = context;
 
     (void)size;

@@ -111,6 +111,7 @@ static void read_levels(uint64_t levels[LEVELS])
     levels[LEVEL_COMPRESSED] = bytes_of("compressed_pages");
     levels[LEVEL_SWAPPED] = bytes_of("swapped_pages");
     levels[LEVEL_PINNED] = bytes_of("pinned_pages");
+    levels[LEVEL_HEAP] = bytes_of("dirty_anonymous_pages") + levels[LEVEL_COMPRESSED] + levels[LEVEL_SWAPPED];
 }
 
 /* The ledger is locked for the next four. */
@@ -121,9 +122,7 @@ static void publish_levels(const uint64_t levels[LEVELS])
     memcpy(share.seat->levels, levels, sizeof share.seat->levels);
     for (enum level level = 0; level < LEVELS; level++)
         ledger->peaks[level] = most(ledger->peaks[level], ledger_sum(ledger, level));
-    ledger->peak_demand = most(ledger->peak_demand, ledger_sum(ledger, LEVEL_USED) - ledger_sum(ledger, LEVEL_PACKED) +
-                                   ledger_sum(ledger, LEVEL_COMPRESSED) + ledger_sum(ledger, LEVEL_SWAPPED));
-}
+    }
 
 static size_t count_others(bool only_hungry)
 {

@@ -1,6 +1,7 @@
 #include "run/trap.h"
 
 #include <errno.h>
+#include <linux/aio_abi.h>
 #include <linux/futex.h>
 #include <linux/ioctl.h>
 #include <string.h>
@@ -97,13 +98,25 @@ static void pin_special(struct pins *pins, const struct call *call)
     }
 }
 
-/* A pipe keeps spliced pages after the call returns, so they must not be reused. */
-static bool hold_spliced(const struct call *call)
+/* For buffers that the kernel goes on using after the call has returned. */
+static bool hold_vector(const struct iovec *vector, size_t count)
 {
-    const struct iovec *vector = (const struct iovec *)call->arguments[1];
-
-    for (size_t i = 0; vector && call->arguments[2] <= UIO_MAXIOV && i < call->arguments[2]; i++) {
+    for (size_t i = 0; vector && count <= UIO_MAXIOV && i < count; i++) {
         if (!holds_add_any(vector[i].iov_base, vector[i].iov_len))
+            return false;
+    }
+    return true;
+}
+
+static bool hold_submitted(struct iocb *const *blocks, long count)
+{
+    for (long i = 0; blocks && i < count && blocks[i]; i++) {
+        const struct iocb *block = blocks[i];
+        bool is_vector = block->aio_lio_opcode == IOCB_CMD_PREADV || block->aio_lio_opcode == IOCB_CMD_PWRITEV;
+        size_t size = block->aio_nbytes * (is_vector ? sizeof(struct iovec) : 1);
+
+        if (!holds_add_any(block, sizeof *block) || !holds_add_any((const void *)block->aio_buf, size) ||
+            (is_vector && !hold_vector((const struct iovec *)block->aio_buf, block->aio_nbytes)))
             return false;
     }
     return true;
@@ -166,7 +179,9 @@ long trap_perform(const struct call *call)
     case SYS_execveat:
         return exec_perform(call);
     case SYS_vmsplice:
-        return hold_spliced(call) ? call_pinned(call) : -ENOMEM;
+        return hold_vector((const struct iovec *)call->arguments[1], call->arguments[2]) ? call_pinned(call) : -ENOMEM;
+    case SYS_io_submit:
+        return hold_submitted((struct iocb *const *)call->arguments[2], (long)call->arguments[1]) ? call_pinned(call) : -EAGAIN;
     default:
         return call_pinned(call);
     }
@@ -196,11 +211,11 @@ bool trap_serve(const siginfo_t *info, ucontext_t *context)
     return true;
 }
 
-/* The kernel goes on using such buffers after the call, and cannot fault them in. */
+/* A ring names its buffers in shared memory, where nothing can see them in time to pin them. */
 static bool may_lend_memory(void)
 {
     if (!pager_renounce()) {
-        say("%s: refusing io_uring and AIO, which cannot work on paged memory", program_invocation_short_name);
+        say("%s: refusing io_uring, which cannot work on paged memory", program_invocation_short_name);
         return false;
     }
     say_unpaged(UNPAGED_DEVICE, NULL);
@@ -223,7 +238,7 @@ static long interposed_syscall(long number, uintptr_t a, uintptr_t b, uintptr_t 
         return with_errno(descriptors_perform(&call));
     if (number == SYS_rt_sigprocmask)
         return with_errno(masks_perform(&call));
-    if ((number == SYS_io_uring_setup || number == SYS_io_setup) && !may_lend_memory())
+    if (number == SYS_io_uring_setup && !may_lend_memory())
         return with_errno(-ENOSYS);
     if (is_paging() && is_fork(&call))
         return next()->fork();

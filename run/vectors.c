@@ -107,3 +107,12 @@ static ssize_t interposed_vm_writev(pid_t pid, uintptr_t local, size_t count, ui
     return perform_or_pass((struct call){SYS_process_vm_writev, {(uintptr_t)pid, local, count, remote, remote_count, flags}, false});
 }
 EXPORT(process_vm_writev, interposed_vm_writev);
+
+/* libaio's, which gives a negative errno. */
+static int interposed_io_submit(uintptr_t context, long count, uintptr_t blocks)
+{
+    struct call call = {SYS_io_submit, {context, (uintptr_t)count, blocks}, false};
+
+    return (int)(passes() ? gate_call(&call) : trap_perform(&call));
+}
+EXPORT(io_submit, interposed_io_submit);

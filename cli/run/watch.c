@@ -13,10 +13,10 @@ static void print_advice(FILE *out, const struct ledger *ledger)
 {
     if (!ledger->totals[TOTAL_EVICTIONS])
         (void)fprintf(out, "  more memory  would not have helped\n");
-    else if (ledger->peak_demand <= ledger->memory)
+    else if (ledger->peaks[LEVEL_HEAP] <= ledger->memory)
         (void)fprintf(out, "  more memory  would have helped: pages were evicted\n");
     else
-        (void)fprintf(out, "  more memory  would have helped: about %s holds the whole heap\n", size_text(ledger->peak_demand).text);
+        (void)fprintf(out, "  more memory  would have helped: about %s holds the whole heap\n", size_text(ledger->peaks[LEVEL_HEAP]).text);
 }
 
 void watch_print_summary(struct ledger *ledger)

@@ -1,5 +1,6 @@
 /* System calls on memory that is not resident. */
 #include <fcntl.h>
+#include <linux/aio_abi.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -128,6 +129,26 @@ TEST(a_futex_may_leave_memory_under_its_waiter)
     expect_ok(pass_barrier(barrier));
     expect_ok(task_finish(&waiter));
     free(barrier);
+}
+
+TEST(an_asynchronous_read_keeps_its_buffer)
+{
+    char *in = paged_block(64 * KIB, 0);
+    int fd = open(scratch_file("aio", 64 * KIB, 7), O_RDONLY);
+    struct iocb block = {.aio_fildes = (uint32_t)fd, .aio_buf = (uintptr_t)in, .aio_nbytes = 64 * KIB};
+    aio_context_t context = 0;
+    struct io_event event;
+
+    if (syscall(SYS_io_setup, 1, &context))
+        skip_because("the kernel refuses AIO: %s", strerror(errno));
+    push_out(in);
+    expect_equal(syscall(SYS_io_submit, context, 1L, (struct iocb *[]){&block}), 1);
+    expect_equal(syscall(SYS_io_getevents, context, 1L, 1L, &event, NULL), 1);
+    expect_equal(event.res, 64 * KIB);
+    expect_pattern(in, 64 * KIB, 0, 7);
+    expect_ok(syscall(SYS_io_destroy, context));
+    close(fd);
+    free(in);
 }
 
 static void close_everything(void *block)
