@@ -14,7 +14,7 @@ FUZZ_SECONDS ?= 120
 FUZZERS ?= $(notdir $(wildcard tests/fuzz/seeds/*))
 
 BUILD_PACKAGES := gcc g++ libc6-dev cmake ninja-build pkg-config liburing-dev
-FRONT_END_PACKAGES := $(BUILD_PACKAGES) python3 libsqlite3-dev libnbd-dev nbdkit nbdkit-plugin-dev
+FRONT_END_PACKAGES := $(BUILD_PACKAGES) python3 libjemalloc-dev libsqlite3-dev libnbd-dev nbdkit nbdkit-plugin-dev
 TEST_PACKAGES := $(FRONT_END_PACKAGES) libcmocka-dev libnbd-bin sqlite3 fio ministat mandoc \
 	e2fsprogs xfsprogs mount qemu-utils fuse3
 LINT_PACKAGES := $(TEST_PACKAGES) clang-format clang-tidy shellcheck flake8 mypy librocksdb-dev
@@ -41,7 +41,7 @@ ARM64 := $(TESTING) -DQUIRE_WERROR=ON -DCMAKE_TOOLCHAIN_FILE=cmake/arm64.cmake \
 	-DARM64_ROOT="$(abspath $(BUILD)/arm64-root)"
 # Sanitizers before GCC 13 and Clang 18 crash at start under the wider address randomization of recent kernels.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
-SOURCES = $(shell find bench cli cmake examples include plugins src tests -name '*.[ch]' -o -name '*.cc')
+SOURCES = $(shell find bench cli cmake examples include plugins run src tests -name '*.[ch]' -o -name '*.cc')
 SHELL_SCRIPTS = $(shell grep -rlE '^.!/.*\b(ba)?sh$$' .ci scripts tests) $(wildcard completion/*.bash)
 
 .PHONY: all run test install deb clean help format lint test-asan test-tsan test-clang test-install \

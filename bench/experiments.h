@@ -13,6 +13,7 @@ void bench_zero(struct bench *bench);
 void bench_zfod(struct bench *bench);
 void bench_swap(struct bench *bench);
 void bench_map(struct bench *bench);
+void bench_run(struct bench *bench);
 void bench_md(struct bench *bench);
 
 #endif

@@ -10,6 +10,7 @@ static const struct bench_experiment experiments[] = {
     {"zfod", bench_zfod, "first touches of memory, with and without idle zeroing", BENCH_NO_INPUT},
     {"swap", bench_swap, "anonymous memory of ten budgets, beside fio", BENCH_NO_INPUT},
     {"map", bench_map, "mappings and long pins, beside the kernel's mmap", BENCH_NO_INPUT},
+    {"run", bench_run, "unmodified programs under quire run, beside a heap in a file", BENCH_NO_INPUT},
     {"zero", bench_zero, "reading zeros, beside /dev/zero and memset", BENCH_NO_INPUT},
     {"scan", bench_scan, "what scans and loops do to a working set", BENCH_NO_INPUT},
     {"md", bench_md, "memory disks over NBD, beside nbdkit's own plugins", BENCH_NO_INPUT},

@@ -16,6 +16,7 @@
 
 #include <quire.h>
 
+#include "cli/run/prepare.h"
 #include "commands.h"
 #include "output.h"
 
@@ -271,12 +272,26 @@ static void check_swap(const struct patient *patient, struct finding *finding)
         (void)close(fd);
 }
 
+static void check_run(const struct patient *patient, struct finding *finding)
+{
+    const char *obstacle = run_obstacle();
+
+    (void)patient;
+    if (!obstacle) {
+        conclude(finding, STATUS_OK, "unmodified programs can be paged");
+        return;
+    }
+    conclude(finding, STATUS_REFUSED, "%s", obstacle);
+    finding->cost = "quire run ends with status 125, before it starts a program. The library is unaffected.";
+    finding->fix = "It needs x86-64, a build with libjemalloc-dev, and a container that allows seccomp() and prctl().";
+}
+
 static const struct check {
     const char *name;
     void (*run)(const struct patient *patient, struct finding *finding);
 } checks[] = {
     {"io_uring", check_io_uring},       {"O_DIRECT", check_direct}, {"huge pages", check_huge_pages},
-    {"userfaultfd", check_userfaultfd}, {"swap_dir", check_swap},
+    {"userfaultfd", check_userfaultfd}, {"swap_dir", check_swap}, {"quire run", check_run},
 };
 
 static void print_finding(const char *name, const struct finding *finding)
@@ -332,8 +347,8 @@ static void print_help(void)
     printf(
         "Usage: " COMMAND " [--json] [DIR]\n\n"
         "Says what this machine allows Quire, for files in DIR (default: the current directory): io_uring,\n"
-        "O_DIRECT, huge pages, userfaultfd and swap. Each refusal comes with its cost and its fix. Quire\n"
-        "works without any of them, so a refusal does not change the exit status.\n\n"
+        "O_DIRECT, huge pages, userfaultfd, swap and `quire run`. Each refusal comes with its cost and its\n"
+ "fix. The library works without any of them, so a refusal does not change the exit status.\n\n"
         "Options:\n"
         "  --json      print the findings as JSON\n"
         "  -h, --help  print this\n\n"

@@ -21,9 +21,11 @@ _quire_disks() {
 # Completes the value of option $1, and fails if that option takes none.
 _quire_value() {
     case $1 in
-    --dir | --samples) _quire_paths dirnames ;;
+    --dir | --samples | --swap-dir) _quire_paths dirnames ;;
     --against | --file) _quire_paths default ;;
     --type) _quire_words malloc swap vnode null ;;
+    --compress) _quire_words lz4 zstd off ;;
+    --map | --name | --swap-limit) ;;
     --policy) _quire_words quire lru opt ;;
     --layout) _quire_words msr spc alibaba cloudphysics arc lirs blkparse ;;
     --event) _quire_words Q D C ;;
@@ -42,6 +44,7 @@ _quire_options() {
     doctor* | 'md list'*) _quire_words --json ;;
     'md create'*) _quire_words --type --size --memory --file --read-only --reserve --settings --timeout ;;
     'md destroy'*) _quire_words --force ;;
+    run*) _quire_words --memory --swap-dir --swap-limit --compress --map --name --summary ;;
     sim*)
         _quire_words --pages --policy --page-size --json
         _quire_words --layout --columns --offset-unit --size-unit --device-column --event
@@ -51,12 +54,14 @@ _quire_options() {
 }
 
 _quire_operands() {
-    local commands='bench doctor md sim stat'
+    local commands='bench doctor md run sim stat'
     case $1 in
     '') _quire_words "$commands" help ;;
     help) _quire_words "$commands" ;;
-    bench) _quire_words read miss queue sync zfod swap map zero scan md ;;
+    bench) _quire_words read miss queue sync zfod swap map run zero scan md ;;
     'bench read' | sim) _quire_paths default ;;
+    run) mapfile -t COMPREPLY < <(compgen -c -- "$current") ;;
+    'run '*) _quire_paths default ;;
     doctor) _quire_paths dirnames ;;
     md) _quire_words create list attach destroy ;;
     'md attach' | 'md destroy') _quire_disks ;;

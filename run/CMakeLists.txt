@@ -40,4 +40,12 @@ target_link_libraries(quire_preload PRIVATE ${own_quire} ${own_jemalloc} ${URING
 target_link_options(quire_preload PRIVATE -static-libgcc LINKER:--exclude-libs,ALL LINKER:-z,now LINKER:-z,defs
                     LINKER:--gc-sections LINKER:--as-needed)
 
-install(TARGETS quire_preload LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/quire)
+add_library(quire_file_heap MODULE rival/file_heap.c heap_stubs.c)
+set_target_properties(quire_file_heap PROPERTIES PREFIX "" OUTPUT_NAME file_heap C_VISIBILITY_PRESET hidden
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/quire)
+target_include_directories(quire_file_heap PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(quire_file_heap PRIVATE ${own_jemalloc} Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(quire_file_heap PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,defs)
+add_dependencies(quire_file_heap quire_preload) # which makes the archive
+
+install(TARGETS quire_preload quire_file_heap LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/quire)

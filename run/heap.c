@@ -19,20 +19,3 @@ void *heap_mmap(void *address, size_t size, int protection, int flags, int fd, o
     /* It names an address only to commit or decommit, where the kernel does not overcommit, and can do without. */
     return (void *)with_errno(address ? -ENOMEM : memory_take(size));
 }
-
-/* The break is the C library's. */
-void *heap_sbrk(long change)
-{
-    (void)change;
-    return (void *)with_errno(-ENOMEM);
-}
-
-/* Only heap profiling, which is never on, calls log(), exp() and round(). Loading libm would slow every exec. */
-static double no_profiling(double value)
-{
-    (void)value;
-    abort();
-}
-double heap_log(double value) __attribute__((alias("no_profiling")));
-double heap_exp(double value) __attribute__((alias("no_profiling")));
-double heap_round(double value) __attribute__((alias("no_profiling")));

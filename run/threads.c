@@ -66,12 +66,45 @@ static void *begin_thread(void *argument)
     return launch.run(launch.argument);
 }
 
-static bool hold_stack(const pthread_attr_t *attributes)
+static void copy_all_but_stack(const pthread_attr_t *from, pthread_attr_t *to)
 {
+    struct sched_param priority;
+    cpu_set_t cores;
+    sigset_t mask;
+    int value = 0;
+
+    if (pthread_attr_getdetachstate(from, &value) == 0)
+        pthread_attr_setdetachstate(to, value);
+    if (pthread_attr_getinheritsched(from, &value) == 0)
+        pthread_attr_setinheritsched(to, value);
+    if (pthread_attr_getschedpolicy(from, &value) == 0)
+        pthread_attr_setschedpolicy(to, value);
+    if (pthread_attr_getschedparam(from, &priority) == 0)
+        pthread_attr_setschedparam(to, &priority);
+    if (pthread_attr_getaffinity_np(from, sizeof cores, &cores) == 0 && CPU_COUNT(&cores) < CPU_SETSIZE)
+        pthread_attr_setaffinity_np(to, sizeof cores, &cores);
+    if (pthread_attr_getsigmask_np(from, &mask) == 0)
+        pthread_attr_setsigmask_np(to, &mask);
+}
+
+/*
+ * The C library reads the attributes, and makes system calls on the top of the stack, with every signal blocked.
+ * So it gets a copy of the first, and makes its own stack in place of a paged one.
+ */
+static int create_unpaged(pthread_t *thread, const pthread_attr_t *attributes, struct launch *launch)
+{
+    pthread_attr_t copy = *attributes;
     void *stack = NULL;
     size_t size = 0;
 
-    return pthread_attr_getstack(attributes, &stack, &size) || holds_add_any(stack, size);
+    if (pthread_attr_getstack(attributes, &stack, &size) || !is_paged((uintptr_t)stack))
+        return next()->pthread_create(thread, &copy, begin_thread, launch);
+    pthread_attr_init(&copy);
+    pthread_attr_setstacksize(&copy, size);
+    copy_all_but_stack(attributes, &copy);
+    int error = next()->pthread_create(thread, &copy, begin_thread, launch);
+    pthread_attr_destroy(&copy);
+    return error;
 }
 
 /* Other libraries' constructors start threads before it is known whether this process will page. */
@@ -79,15 +112,13 @@ static int interposed_pthread_create(pthread_t *thread, const pthread_attr_t *at
 {
     if (process_is_unfit)
         return next()->pthread_create(thread, attributes, run, argument);
-    /* The C library reads the attributes with every signal blocked. */
-    pthread_attr_t copy = attributes ? *attributes : (pthread_attr_t){0};
-    struct launch *launch = !attributes || hold_stack(&copy) ? next()->malloc(sizeof *launch) : NULL;
+    struct launch *launch = next()->malloc(sizeof *launch);
     if (!launch)
         return EAGAIN;
     *launch = (struct launch){run, argument, masks_pretended};
     need_key();
     living++;
-    int error = next()->pthread_create(thread, attributes ? &copy : NULL, begin_thread, launch);
+    int error = attributes ? create_unpaged(thread, attributes, launch) : next()->pthread_create(thread, NULL, begin_thread, launch);
     if (error) {
         living--;
         next()->free(launch);

@@ -15,7 +15,7 @@ LAYERS = [
     "api", "queue", "map", "access", "reclaim", "writeback", "object",
     "pager", "frame", "policy", "drive", "io", "base", "os",
 ]  # fmt: skip
-FRONT_ENDS = ["bench", "cli", "examples", "plugins"]
+FRONT_ENDS = ["bench", "cli", "examples", "plugins", "run"]
 # Front ends that replay traces through the replacement policy itself.
 POLICY_USERS = ["cli/sim"]
 # The only includes that cross between the command and the benchmarks.

@@ -19,7 +19,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 # These drive programs that the guest does not have.
-HOST_SUITES = {"abi", "cli", "examples", "fuzz", "install", "man", "md", "sqlite"}
+HOST_SUITES = {"abi", "cli", "examples", "fuzz", "install", "man", "md", "run", "sqlite"}
 HOST_TESTS = {"policy_sim"}
 MODULES = ["nbd", "loop", "xfs", "btrfs"]
 DISK_BYTES = 8 << 30

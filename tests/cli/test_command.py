@@ -79,7 +79,7 @@ class Doctor(CommandTest):
         report = self.run_json(QUIRE, "doctor", self.scratch)
         self.assertEqual(report["directory"], str(self.scratch))
         checks = {check["name"]: check for check in report["checks"]}
-        self.assertEqual(list(checks), ["io_uring", "O_DIRECT", "huge pages", "userfaultfd", "swap_dir"])
+        self.assertEqual(list(checks), ["io_uring", "O_DIRECT", "huge pages", "userfaultfd", "swap_dir", "quire run"])
         self.assertIn(str(self.directory), checks["swap_dir"]["detail"])
         for check in checks.values():
             self.assertEqual(check["fix"] is None, check["status"] == "ok", check)
