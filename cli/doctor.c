@@ -283,7 +283,8 @@ static void check_run(const struct patient *patient, struct finding *finding)
     }
     conclude(finding, STATUS_REFUSED, "%s", obstacle);
     finding->cost = "quire run ends with status 125, before it starts a program. The library is unaffected.";
-    finding->fix = "It needs x86-64, a build with libjemalloc-dev, and a container that allows seccomp() and prctl().";
+    finding->fix =
+        "It needs x86-64, a build with libjemalloc-dev, and a container that allows seccomp() and prctl().";
 }
 
 static const struct check {
@@ -291,7 +292,7 @@ static const struct check {
     void (*run)(const struct patient *patient, struct finding *finding);
 } checks[] = {
     {"io_uring", check_io_uring},       {"O_DIRECT", check_direct}, {"huge pages", check_huge_pages},
-    {"userfaultfd", check_userfaultfd}, {"swap_dir", check_swap}, {"quire run", check_run},
+    {"userfaultfd", check_userfaultfd}, {"swap_dir", check_swap},   {"quire run", check_run},
 };
 
 static void print_finding(const char *name, const struct finding *finding)
@@ -348,7 +349,7 @@ static void print_help(void)
         "Usage: " COMMAND " [--json] [DIR]\n\n"
         "Says what this machine allows Quire, for files in DIR (default: the current directory): io_uring,\n"
         "O_DIRECT, huge pages, userfaultfd, swap and `quire run`. Each refusal comes with its cost and its\n"
- "fix. The library works without any of them, so a refusal does not change the exit status.\n\n"
+        "fix. The library works without any of them, so a refusal does not change the exit status.\n\n"
         "Options:\n"
         "  --json      print the findings as JSON\n"
         "  -h, --help  print this\n\n"

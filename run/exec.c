@@ -86,13 +86,18 @@ long exec_perform(const struct call *call)
 
 static int interposed_execve(const char *path, char *const *arguments, char *const *environment)
 {
-    return (int)with_errno(exec_perform(&(struct call){SYS_execve, {(uintptr_t)path, (uintptr_t)arguments, (uintptr_t)environment}, false}));
+    return (int)with_errno(exec_perform(
+        &(struct call){SYS_execve, {(uintptr_t)path, (uintptr_t)arguments, (uintptr_t)environment}, false}));
 }
 EXPORT(execve, interposed_execve);
 
-static int interposed_execveat(int fd, const char *path, char *const *arguments, char *const *environment, int flags)
+static int interposed_execveat(int fd, const char *path, char *const *arguments, char *const *environment,
+                               int flags)
 {
-    return (int)with_errno(exec_perform(&(struct call){SYS_execveat, {(uintptr_t)fd, (uintptr_t)path, (uintptr_t)arguments, (uintptr_t)environment, (uintptr_t)flags}, false}));
+    return (int)with_errno(exec_perform(&(struct call){
+        SYS_execveat,
+        {(uintptr_t)fd, (uintptr_t)path, (uintptr_t)arguments, (uintptr_t)environment, (uintptr_t)flags},
+        false}));
 }
 EXPORT(execveat, interposed_execveat);
 
@@ -150,15 +155,15 @@ static int exec_list(enum listing listing, const char *path, char *first, va_lis
     return interposed_execve(path, arguments, listing == LIST_PLAIN ? environ : va_arg(rest, char *const *));
 }
 
-#define EXEC_LIST(name, listing) \
+#define EXEC_LIST(name, listing)                                     \
     static int interposed_##name(const char *path, char *first, ...) \
-    { \
-        va_list rest; \
-        va_start(rest, first); \
-        int result = exec_list(listing, path, first, rest); \
-        va_end(rest); \
-        return result; \
-    } \
+    {                                                                \
+        va_list rest;                                                \
+        va_start(rest, first);                                       \
+        int result = exec_list(listing, path, first, rest);          \
+        va_end(rest);                                                \
+        return result;                                               \
+    }                                                                \
     EXPORT(name, interposed_##name)
 
 EXEC_LIST(execl, LIST_PLAIN);
@@ -209,7 +214,8 @@ static void take_environment_back(struct pins *pins)
     pins_end(pins);
 }
 
-static int spawn(__typeof__(posix_spawn) *real, pid_t *pid, const struct parcel *given, const posix_spawn_file_actions_t *actions, const posix_spawnattr_t *attributes)
+static int spawn(__typeof__(posix_spawn) *real, pid_t *pid, const struct parcel *given,
+                 const posix_spawn_file_actions_t *actions, const posix_spawnattr_t *attributes)
 {
     posix_spawn_file_actions_t own_actions = actions ? *actions : (posix_spawn_file_actions_t){0};
     posix_spawnattr_t own_attributes = attributes ? *attributes : (posix_spawnattr_t){0};
@@ -220,7 +226,9 @@ static int spawn(__typeof__(posix_spawn) *real, pid_t *pid, const struct parcel 
     if (!pack(&parcel, given->path, given->arguments, given->environment))
         return ENOMEM;
     lend_environment(&pins);
-    int error = pins.error ? ENOMEM : real(&child, parcel.path, &own_actions, &own_attributes, parcel.arguments, parcel.environment);
+    int error = pins.error ? ENOMEM
+                           : real(&child, parcel.path, &own_actions, &own_attributes, parcel.arguments,
+                                  parcel.environment);
     take_environment_back(&pins);
     unpaged_unmap(parcel.memory, parcel.size);
     if (!error && pid)
@@ -228,15 +236,21 @@ static int spawn(__typeof__(posix_spawn) *real, pid_t *pid, const struct parcel 
     return error;
 }
 
-static int interposed_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions, const posix_spawnattr_t *attributes, char *const *arguments, char *const *environment)
+static int interposed_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
+                            const posix_spawnattr_t *attributes, char *const *arguments,
+                            char *const *environment)
 {
-    return spawn(next()->posix_spawn, pid, &(struct parcel){path, arguments, environment, NULL, 0}, actions, attributes);
+    return spawn(next()->posix_spawn, pid, &(struct parcel){path, arguments, environment, NULL, 0}, actions,
+                 attributes);
 }
 EXPORT(posix_spawn, interposed_spawn);
 
-static int interposed_spawnp(pid_t *pid, const char *file, const posix_spawn_file_actions_t *actions, const posix_spawnattr_t *attributes, char *const *arguments, char *const *environment)
+static int interposed_spawnp(pid_t *pid, const char *file, const posix_spawn_file_actions_t *actions,
+                             const posix_spawnattr_t *attributes, char *const *arguments,
+                             char *const *environment)
 {
-    return spawn(next()->posix_spawnp, pid, &(struct parcel){file, arguments, environment, NULL, 0}, actions, attributes);
+    return spawn(next()->posix_spawnp, pid, &(struct parcel){file, arguments, environment, NULL, 0}, actions,
+                 attributes);
 }
 EXPORT(posix_spawnp, interposed_spawnp);
 

@@ -129,8 +129,8 @@ long files_map(const struct call *call)
     uint64_t offset = call->arguments[5];
     struct stat status;
 
-    if (!globs || (int)call->arguments[2] != PROT_READ || (type != MAP_SHARED && type != MAP_PRIVATE) || !size ||
-        offset % KERNEL_PAGE || fstat(fd, &status) || !S_ISREG(status.st_mode) || !is_readable(fd))
+    if (!globs || (int)call->arguments[2] != PROT_READ || (type != MAP_SHARED && type != MAP_PRIVATE) ||
+        !size || offset % KERNEL_PAGE || fstat(fd, &status) || !S_ISREG(status.st_mode) || !is_readable(fd))
         return 0;
     uint64_t end = align_up((uint64_t)status.st_size, KERNEL_PAGE);
     if (offset > end || size > end - offset || !matches(fd) || !pager_start())

@@ -25,7 +25,8 @@ static struct handlers inner, heap;
 /* How many of each ran before this thread's fork. */
 static THREAD_LOCAL size_t inner_count, heap_count;
 
-static int add(struct handlers *handlers, void (*before)(void), void (*in_parent)(void), void (*in_child)(void))
+static int add(struct handlers *handlers, void (*before)(void), void (*in_parent)(void),
+               void (*in_child)(void))
 {
     if (handlers->count == MAX_HANDLERS)
         return ENOMEM;
@@ -104,7 +105,8 @@ void fork_set_up(void)
     pthread_once(&once, register_handlers);
 }
 
-static int interposed_register_atfork(void (*before)(void), void (*parent)(void), void (*child)(void), void *owner)
+static int interposed_register_atfork(void (*before)(void), void (*parent)(void), void (*child)(void),
+                                      void *owner)
 {
     fork_set_up();
     return next()->register_atfork(before, parent, child, owner);

@@ -5,7 +5,7 @@
 
 THREAD_LOCAL unsigned shelter_depth;
 static THREAD_LOCAL uint64_t mask_outside;
-static THREAD_LOCAL int errno_outside;
+static THREAD_LOCAL int errno_outside, cancel_state_outside;
 
 typedef long stub(const struct call *call);
 
@@ -99,6 +99,7 @@ void shelter_enter(void)
     if (!shelter_depth) {
         mask_outside = real_mask(SIG_SETMASK, ASYNCHRONOUS_SIGNALS);
         errno_outside = errno;
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_outside);
     }
     shelter_depth++;
 }
@@ -107,6 +108,8 @@ void shelter_leave(void)
 {
     if (--shelter_depth)
         return;
+    int cancel_state = cancel_state_outside; /* a handler may enter as soon as the mask is back */
     errno = errno_outside;
     real_mask(SIG_SETMASK, mask_outside);
+    pthread_setcancelstate(cancel_state, NULL);
 }

@@ -52,7 +52,8 @@ uint64_t real_mask(int how, uint64_t signals);
 /* Whether this thread is inside Quire, so that what it calls must go straight to the kernel. */
 extern THREAD_LOCAL unsigned shelter_depth;
 
-/* Between these, no handler of the program's runs on this thread. They nest, and keep errno. */
+/* Between these, no handler of the program's runs on this thread, and it cannot be cancelled. They nest, and
+ * keep errno. */
 void shelter_enter(void);
 void shelter_leave(void);
 

@@ -16,6 +16,7 @@ void *heap_mmap(void *address, size_t size, int protection, int flags, int fd, o
     (void)flags;
     (void)fd;
     (void)offset;
-    /* It names an address only to commit or decommit, where the kernel does not overcommit, and can do without. */
+    /* It names an address only to commit or decommit, where the kernel does not overcommit, and can do
+     * without. */
     return (void *)with_errno(address ? -ENOMEM : memory_take(size));
 }

@@ -12,7 +12,8 @@ void *heap_sbrk(long change)
     return (void *)-1;
 }
 
-/* Only heap profiling, which is never on, calls log(), exp() and round(). Loading libm would slow every exec. */
+/* Only heap profiling, which is never on, calls log(), exp() and round(). Loading libm would slow every exec.
+ */
 static double no_profiling(double value)
 {
     (void)value;

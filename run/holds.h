@@ -1,6 +1,6 @@
 /*
- * Pages of the heap that are handed to the kernel. Quire leaves a pinned page alone, so under a lasting pin the
- * program may protect it, lock it, map over it or run on it. Held pages lie outside the budget.
+ * Pages of the heap that are handed to the kernel. Quire leaves a pinned page alone, so under a lasting pin
+ * the program may protect it, lock it, map over it or run on it. Held pages lie outside the budget.
  */
 #ifndef QUIRE_RUN_HOLDS_H
 #define QUIRE_RUN_HOLDS_H

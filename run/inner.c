@@ -32,8 +32,8 @@ void *inner_mmap(void *address, size_t size, int protection, int flags, int fd, 
         flags |= MAP_FIXED_NOREPLACE;
         window_address = 0;
     }
-    return (void *)with_errno(KERNEL(SYS_mmap, (uintptr_t)address, size, (uintptr_t)protection, (uintptr_t)flags,
-                                     (uintptr_t)fd, (uintptr_t)offset));
+    return (void *)with_errno(KERNEL(SYS_mmap, (uintptr_t)address, size, (uintptr_t)protection,
+                                     (uintptr_t)flags, (uintptr_t)fd, (uintptr_t)offset));
 }
 
 int inner_munmap(void *address, size_t size)
@@ -69,7 +69,8 @@ void *inner_mremap(void *address, size_t size, size_t new_size, int flags, void 
 
 long inner_syscall(long number, uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e, uintptr_t f)
 {
-    /* Faults go by page protection everywhere, so that a program behaves the same in a container and outside. */
+    /* Faults go by page protection everywhere, so that a program behaves the same in a container and outside.
+     */
     return with_errno(number == SYS_userfaultfd ? -ENOSYS : KERNEL(number, a, b, c, d, e, f));
 }
 
@@ -85,12 +86,14 @@ ssize_t inner_pwrite(int fd, const void *buffer, size_t size, off_t offset)
 
 ssize_t inner_preadv(int fd, const struct iovec *vector, int count, off_t offset)
 {
-    return with_errno(KERNEL(SYS_preadv, (uintptr_t)fd, (uintptr_t)vector, (uintptr_t)count, (uintptr_t)offset));
+    return with_errno(
+        KERNEL(SYS_preadv, (uintptr_t)fd, (uintptr_t)vector, (uintptr_t)count, (uintptr_t)offset));
 }
 
 ssize_t inner_pwritev(int fd, const struct iovec *vector, int count, off_t offset)
 {
-    return with_errno(KERNEL(SYS_pwritev, (uintptr_t)fd, (uintptr_t)vector, (uintptr_t)count, (uintptr_t)offset));
+    return with_errno(
+        KERNEL(SYS_pwritev, (uintptr_t)fd, (uintptr_t)vector, (uintptr_t)count, (uintptr_t)offset));
 }
 
 /* The handler in signals.c stays, and offers Quire each fault. */
@@ -134,7 +137,8 @@ static void *run_sheltered(void *argument)
     return launch.run(launch.argument);
 }
 
-int inner_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *), void *argument)
+int inner_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
+                         void *argument)
 {
     struct launch *launch = inner_calloc(1, sizeof *launch);
 

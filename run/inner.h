@@ -30,7 +30,8 @@ ssize_t inner_pwritev(int fd, const struct iovec *vector, int count, off_t offse
 int inner_sigaction(int number, const struct sigaction *action, struct sigaction *before);
 int inner_sigaltstack(const stack_t *stack, stack_t *before);
 int inner_sigmask(int how, const sigset_t *set, sigset_t *before);
-int inner_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *), void *argument);
+int inner_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
+                         void *argument);
 
 /* For jemalloc too: QUIRE_SETTINGS and MALLOC_CONF are meant for the program's own copies. */
 char *inner_getenv(const char *name);

@@ -12,7 +12,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define LEDGER_VARIABLE "QUIRE_RUN"   /* the descriptor's number */
+#define LEDGER_VARIABLE "QUIRE_RUN"    /* the descriptor's number */
 #define GLOBS_VARIABLE "QUIRE_RUN_MAP" /* the patterns of --map, one a line */
 #define LEDGER_MAGIC UINT64_C(0x316e757265726971)
 #define NO_SWAP_LIMIT UINT64_MAX
@@ -41,7 +41,8 @@ static inline const char *unpaged_text(enum unpaged reason)
         [UNPAGED_ALLOCATOR] = "a program with a sanitizer or a malloc of its own",
         [UNPAGED_DEVICE] = "a program that lends memory to io_uring or a device",
         [UNPAGED_RESERVATION] = "address space that a runtime reserves and protects for itself",
-        [UNPAGED_HELD] = "memory that is protected, locked, mapped over, lent to the kernel or used as a stack",
+        [UNPAGED_HELD] =
+            "memory that is protected, locked, mapped over, lent to the kernel or used as a stack",
         [UNPAGED_FILE] = "a file that matches --map and cannot be served",
         [UNPAGED_FAILURE] = "a process that cannot make its cache",
     };
@@ -52,7 +53,16 @@ static inline const char *unpaged_text(enum unpaged reason)
 enum level { LEVEL_USED, LEVEL_COMPRESSED, LEVEL_PACKED, LEVEL_SWAPPED, LEVEL_PINNED, LEVEL_HEAP, LEVELS };
 
 /* Totals outlive the processes that added to them. */
-enum total { TOTAL_HITS, TOTAL_MISSES, TOTAL_EVICTIONS, TOTAL_READ, TOTAL_WRITTEN, TOTAL_FAULTS, TOTAL_ERRORS, TOTALS };
+enum total {
+    TOTAL_HITS,
+    TOTAL_MISSES,
+    TOTAL_EVICTIONS,
+    TOTAL_READ,
+    TOTAL_WRITTEN,
+    TOTAL_FAULTS,
+    TOTAL_ERRORS,
+    TOTALS
+};
 
 /* One process that pages. */
 struct seat {

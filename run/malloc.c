@@ -10,7 +10,8 @@
 
 #define CALLER __builtin_return_address(0)
 
-/* A block of the C library's this large is data, such as qsort()'s or getline()'s, and none of its objects. */
+/* A block of the C library's this large is data, such as qsort()'s or getline()'s, and none of its objects.
+ */
 #define LIBC_DATA ((size_t)1 << 20)
 
 /*

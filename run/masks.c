@@ -44,7 +44,9 @@ bool masks_defer(int number)
 
 static void pretend(int how, uint64_t bits)
 {
-    masks_pretended = how == SIG_BLOCK ? masks_pretended | bits : how == SIG_UNBLOCK ? masks_pretended & ~bits : bits;
+    masks_pretended = how == SIG_BLOCK     ? masks_pretended | bits
+                      : how == SIG_UNBLOCK ? masks_pretended & ~bits
+                                           : bits;
     for (uint64_t due = 0; (due = deferred & ~masks_pretended);) {
         int number = __builtin_ctzl(due) + 1;
 
@@ -58,7 +60,8 @@ long masks_perform(const struct call *call)
     int how = (int)call->arguments[0];
     const sigset_t *set = (const sigset_t *)call->arguments[1];
 
-    if (call->arguments[3] != sizeof(uint64_t) || (set && how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK))
+    if (call->arguments[3] != sizeof(uint64_t) ||
+        (set && how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK))
         return -EINVAL;
     uint64_t bits = set ? bits_of(set) : 0;
     uint64_t before = masks_pretended;
@@ -77,7 +80,10 @@ static int interposed_pthread_sigmask(int how, const sigset_t *set, sigset_t *be
     if (stage == STAGE_ASIDE)
         return next()->pthread_sigmask(how, set, before);
     uint64_t bits = set ? bits_of(set) & ~libc_signals : 0;
-    return (int)-masks_perform(&(struct call){SYS_rt_sigprocmask, {(uintptr_t)how, set ? (uintptr_t)&bits : 0, (uintptr_t)before, sizeof bits}, false});
+    return (int)-masks_perform(
+        &(struct call){SYS_rt_sigprocmask,
+                       {(uintptr_t)how, set ? (uintptr_t)&bits : 0, (uintptr_t)before, sizeof bits},
+                       false});
 }
 EXPORT(pthread_sigmask, interposed_pthread_sigmask);
 
@@ -105,7 +111,8 @@ static int interposed_sigsuspend(const sigset_t *set)
 }
 EXPORT(sigsuspend, interposed_sigsuspend);
 
-static int interposed_ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout, const sigset_t *set)
+static int interposed_ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
+                            const sigset_t *set)
 {
     sigset_t copy;
 
@@ -113,7 +120,17 @@ static int interposed_ppoll(struct pollfd *fds, nfds_t count, const struct times
 }
 EXPORT(ppoll, interposed_ppoll);
 
-static int interposed_pselect(int count, fd_set *reads, fd_set *writes, fd_set *errors, const struct timespec *timeout, const sigset_t *set)
+static int interposed_checked_ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
+                                    const sigset_t *set, size_t size)
+{
+    if (size / sizeof *fds < count)
+        abort();
+    return interposed_ppoll(fds, count, timeout, set);
+}
+EXPORT(__ppoll_chk, interposed_checked_ppoll);
+
+static int interposed_pselect(int count, fd_set *reads, fd_set *writes, fd_set *errors,
+                              const struct timespec *timeout, const sigset_t *set)
 {
     sigset_t copy;
 
@@ -121,7 +138,8 @@ static int interposed_pselect(int count, fd_set *reads, fd_set *writes, fd_set *
 }
 EXPORT(pselect, interposed_pselect);
 
-static int interposed_epoll_pwait(int fd, struct epoll_event *events, int count, int timeout, const sigset_t *set)
+static int interposed_epoll_pwait(int fd, struct epoll_event *events, int count, int timeout,
+                                  const sigset_t *set)
 {
     sigset_t copy;
 

@@ -20,7 +20,8 @@
 bool memory_range(uintptr_t start, size_t size, uintptr_t *end)
 {
     *end = start + align_up(size, KERNEL_PAGE);
-    return start % KERNEL_PAGE == 0 && size <= HEAP_SIZE && is_in_heap(start) && *end <= PAGED_BASE + HEAP_SIZE;
+    return start % KERNEL_PAGE == 0 && size <= HEAP_SIZE && is_in_heap(start) &&
+           *end <= PAGED_BASE + HEAP_SIZE;
 }
 
 /* Within one page. */
@@ -86,7 +87,8 @@ long memory_take(size_t size)
         return -ENOMEM;
     size = align_up(size, KERNEL_PAGE);
     pager_lock();
-    uintptr_t start = share_is_exhausted() ? 0 : space_take(size, size < pager.page_size ? KERNEL_PAGE : pager.page_size);
+    uintptr_t start =
+        share_is_exhausted() ? 0 : space_take(size, size < pager.page_size ? KERNEL_PAGE : pager.page_size);
     pager_unlock();
     return start ? (long)start : -ENOMEM;
 }
@@ -149,8 +151,8 @@ long memory_map(const struct call *call)
     long file = flags & MAP_ANONYMOUS ? 0 : files_map(call);
     if (file)
         return file;
-    if ((flags & MAP_ANONYMOUS) && (flags & MAP_PRIVATE) && !(flags & MAP_STACK) && size >= NOTABLE_RESERVATION && size <= HEAP_SIZE &&
-        stage != STAGE_UNPAGED)
+    if ((flags & MAP_ANONYMOUS) && (flags & MAP_PRIVATE) && !(flags & MAP_STACK) &&
+        size >= NOTABLE_RESERVATION && size <= HEAP_SIZE && stage != STAGE_UNPAGED)
         say_unpaged(UNPAGED_RESERVATION, NULL);
     return gate_call(&unpaged);
 }
@@ -199,7 +201,9 @@ static long apply(const struct call *call, enum effect effect)
     if (start % KERNEL_PAGE)
         return -EINVAL;
     if (!is_in_heap(start))
-        return effect == EFFECT_HOLD && call->number == SYS_mprotect && call->arguments[2] != PROT_READ ? -EACCES : 0;
+        return effect == EFFECT_HOLD && call->number == SYS_mprotect && call->arguments[2] != PROT_READ
+                   ? -EACCES
+                   : 0;
     if (!memory_range(start, call->arguments[1], &end))
         return -ENOMEM;
     pager_lock();
@@ -251,7 +255,10 @@ long memory_control(const struct call *call)
 
 static void *interposed_mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset)
 {
-    struct call call = {SYS_mmap, {(uintptr_t)address, size, (uintptr_t)protection, (uintptr_t)flags, (uintptr_t)fd, (uintptr_t)offset}, false};
+    struct call call = {
+        SYS_mmap,
+        {(uintptr_t)address, size, (uintptr_t)protection, (uintptr_t)flags, (uintptr_t)fd, (uintptr_t)offset},
+        false};
 
     if (stage == STAGE_ASIDE)
         return next()->mmap(address, size, protection, flags, fd, offset);
@@ -273,6 +280,7 @@ static int interposed_madvise(void *address, size_t size, int advice)
 {
     if (!is_paging() || !is_paged((uintptr_t)address))
         return next()->madvise(address, size, advice);
-    return (int)with_errno(memory_advise(&(struct call){SYS_madvise, {(uintptr_t)address, size, (uintptr_t)advice}, false}));
+    return (int)with_errno(
+        memory_advise(&(struct call){SYS_madvise, {(uintptr_t)address, size, (uintptr_t)advice}, false}));
 }
 EXPORT(madvise, interposed_madvise);

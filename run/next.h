@@ -21,8 +21,9 @@
 #include <unistd.h>
 
 /* Puts `function` in the place of the C library's `name`. */
-#define EXPORT(name, function) \
-    extern __typeof__(function) exported_##name __asm__(#name) __attribute__((alias(#function), visibility("default")))
+#define EXPORT(name, function)                                 \
+    extern __typeof__(function) exported_##name __asm__(#name) \
+        __attribute__((alias(#function), visibility("default")))
 
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
@@ -41,7 +42,8 @@ struct next {
 #define FIELD(name) __typeof__(name) *name; /* NOLINT(bugprone-macro-parentheses) */
     NEXT_FUNCTIONS(FIELD)
 #undef FIELD
-    int (*register_atfork)(void (*before)(void), void (*in_parent)(void), void (*in_child)(void), void *owner);
+    int (*register_atfork)(void (*before)(void), void (*in_parent)(void), void (*in_child)(void),
+                           void *owner);
 };
 
 extern struct next next_functions;

@@ -46,7 +46,8 @@ static int make_cache(const struct ledger *ledger)
                    "faults=signal,fork=copy,io=threads,page_size=%" PRIu64 ",max_budget=%" PRIu64
                    ",compress=%s,follow_limit=%s",
                    pager.page_size, pager.max_budget, ledger->compress, ledger->follows_limit ? "on" : "off");
-    if (getenv("QOLD")) *strstr(settings, ",max_b") = 0; /* TEMPORARY */
+    if (getenv("QOLD"))
+        *strstr(settings, ",max_b") = 0; /* TEMPORARY */
     uint64_t first = share_first_budget();
     int error = quire_create(getenv("QOLD") ? ledger->memory : first, settings, &pager.cache);
     if (!error && ledger->swap_dir[0])
@@ -108,7 +109,8 @@ bool pager_start(void)
 
 void pager_adjust(int64_t bytes)
 {
-    /* Not an atomic sum: a lost update only moves the start a little, and every small malloc() pays for this. */
+    /* Not an atomic sum: a lost update only moves the start a little, and every small malloc() pays for this.
+     */
     int64_t sum = atomic_load_explicit(&small_bytes, memory_order_relaxed) + bytes;
 
     atomic_store_explicit(&small_bytes, sum < 0 ? 0 : sum, memory_order_relaxed);

@@ -32,7 +32,8 @@ bool pager_start(void);
 /* Keeps a process that is still small from ever paging. False if that comes too late. */
 bool pager_renounce(void);
 
-/* Guards the start, and afterwards the address space: space.h, holds.h and files.h. It shelters the thread. */
+/* Guards the start, and afterwards the address space: space.h, holds.h and files.h. It shelters the thread.
+ */
 void pager_lock(void);
 void pager_unlock(void);
 

@@ -12,7 +12,8 @@
 enum { MAX_PINS = 1 << 16 };
 
 /* The C library runs these on a longjmp() too, which it does not do for pthread_cleanup_push(). */
-void push_cleanup(struct _pthread_cleanup_buffer *buffer, void (*run)(void *), void *argument) __asm__("_pthread_cleanup_push");
+void push_cleanup(struct _pthread_cleanup_buffer *buffer, void (*run)(void *),
+                  void *argument) __asm__("_pthread_cleanup_push");
 void pop_cleanup(struct _pthread_cleanup_buffer *buffer, int runs) __asm__("_pthread_cleanup_pop");
 
 static uint32_t generation;
@@ -30,7 +31,8 @@ int pin_range(uintptr_t address, size_t size, bool is_written, struct quire_span
         return -EFAULT;
     uint64_t offset = address - place.base;
     for (;;) {
-        int error = quire_pin(place.object, offset, least(size, place.size - offset), is_written ? QUIRE_WRITE : 0, span);
+        int error = quire_pin(place.object, offset, least(size, place.size - offset),
+                              is_written ? QUIRE_WRITE : 0, span);
 
         /* To wait for other pins to end could be to wait for ever: their calls may be blocked on this one. */
         if (error != -ENOBUFS || !share_overdraw(size))

@@ -40,7 +40,8 @@ struct ledger *process_ledger(void)
     KERNEL(SYS_pread64, (uintptr_t)ledger_fd, (uintptr_t)&magic, sizeof magic, 0);
     if (magic != LEDGER_MAGIC)
         return NULL;
-    long address = KERNEL(SYS_mmap, 0, sizeof(struct ledger), PROT_READ | PROT_WRITE, MAP_SHARED, (uintptr_t)ledger_fd);
+    long address =
+        KERNEL(SYS_mmap, 0, sizeof(struct ledger), PROT_READ | PROT_WRITE, MAP_SHARED, (uintptr_t)ledger_fd);
     if (!is_error(address))
         mapped = (struct ledger *)address;
     return mapped;
@@ -88,7 +89,7 @@ static bool has_go_note(const struct dl_phdr_info *object, const Elf64_Phdr *seg
 
 static int survey_object(struct dl_phdr_info *object, size_t size, void *context)
 {
-    static const char *const lenders[] = {"/liburing.so",  "/libcuda", "/libamdhip", "/libibverbs"};
+    static const char *const lenders[] = {"/liburing.so", "/libcuda", "/libamdhip", "/libibverbs"};
     enum unpaged *obstacle = context;
 
     (void)size;
@@ -120,10 +121,12 @@ static bool has_other_malloc(void)
 
     if (!is_libc_code((const void *)(uintptr_t)next()->malloc))
         return true;
-    /* A program that is not position-independent lists malloc() if it takes its address, but not as its own. */
+    /* A program that is not position-independent lists malloc() if it takes its address, but not as its own.
+     */
     const Elf64_Sym *symbol = NULL;
-    return dladdr1(dlsym(RTLD_DEFAULT, "malloc"), &first, (void **)&symbol, RTLD_DL_SYMENT) && dladdr(&own_pid, &own) &&
-           first.dli_fbase != own.dli_fbase && symbol && symbol->st_shndx != SHN_UNDEF;
+    return dladdr1(dlsym(RTLD_DEFAULT, "malloc"), &first, (void **)&symbol, RTLD_DL_SYMENT) &&
+           dladdr(&own_pid, &own) && first.dli_fbase != own.dli_fbase && symbol &&
+           symbol->st_shndx != SHN_UNDEF;
 }
 
 __attribute__((constructor)) static void set_up(void)

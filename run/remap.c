@@ -113,8 +113,8 @@ static bool is_valid(const struct remap *remap)
         return false;
     if ((remap->flags & MREMAP_DONTUNMAP) && remap->size != remap->new_size)
         return false;
-    return !is_fixed || (remap->to % KERNEL_PAGE == 0 &&
-                         (remap->to >= remap->from + remap->size || remap->from >= remap->to + remap->new_size));
+    return !is_fixed || (remap->to % KERNEL_PAGE == 0 && (remap->to >= remap->from + remap->size ||
+                                                          remap->from >= remap->to + remap->new_size));
 }
 
 long memory_remap(const struct call *call)
@@ -126,7 +126,8 @@ long memory_remap(const struct call *call)
 
     if (!is_paged(remap.from) && !is_paged(remap.to))
         return gate_call(call);
-    if (!is_valid(&remap) || (is_paged(remap.from) && (!remap.size || !memory_range(remap.from, remap.size, &end))))
+    if (!is_valid(&remap) ||
+        (is_paged(remap.from) && (!remap.size || !memory_range(remap.from, remap.size, &end))))
         return -EINVAL;
     if (remap.new_size > HEAP_SIZE || (is_paged(remap.to) && !memory_range(remap.to, remap.new_size, &end)))
         return -ENOMEM;

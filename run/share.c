@@ -26,10 +26,13 @@
 /* How long after its last eviction a process counts as hungry, and after its last fault as busy. */
 #define MEMORY_SPAN (500 * MILLISECOND)
 
-static const char *const total_names[TOTALS] = {
-    [TOTAL_HITS] = "hits", [TOTAL_MISSES] = "misses", [TOTAL_EVICTIONS] = "evictions",
-    [TOTAL_READ] = "backing_read_bytes", [TOTAL_WRITTEN] = "backing_write_bytes",
-    [TOTAL_FAULTS] = "map_faults", [TOTAL_ERRORS] = "io_errors"};
+static const char *const total_names[TOTALS] = {[TOTAL_HITS] = "hits",
+                                                [TOTAL_MISSES] = "misses",
+                                                [TOTAL_EVICTIONS] = "evictions",
+                                                [TOTAL_READ] = "backing_read_bytes",
+                                                [TOTAL_WRITTEN] = "backing_write_bytes",
+                                                [TOTAL_FAULTS] = "map_faults",
+                                                [TOTAL_ERRORS] = "io_errors"};
 
 atomic_bool share_seems_exhausted;
 
@@ -122,7 +125,7 @@ static void publish_levels(const uint64_t levels[LEVELS])
     memcpy(share.seat->levels, levels, sizeof share.seat->levels);
     for (enum level level = 0; level < LEVELS; level++)
         ledger->peaks[level] = most(ledger->peaks[level], ledger_sum(ledger, level));
-    }
+}
 
 static size_t count_others(bool only_hungry)
 {
@@ -196,7 +199,8 @@ static struct verdict negotiate(uint64_t now)
         verdict.is_alone = !count_others(false);
         share.seat->granted = most(share.seat->granted, verdict.grant);
         if (ledger->swap_limit != NO_SWAP_LIMIT)
-            verdict.swap_limit -= least(ledger->swap_limit, ledger_sum(ledger, LEVEL_SWAPPED) - levels[LEVEL_SWAPPED]);
+            verdict.swap_limit -=
+                least(ledger->swap_limit, ledger_sum(ledger, LEVEL_SWAPPED) - levels[LEVEL_SWAPPED]);
     }
     ledger_unlock(ledger);
     return verdict;
@@ -254,7 +258,8 @@ static void arrive(void)
 
     if (!do_round().is_alone)
         announce();
-    for (uint32_t seen = share.ledger->changes; do_round().is_short && share_clock() < deadline; seen = share.ledger->changes)
+    for (uint32_t seen = share.ledger->changes; do_round().is_short && share_clock() < deadline;
+         seen = share.ledger->changes)
         wait_for_change(seen, ROUND / 4);
     sem_post(&share.has_begun);
 }
@@ -298,15 +303,11 @@ uint64_t share_first_budget(void)
 
 bool share_join(void)
 {
-    int state = 0;
-
     share.faulted_at = share_clock();
     if (!start_thread())
         return false;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
     while (sem_wait(&share.has_begun))
         continue;
-    pthread_setcancelstate(state, NULL);
     return true;
 }
 

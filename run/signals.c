@@ -53,7 +53,8 @@ static void store_action(int number, const struct sigaction *action)
 static void die_of(int number, siginfo_t *info)
 {
     next()->sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
-    KERNEL(SYS_rt_tgsigqueueinfo, (uintptr_t)getpid(), (uintptr_t)gettid(), (uintptr_t)number, (uintptr_t)info);
+    KERNEL(SYS_rt_tgsigqueueinfo, (uintptr_t)getpid(), (uintptr_t)gettid(), (uintptr_t)number,
+           (uintptr_t)info);
 }
 
 /* Does what the kernel would have done with the program's action. */
@@ -119,7 +120,8 @@ static void on_signal(int number, siginfo_t *info, void *context)
         *verdict = *info;
         return;
     }
-    bool is_served = number == SIGSYS ? trap_serve(info, context) : number == SIGSEGV && serve_fault(info, context);
+    bool is_served =
+        number == SIGSYS ? trap_serve(info, context) : number == SIGSEGV && serve_fault(info, context);
     errno = before;
     if (!is_served)
         deliver(info->si_signo, info, context);
@@ -204,7 +206,8 @@ static sighandler_t change_handler(int number, sighandler_t handler, int flags)
 
 static sighandler_t interposed_signal(int number, sighandler_t handler)
 {
-    return is_reserved(number) ? change_handler(number, handler, SA_RESTART) : next()->signal(number, handler);
+    return is_reserved(number) ? change_handler(number, handler, SA_RESTART)
+                               : next()->signal(number, handler);
 }
 EXPORT(signal, interposed_signal);
 EXPORT(bsd_signal, interposed_signal);

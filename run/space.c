@@ -10,7 +10,7 @@ enum { MAX_GAPS = 1 << 20 };
 /* Sorted, and no two touch. */
 static struct gap {
     uintptr_t start, end;
-} *gaps;
+} * gaps;
 static size_t gap_count;
 
 bool space_set_up(void)

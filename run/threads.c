@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <threads.h>
 
 #include "run/holds.h"
 #include "run/masks.h"
@@ -88,8 +89,8 @@ static void copy_all_but_stack(const pthread_attr_t *from, pthread_attr_t *to)
 }
 
 /*
- * The C library reads the attributes, and makes system calls on the top of the stack, with every signal blocked.
- * So it gets a copy of the first, and makes its own stack in place of a paged one.
+ * The C library reads the attributes, and makes system calls on the top of the stack, with every signal
+ * blocked. So it gets a copy of the first, and makes its own stack in place of a paged one.
  */
 static int create_unpaged(pthread_t *thread, const pthread_attr_t *attributes, struct launch *launch)
 {
@@ -108,7 +109,8 @@ static int create_unpaged(pthread_t *thread, const pthread_attr_t *attributes, s
 }
 
 /* Other libraries' constructors start threads before it is known whether this process will page. */
-static int interposed_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *), void *argument)
+static int interposed_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
+                                     void *(*run)(void *), void *argument)
 {
     if (process_is_unfit)
         return next()->pthread_create(thread, attributes, run, argument);
@@ -118,7 +120,8 @@ static int interposed_pthread_create(pthread_t *thread, const pthread_attr_t *at
     *launch = (struct launch){run, argument, masks_pretended};
     need_key();
     living++;
-    int error = attributes ? create_unpaged(thread, attributes, launch) : next()->pthread_create(thread, NULL, begin_thread, launch);
+    int error = attributes ? create_unpaged(thread, attributes, launch)
+                           : next()->pthread_create(thread, NULL, begin_thread, launch);
     if (error) {
         living--;
         next()->free(launch);
@@ -126,6 +129,15 @@ static int interposed_pthread_create(pthread_t *thread, const pthread_attr_t *at
     return error;
 }
 EXPORT(pthread_create, interposed_pthread_create);
+
+/* The C library would make these behind pthread_create(). thrd_join() keeps only the int of the result. */
+static int interposed_thrd_create(thrd_t *thread, thrd_start_t run, void *argument)
+{
+    int error = interposed_pthread_create(thread, NULL, (void *(*)(void *))(uintptr_t)run, argument);
+
+    return !error ? thrd_success : error == ENOMEM ? thrd_nomem : thrd_error;
+}
+EXPORT(thrd_create, interposed_thrd_create);
 
 static int interposed_sigaltstack(const stack_t *stack, stack_t *before)
 {
@@ -142,19 +154,22 @@ static int interposed_sigaltstack(const stack_t *stack, stack_t *before)
 EXPORT(sigaltstack, interposed_sigaltstack);
 
 /* Its arguments are words, however many, so passing on more than were given does no harm. */
-static void interposed_makecontext(ucontext_t *context, void (*run)(void), int count, long a, long b, long c, long d, long e, long f, long g, long h)
+static void interposed_makecontext(ucontext_t *context, void (*run)(void), int count, long a, long b, long c,
+                                   long d, long e, long f, long g, long h)
 {
     enum { MOST_ARGUMENTS = 8 };
 
     if (count > MOST_ARGUMENTS || !holds_add_any(context->uc_stack.ss_sp, context->uc_stack.ss_size)) {
-        say("%s: makecontext() has more than %d arguments, or a stack that cannot be kept in memory", program_invocation_short_name, MOST_ARGUMENTS);
+        say("%s: makecontext() has more than %d arguments, or a stack that cannot be kept in memory",
+            program_invocation_short_name, MOST_ARGUMENTS);
         abort();
     }
     next()->makecontext(context, run, count, a, b, c, d, e, f, g, h);
 }
 EXPORT(makecontext, interposed_makecontext);
 
-/* The C library runs a timer's function with every signal blocked. One record serves all timers that match. */
+/* The C library runs a timer's function with every signal blocked. One record serves all timers that match.
+ */
 struct notice {
     struct notice *next;
     void (*run)(union sigval value);
@@ -174,7 +189,8 @@ static struct notice *notice_for(const struct sigevent *event)
     static _Atomic(struct notice *) notices;
     struct notice *notice = notices;
 
-    while (notice && (notice->run != event->sigev_notify_function || notice->value.sival_ptr != event->sigev_value.sival_ptr))
+    while (notice && (notice->run != event->sigev_notify_function ||
+                      notice->value.sival_ptr != event->sigev_value.sival_ptr))
         notice = notice->next;
     if (notice || !(notice = next()->malloc(sizeof *notice)))
         return notice;

@@ -120,7 +120,8 @@ static bool is_stream_socket(const struct transfer *transfer)
     int type = 0;
     socklen_t size = sizeof type;
 
-    KERNEL(SYS_getsockopt, transfer->call->arguments[0], SOL_SOCKET, SO_TYPE, (uintptr_t)&type, (uintptr_t)&size);
+    KERNEL(SYS_getsockopt, transfer->call->arguments[0], SOL_SOCKET, SO_TYPE, (uintptr_t)&type,
+           (uintptr_t)&size);
     return type == SOCK_STREAM;
 }
 
@@ -134,7 +135,8 @@ static bool may_go_on(const struct transfer *transfer, mode_t type)
 {
     struct pollfd ready = {(int)transfer->call->arguments[0], POLLIN, 0};
 
-    if (!transfer->done || !transfer->kind->is_read || S_ISREG(type) || S_ISBLK(type) || (flags_of(transfer) & MSG_WAITALL))
+    if (!transfer->done || !transfer->kind->is_read || S_ISREG(type) || S_ISBLK(type) ||
+        (flags_of(transfer) & MSG_WAITALL))
         return true;
     return transfer->kind->form != FORM_MESSAGE && KERNEL(SYS_poll, (uintptr_t)&ready, 1, 0) > 0;
 }
@@ -167,7 +169,9 @@ static size_t paged_bytes(const struct transfer *transfer)
     for (size_t i = 0; transfer->vector && transfer->count <= UIO_MAXIOV && i < transfer->count; i++) {
         if (transfer->vector[i].iov_len > SSIZE_MAX)
             return 0;
-        sum += is_paged((uintptr_t)transfer->vector[i].iov_base) ? least(transfer->vector[i].iov_len, HEAP_SIZE) : 0;
+        sum += is_paged((uintptr_t)transfer->vector[i].iov_base)
+                   ? least(transfer->vector[i].iov_len, HEAP_SIZE)
+                   : 0;
     }
     return sum;
 }

@@ -41,7 +41,8 @@ static void pin_arguments(struct pins *pins, const struct call *call)
         if (pointer->use == USE_STRING)
             pins_add_string(pins, (const char *)call->arguments[i]);
         else
-            pins_add(pins, call->arguments[i], least(size_of(call, pointer, i), LARGEST_ARGUMENT), pointer->use != USE_IN);
+            pins_add(pins, call->arguments[i], least(size_of(call, pointer, i), LARGEST_ARGUMENT),
+                     pointer->use != USE_IN);
     }
 }
 
@@ -86,7 +87,8 @@ static void pin_special(struct pins *pins, const struct call *call)
     case SYS_process_vm_writev:
         pins_add_vector(pins, (const struct iovec *)given[1], given[2], call->number == SYS_process_vm_readv);
         if ((pid_t)given[0] == getpid())
-            pins_add_vector(pins, (const struct iovec *)given[3], given[4], call->number == SYS_process_vm_writev);
+            pins_add_vector(pins, (const struct iovec *)given[3], given[4],
+                            call->number == SYS_process_vm_writev);
         else
             pins_add(pins, given[3], least(given[4], UIO_MAXIOV) * sizeof(struct iovec), false);
         break;
@@ -112,7 +114,8 @@ static bool hold_submitted(struct iocb *const *blocks, long count)
 {
     for (long i = 0; blocks && i < count && blocks[i]; i++) {
         const struct iocb *block = blocks[i];
-        bool is_vector = block->aio_lio_opcode == IOCB_CMD_PREADV || block->aio_lio_opcode == IOCB_CMD_PWRITEV;
+        bool is_vector =
+            block->aio_lio_opcode == IOCB_CMD_PREADV || block->aio_lio_opcode == IOCB_CMD_PWRITEV;
         size_t size = block->aio_nbytes * (is_vector ? sizeof(struct iovec) : 1);
 
         if (!holds_add_any(block, sizeof *block) || !holds_add_any((const void *)block->aio_buf, size) ||
@@ -135,8 +138,8 @@ static long call_pinned(const struct call *call)
 }
 
 /*
- * A private wait reads its word once, before it sleeps, and is then known by the address alone. So it needs no
- * pin, and a thousand sleeping threads cost the budget nothing.
+ * A private wait reads its word once, before it sleeps, and is then known by the address alone. So it needs
+ * no pin, and a thousand sleeping threads cost the budget nothing.
  */
 static long wait_on_futex(const struct call *call)
 {
@@ -179,9 +182,12 @@ long trap_perform(const struct call *call)
     case SYS_execveat:
         return exec_perform(call);
     case SYS_vmsplice:
-        return hold_vector((const struct iovec *)call->arguments[1], call->arguments[2]) ? call_pinned(call) : -ENOMEM;
+        return hold_vector((const struct iovec *)call->arguments[1], call->arguments[2]) ? call_pinned(call)
+                                                                                         : -ENOMEM;
     case SYS_io_submit:
-        return hold_submitted((struct iocb *const *)call->arguments[2], (long)call->arguments[1]) ? call_pinned(call) : -EAGAIN;
+        return hold_submitted((struct iocb *const *)call->arguments[2], (long)call->arguments[1])
+                   ? call_pinned(call)
+                   : -EAGAIN;
     default:
         return call_pinned(call);
     }
@@ -224,11 +230,13 @@ static bool may_lend_memory(void)
 
 static bool is_fork(const struct call *call)
 {
-    return call->number == SYS_fork || (call->number == SYS_clone && call->arguments[0] == SIGCHLD && !call->arguments[1]);
+    return call->number == SYS_fork ||
+           (call->number == SYS_clone && call->arguments[0] == SIGCHLD && !call->arguments[1]);
 }
 
 /* The filter cannot see a pointer inside a structure, nor a call that has none. */
-static long interposed_syscall(long number, uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e, uintptr_t f)
+static long interposed_syscall(long number, uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e,
+                               uintptr_t f)
 {
     struct call call = {number, {a, b, c, d, e, f}, false};
 

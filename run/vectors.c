@@ -11,13 +11,15 @@ static bool passes(void)
 
 static ssize_t interposed_readv(int fd, const struct iovec *vector, int count)
 {
-    return passes() ? next()->readv(fd, vector, count) : PERFORM(SYS_readv, (uintptr_t)fd, (uintptr_t)vector, (uintptr_t)count);
+    return passes() ? next()->readv(fd, vector, count)
+                    : PERFORM(SYS_readv, (uintptr_t)fd, (uintptr_t)vector, (uintptr_t)count);
 }
 EXPORT(readv, interposed_readv);
 
 static ssize_t interposed_writev(int fd, const struct iovec *vector, int count)
 {
-    return passes() ? next()->writev(fd, vector, count) : PERFORM(SYS_writev, (uintptr_t)fd, (uintptr_t)vector, (uintptr_t)count);
+    return passes() ? next()->writev(fd, vector, count)
+                    : PERFORM(SYS_writev, (uintptr_t)fd, (uintptr_t)vector, (uintptr_t)count);
 }
 EXPORT(writev, interposed_writev);
 
@@ -43,7 +45,8 @@ static ssize_t interposed_preadv2(int fd, const struct iovec *vector, int count,
 {
     if (passes())
         return next()->preadv2(fd, vector, count, offset, flags);
-    return PERFORM(SYS_preadv2, (uintptr_t)fd, (uintptr_t)vector, (uintptr_t)count, (uintptr_t)offset, 0, (uintptr_t)flags);
+    return PERFORM(SYS_preadv2, (uintptr_t)fd, (uintptr_t)vector, (uintptr_t)count, (uintptr_t)offset, 0,
+                   (uintptr_t)flags);
 }
 EXPORT(preadv2, interposed_preadv2);
 EXPORT(preadv64v2, interposed_preadv2);
@@ -52,20 +55,23 @@ static ssize_t interposed_pwritev2(int fd, const struct iovec *vector, int count
 {
     if (passes())
         return next()->pwritev2(fd, vector, count, offset, flags);
-    return PERFORM(SYS_pwritev2, (uintptr_t)fd, (uintptr_t)vector, (uintptr_t)count, (uintptr_t)offset, 0, (uintptr_t)flags);
+    return PERFORM(SYS_pwritev2, (uintptr_t)fd, (uintptr_t)vector, (uintptr_t)count, (uintptr_t)offset, 0,
+                   (uintptr_t)flags);
 }
 EXPORT(pwritev2, interposed_pwritev2);
 EXPORT(pwritev64v2, interposed_pwritev2);
 
 static ssize_t interposed_sendmsg(int fd, const struct msghdr *message, int flags)
 {
-    return passes() ? next()->sendmsg(fd, message, flags) : PERFORM(SYS_sendmsg, (uintptr_t)fd, (uintptr_t)message, (uintptr_t)flags);
+    return passes() ? next()->sendmsg(fd, message, flags)
+                    : PERFORM(SYS_sendmsg, (uintptr_t)fd, (uintptr_t)message, (uintptr_t)flags);
 }
 EXPORT(sendmsg, interposed_sendmsg);
 
 static ssize_t interposed_recvmsg(int fd, struct msghdr *message, int flags)
 {
-    return passes() ? next()->recvmsg(fd, message, flags) : PERFORM(SYS_recvmsg, (uintptr_t)fd, (uintptr_t)message, (uintptr_t)flags);
+    return passes() ? next()->recvmsg(fd, message, flags)
+                    : PERFORM(SYS_recvmsg, (uintptr_t)fd, (uintptr_t)message, (uintptr_t)flags);
 }
 EXPORT(recvmsg, interposed_recvmsg);
 
@@ -77,11 +83,13 @@ static int interposed_sendmmsg(int fd, struct mmsghdr *messages, unsigned count,
 }
 EXPORT(sendmmsg, interposed_sendmmsg);
 
-static int interposed_recvmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags, struct timespec *timeout)
+static int interposed_recvmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags,
+                               struct timespec *timeout)
 {
     if (passes())
         return next()->recvmmsg(fd, messages, count, flags, timeout);
-    return (int)PERFORM(SYS_recvmmsg, (uintptr_t)fd, (uintptr_t)messages, count, (uintptr_t)flags, (uintptr_t)timeout);
+    return (int)PERFORM(SYS_recvmmsg, (uintptr_t)fd, (uintptr_t)messages, count, (uintptr_t)flags,
+                        (uintptr_t)timeout);
 }
 EXPORT(recvmmsg, interposed_recvmmsg);
 
@@ -92,19 +100,24 @@ static long perform_or_pass(struct call call)
 
 static ssize_t interposed_vmsplice(int fd, const struct iovec *vector, size_t count, unsigned flags)
 {
-    return perform_or_pass((struct call){SYS_vmsplice, {(uintptr_t)fd, (uintptr_t)vector, count, flags}, true});
+    return perform_or_pass(
+        (struct call){SYS_vmsplice, {(uintptr_t)fd, (uintptr_t)vector, count, flags}, true});
 }
 EXPORT(vmsplice, interposed_vmsplice);
 
-static ssize_t interposed_vm_readv(pid_t pid, uintptr_t local, size_t count, uintptr_t remote, size_t remote_count, uintptr_t flags)
+static ssize_t interposed_vm_readv(pid_t pid, uintptr_t local, size_t count, uintptr_t remote,
+                                   size_t remote_count, uintptr_t flags)
 {
-    return perform_or_pass((struct call){SYS_process_vm_readv, {(uintptr_t)pid, local, count, remote, remote_count, flags}, false});
+    return perform_or_pass((struct call){
+        SYS_process_vm_readv, {(uintptr_t)pid, local, count, remote, remote_count, flags}, false});
 }
 EXPORT(process_vm_readv, interposed_vm_readv);
 
-static ssize_t interposed_vm_writev(pid_t pid, uintptr_t local, size_t count, uintptr_t remote, size_t remote_count, uintptr_t flags)
+static ssize_t interposed_vm_writev(pid_t pid, uintptr_t local, size_t count, uintptr_t remote,
+                                    size_t remote_count, uintptr_t flags)
 {
-    return perform_or_pass((struct call){SYS_process_vm_writev, {(uintptr_t)pid, local, count, remote, remote_count, flags}, false});
+    return perform_or_pass((struct call){
+        SYS_process_vm_writev, {(uintptr_t)pid, local, count, remote, remote_count, flags}, false});
 }
 EXPORT(process_vm_writev, interposed_vm_writev);
 

@@ -53,7 +53,8 @@ static const struct job {
     {"make -j2 of the library, from its source directory", 32,
      "test -f \"$SOURCE/src/quire.map\" && make --version && cc --version && ln -s \"$SOURCE\" source && "
      "printf 'all: $(patsubst source/%%.c,%%.o,$(wordlist 1,%d,$(sort $(wildcard source/src/*/*.c))))\\n"
-     "\\tcksum $^\\n%%.o: source/%%.c\\n\\tmkdir -p $(@D) && cc -O2 -D_GNU_SOURCE -DQUIRE_VERSION=\\\\\"0\\\\\" "
+     "\\tcksum $^\\n%%.o: source/%%.c\\n\\tmkdir -p $(@D) && cc -O2 -D_GNU_SOURCE "
+     "-DQUIRE_VERSION=\\\\\"0\\\\\" "
      "-w -Isource/include -Isource/src -c -o $@ $<\\n' $N >Makefile",
      "MAKEFLAGS= exec make -s -B -j2", 0.9, 0, true},
 };
@@ -84,14 +85,15 @@ static void start_script(const struct contender *contender, const char *script, 
 
     (void)snprintf(size, sizeof size, "%" PRIu64, contender->size);
     (void)snprintf(memory, sizeof memory, "%" PRIu64, contender->memory);
-    if (!getcwd(source, sizeof source) || chdir(scratch) || dup2(output, STDOUT_FILENO) < 0 || setenv("N", size, 1) ||
-        setenv("SOURCE", source, 1) || setenv("TMPDIR", ".", 1) ||
+    if (!getcwd(source, sizeof source) || chdir(scratch) || dup2(output, STDOUT_FILENO) < 0 ||
+        setenv("N", size, 1) || setenv("SOURCE", source, 1) || setenv("TMPDIR", ".", 1) ||
         (contender->preload && setenv("LD_PRELOAD", contender->preload, 1)))
         return;
     if (script != contender->job->script)
         dup2(output, STDERR_FILENO);
     if (contender->memory)
-        execl(command, "quire", "run", "--memory", memory, "--swap-dir", ".", "sh", "-c", script, (char *)NULL);
+        execl(command, "quire", "run", "--memory", memory, "--swap-dir", ".", "sh", "-c", script,
+              (char *)NULL);
     else
         execl("/bin/sh", "sh", "-c", script, (char *)NULL);
 }
@@ -102,7 +104,8 @@ static uint64_t digest_of(int fd)
     uint64_t digest = 0;
     off_t offset = 0;
 
-    for (ssize_t got = 0; (got = bench_system(pread(fd, block, sizeof block, offset), "read a job's output")); offset += got) {
+    for (ssize_t got = 0; (got = bench_system(pread(fd, block, sizeof block, offset), "read a job's output"));
+         offset += got) {
         for (ssize_t i = 0; i < got; i++)
             digest = (digest ^ block[i]) * UINT64_C(0x100000001b3);
     }
@@ -134,7 +137,8 @@ static bool sample_job(void *context, double *values)
     struct outcome outcome = run_script(contender, contender->job->script);
 
     if (!outcome.is_success || outcome.digest != contender->digest)
-        bench_fail("%s: %s", contender->job->work, outcome.is_success ? "the output differs" : "the job failed");
+        bench_fail("%s: %s", contender->job->work,
+                   outcome.is_success ? "the output differs" : "the job failed");
     values[0] = outcome.seconds;
     values[1] = (double)outcome.peak / (double)MIB;
     return true;
@@ -156,7 +160,9 @@ static void measure_job(struct bench *bench, const struct job *job, const char *
     roomy.memory = GIB;
     halved.memory = first.peak / 2 > 4 * MIB ? first.peak / 2 : 4 * MIB;
     rival.preload = file_heap;
-    const char *obstacle = job->forks ? "it is shared with forked children" : access(file_heap, R_OK) ? "file_heap.so is missing" : NULL;
+    const char *obstacle = job->forks                ? "it is shared with forked children"
+                           : access(file_heap, R_OK) ? "file_heap.so is missing"
+                                                     : NULL;
     struct bench_row row = {
         .work = job->work,
         .metrics = {{"time", "s", false}, {"peak", "MiB", false}},
@@ -164,7 +170,9 @@ static void measure_job(struct bench *bench, const struct job *job, const char *
                        {ROOMY, sample_job, &roomy, NULL},
                        {HALVED, sample_job, &halved, first.peak < 8 * MIB ? "it is too small to page" : NULL},
                        {FILE_HEAP, sample_job, &rival, obstacle}},
-        .ratios = {{ROOMY, ALONE, job->roomy_target, 0}, {HALVED, ALONE, job->halved_target, 0}, {ROOMY, FILE_HEAP, 0, 0}},
+        .ratios = {{ROOMY, ALONE, job->roomy_target, 0},
+                   {HALVED, ALONE, job->halved_target, 0},
+                   {ROOMY, FILE_HEAP, 0, 0}},
         .rounds = 3,
     };
     bench_measure(bench, &row);
@@ -182,7 +190,8 @@ void bench_run(struct bench *bench)
     char file_heap[PATH_MAX + 32];
 
     bench_system(readlink("/proc/self/exe", command, sizeof command - 1), "find this command");
-    (void)snprintf(file_heap, sizeof file_heap, "%.*s/../lib/quire/file_heap.so", (int)(strrchr(command, '/') - command), command);
+    (void)snprintf(file_heap, sizeof file_heap, "%.*s/../lib/quire/file_heap.so",
+                   (int)(strrchr(command, '/') - command), command);
     for (size_t i = 0; i < COUNT_OF(jobs); i++) {
         if (!bench_wants(bench, jobs[i].work))
             continue;

@@ -125,7 +125,8 @@ int filter_install(void)
     if (getpgid(PROBE_PID) < 0 && errno == PROBE_ANSWER)
         return 0;
     assemble(&program);
-    /* It is no sandbox, so older kernels need not slow the program with their defences against speculation. */
+    /* It is no sandbox, so older kernels need not slow the program with their defences against speculation.
+     */
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
         syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW,
                 &(struct sock_fprog){program.length, program.code}))

@@ -85,7 +85,8 @@ static int take_option(int option, char **argv, struct run_options *options)
         options->name = optarg;
         if (is_disk_name(optarg))
             return 0;
-        return usage_error(RUN_COMMAND, "--name takes up to %d letters, digits, '_', '-' and '.', not '%s'", MD_MAX_NAME, optarg);
+        return usage_error(RUN_COMMAND, "--name takes up to %d letters, digits, '_', '-' and '.', not '%s'",
+                           MD_MAX_NAME, optarg);
     case 's':
         options->summary = true;
         return 0;
@@ -99,11 +100,15 @@ static int take_option(int option, char **argv, struct run_options *options)
 
 bool run_options_parse(int argc, char **argv, struct run_options *options)
 {
-    static const struct option known[] = {
-        {"memory", required_argument, NULL, 'm'}, {"swap-dir", required_argument, NULL, 'd'},
-        {"swap-limit", required_argument, NULL, 'l'}, {"compress", required_argument, NULL, 'c'},
-        {"map", required_argument, NULL, 'g'}, {"name", required_argument, NULL, 'n'},
-        {"summary", no_argument, NULL, 's'}, {"help", no_argument, NULL, 'h'}, {NULL, 0, NULL, 0}};
+    static const struct option known[] = {{"memory", required_argument, NULL, 'm'},
+                                          {"swap-dir", required_argument, NULL, 'd'},
+                                          {"swap-limit", required_argument, NULL, 'l'},
+                                          {"compress", required_argument, NULL, 'c'},
+                                          {"map", required_argument, NULL, 'g'},
+                                          {"name", required_argument, NULL, 'n'},
+                                          {"summary", no_argument, NULL, 's'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {NULL, 0, NULL, 0}};
 
     *options = (struct run_options){.swap_limit = NO_SWAP_LIMIT, .swap_dir = "/var/tmp", .compress = "lz4"};
     for (int option; (option = getopt_long(argc, argv, "+:h", known, NULL)) != -1;) {

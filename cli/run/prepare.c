@@ -37,7 +37,8 @@ static const char *find_preload(char path[PATH_MAX])
     if (access(path, R_OK) != 0)
         (void)snprintf(obstacle, sizeof obstacle, "cannot read %s: %s", path, strerror(errno));
     else if (strpbrk(path, " :"))
-        (void)snprintf(obstacle, sizeof obstacle, "cannot preload %s: the loader takes no space or colon in a path", path);
+        (void)snprintf(obstacle, sizeof obstacle,
+                       "cannot preload %s: the loader takes no space or colon in a path", path);
     else
         return NULL;
     return obstacle;
@@ -66,7 +67,8 @@ const char *run_obstacle(void)
     return status ? explain_refusal(WIFEXITED(status) ? WEXITSTATUS(status) : EPERM) : NULL;
 }
 
-/* The library's default budget is a quarter of the limit. Code, stacks and the kernel need some of the rest. */
+/* The library's default budget is a quarter of the limit. Code, stacks and the kernel need some of the rest.
+ */
 static uint64_t default_memory(void)
 {
     quire_cache *cache = NULL;
@@ -83,7 +85,10 @@ static uint64_t default_memory(void)
 /* Each resident run is one of the kernel's mappings, which are limited, and each fault costs microseconds. */
 static uint64_t page_size_for(uint64_t memory)
 {
-    return memory < 32 * MIB ? 16 * KIB : memory <= GIB ? 64 * KIB : memory <= 2 * GIB ? 128 * KIB : 256 * KIB;
+    return memory < 32 * MIB   ? 16 * KIB
+           : memory <= GIB     ? 64 * KIB
+           : memory <= 2 * GIB ? 128 * KIB
+                               : 256 * KIB;
 }
 
 static bool check_swap_dir(const char *given, char path[PATH_MAX])
@@ -94,7 +99,9 @@ static bool check_swap_dir(const char *given, char path[PATH_MAX])
         if (fd >= 0 && close(fd) == 0 && access(path, W_OK | X_OK) == 0)
             return true;
     }
-    command_error(RUN_COMMAND, "cannot keep swap in %s: %s. Choose another --swap-dir, or give --swap-limit 0.", given, strerror(errno));
+    command_error(RUN_COMMAND,
+                  "cannot keep swap in %s: %s. Choose another --swap-dir, or give --swap-limit 0.", given,
+                  strerror(errno));
     return false;
 }
 
@@ -122,7 +129,8 @@ static int move_high(int fd)
 {
     int moved = -1;
 
-    for (int target = (int)least(LEDGER_FD, (uint64_t)sysconf(_SC_OPEN_MAX) - 1); moved < 0 && target > STDERR_FILENO; target--) {
+    for (int target = (int)least(LEDGER_FD, (uint64_t)sysconf(_SC_OPEN_MAX) - 1);
+         moved < 0 && target > STDERR_FILENO; target--) {
         if (fcntl(target, F_GETFD) < 0)
             moved = dup2(fd, target);
     }
@@ -135,7 +143,8 @@ static struct ledger *make_ledger(void)
     char number[16];
     int fd = memfd_create("quire-run", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
-    if (fd < 0 || (fd = move_high(fd)) < 0 || ftruncate(fd, sizeof(struct ledger)) || fcntl(fd, F_ADD_SEALS, LEDGER_SEALS))
+    if (fd < 0 || (fd = move_high(fd)) < 0 || ftruncate(fd, sizeof(struct ledger)) ||
+        fcntl(fd, F_ADD_SEALS, LEDGER_SEALS))
         return NULL;
     (void)snprintf(number, sizeof number, "%d", fd);
     void *ledger = mmap(NULL, sizeof(struct ledger), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);

@@ -44,7 +44,9 @@ static bool is_static(const char *name)
                  memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && header.e_ident[EI_CLASS] == ELFCLASS64;
 
     for (size_t i = 0; is_so && i < header.e_phnum; i++)
-        is_so = pread(fd, &segment, sizeof segment, (off_t)(header.e_phoff + i * sizeof segment)) == sizeof segment && segment.p_type != PT_INTERP;
+        is_so = pread(fd, &segment, sizeof segment, (off_t)(header.e_phoff + i * sizeof segment)) ==
+                    sizeof segment &&
+                segment.p_type != PT_INTERP;
     if (fd >= 0)
         (void)close(fd);
     return is_so;
@@ -122,7 +124,8 @@ static int supervise(const struct run_options *options, struct ledger *ledger)
     sigset_t all;
 
     if (options->name && listener < 0) {
-        command_error(RUN_COMMAND, "cannot take the name %s: %s", options->name, errno == EADDRINUSE ? "another run has it" : strerror(errno));
+        command_error(RUN_COMMAND, "cannot take the name %s: %s", options->name,
+                      errno == EADDRINUSE ? "another run has it" : strerror(errno));
         return EXIT_OWN_FAILURE;
     }
     sigfillset(&all);

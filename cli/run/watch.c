@@ -16,7 +16,8 @@ static void print_advice(FILE *out, const struct ledger *ledger)
     else if (ledger->peaks[LEVEL_HEAP] <= ledger->memory)
         (void)fprintf(out, "  more memory  would have helped: pages were evicted\n");
     else
-        (void)fprintf(out, "  more memory  would have helped: about %s holds the whole heap\n", size_text(ledger->peaks[LEVEL_HEAP]).text);
+        (void)fprintf(out, "  more memory  would have helped: about %s holds the whole heap\n",
+                      size_text(ledger->peaks[LEVEL_HEAP]).text);
 }
 
 void watch_print_summary(struct ledger *ledger)
@@ -27,12 +28,16 @@ void watch_print_summary(struct ledger *ledger)
     FILE *out = message.out;
     ledger_lock(ledger);
     (void)fprintf(out, "quire run: summary\n  peak         %s of %s, in %" PRIu32 " %s that paged\n",
-                  size_text(ledger->peaks[LEVEL_USED]).text, size_text(ledger->memory).text, ledger->processes,
-                  ledger->processes == 1 ? "process" : "processes");
-    (void)fprintf(out, "  compressed   %s at most, into %s\n", size_text(ledger->peaks[LEVEL_COMPRESSED]).text, size_text(ledger->peaks[LEVEL_PACKED]).text);
-    (void)fprintf(out, "  swapped      %s at most; %s written, %s read\n", size_text(ledger->peaks[LEVEL_SWAPPED]).text,
-                  size_text(ledger->totals[TOTAL_WRITTEN]).text, size_text(ledger->totals[TOTAL_READ]).text);
-    (void)fprintf(out, "  faults       %" PRIu64 ", which took %.2f s\n", ledger->totals[TOTAL_FAULTS], (double)ledger->fault_nanoseconds / 1e9);
+                  size_text(ledger->peaks[LEVEL_USED]).text, size_text(ledger->memory).text,
+                  ledger->processes, ledger->processes == 1 ? "process" : "processes");
+    (void)fprintf(out, "  compressed   %s at most, into %s\n",
+                  size_text(ledger->peaks[LEVEL_COMPRESSED]).text,
+                  size_text(ledger->peaks[LEVEL_PACKED]).text);
+    (void)fprintf(out, "  swapped      %s at most; %s written, %s read\n",
+                  size_text(ledger->peaks[LEVEL_SWAPPED]).text, size_text(ledger->totals[TOTAL_WRITTEN]).text,
+                  size_text(ledger->totals[TOTAL_READ]).text);
+    (void)fprintf(out, "  faults       %" PRIu64 ", which took %.2f s\n", ledger->totals[TOTAL_FAULTS],
+                  (double)ledger->fault_nanoseconds / 1e9);
     (void)fprintf(out, "  not paged    code, stacks, static data, and each process's first 4 MiB\n");
     for (enum unpaged reason = 0; reason < UNPAGED_REASONS; reason++) {
         if (ledger->unpaged >> reason & 1)
@@ -46,7 +51,8 @@ void watch_print_summary(struct ledger *ledger)
 static socklen_t address_of(const char *name, struct sockaddr_un *address)
 {
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    int length = snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "quire-run/%u/%.64s", geteuid(), name);
+    int length =
+        snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "quire-run/%u/%.64s", geteuid(), name);
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
 }
 
@@ -112,7 +118,8 @@ static size_t format_counters(struct ledger *ledger, char *text, size_t size)
     size_t length = 0;
 
     for (size_t i = 0; i < COUNT_OF(counters); i++)
-        length += (size_t)snprintf(text + length, size - length, "quire_%s %" PRIu64 "\n", counters[i].name, counters[i].value);
+        length += (size_t)snprintf(text + length, size - length, "quire_%s %" PRIu64 "\n", counters[i].name,
+                                   counters[i].value);
     return length;
 }
 

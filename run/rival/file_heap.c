@@ -1,6 +1,6 @@
 /*
- * The rival in `quire bench run`: a preloaded library that puts the same allocator's heap in a shared mapping of
- * a file. It has no cap and does not survive fork(), so it is for that benchmark alone.
+ * The rival in `quire bench run`: a preloaded library that puts the same allocator's heap in a shared mapping
+ * of a file. It has no cap and does not survive fork(), so it is for that benchmark alone.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -23,7 +23,9 @@ static void map_file(void)
 {
     const char *directory = getenv("TMPDIR");
     int fd = open(directory ? directory : "/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-    long address = fd < 0 || ftruncate(fd, FILE_SIZE) ? -1 : syscall(SYS_mmap, 0, FILE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    long address = fd < 0 || ftruncate(fd, FILE_SIZE)
+                       ? -1
+                       : syscall(SYS_mmap, 0, FILE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
     if (address == -1)
         abort();
@@ -34,7 +36,8 @@ void *heap_mmap(void *address, size_t size, int protection, int flags, int fd, o
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-    if (address || protection != (PROT_READ | PROT_WRITE) || (flags & ~MAP_NORESERVE) != (MAP_PRIVATE | MAP_ANONYMOUS))
+    if (address || protection != (PROT_READ | PROT_WRITE) ||
+        (flags & ~MAP_NORESERVE) != (MAP_PRIVATE | MAP_ANONYMOUS))
         return (void *)syscall(SYS_mmap, address, size, protection, flags, fd, offset);
     pthread_once(&once, map_file);
     uint64_t start = atomic_fetch_add(&used, align_up(size, KERNEL_PAGE));
@@ -50,13 +53,15 @@ static bool is_in_file(const void *address)
 
 static int interposed_madvise(void *address, size_t size, int advice)
 {
-    return (int)syscall(SYS_madvise, address, size, is_in_file(address) && advice == MADV_DONTNEED ? MADV_REMOVE : advice);
+    return (int)syscall(SYS_madvise, address, size,
+                        is_in_file(address) && advice == MADV_DONTNEED ? MADV_REMOVE : advice);
 }
 EXPORT(madvise, interposed_madvise);
 
 static int interposed_munmap(void *address, size_t size)
 {
-    return is_in_file(address) ? interposed_madvise(address, size, MADV_DONTNEED) : (int)syscall(SYS_munmap, address, size);
+    return is_in_file(address) ? interposed_madvise(address, size, MADV_DONTNEED)
+                               : (int)syscall(SYS_munmap, address, size);
 }
 EXPORT(munmap, interposed_munmap);
 
@@ -77,10 +82,10 @@ int heap_atfork(void (*before)(void), void (*in_parent)(void), void (*in_child)(
 }
 
 #define FORWARD(type, name, parameters, arguments) \
-    static type forward_##name parameters \
-    { \
-        return heap_##name arguments; \
-    } \
+    static type forward_##name parameters          \
+    {                                              \
+        return heap_##name arguments;              \
+    }                                              \
     EXPORT(name, forward_##name)
 
 FORWARD(void *, malloc, (size_t size), (size));

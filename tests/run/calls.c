@@ -47,7 +47,8 @@ TEST(paths_and_structures_may_be_absent)
 static int64_t send_large(void *fd)
 {
     char *out = paged_block(LARGE, 4);
-    ssize_t sent = sendmsg(*(int *)fd, &(struct msghdr){.msg_iov = &(struct iovec){out, LARGE}, .msg_iovlen = 1}, 0);
+    ssize_t sent =
+        sendmsg(*(int *)fd, &(struct msghdr){.msg_iov = &(struct iovec){out, LARGE}, .msg_iovlen = 1}, 0);
 
     free(out);
     return sent;

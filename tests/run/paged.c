@@ -76,7 +76,8 @@ TEST(every_allocator_gives_paged_memory)
     churn();
     expect_ok(posix_memalign(&aligned, MIB, 10));
     expect_equal((uintptr_t)aligned % MIB, 0);
-    void *blocks[] = {aligned, malloc(1), calloc(3, 5), aligned_alloc(64, 64), valloc(1), pvalloc(1), strdup("text"), strndup("text", 2), reallocarray(NULL, 2, 2)};
+    void *blocks[] = {aligned,    malloc(1),      calloc(3, 5),       aligned_alloc(64, 64),   valloc(1),
+                      pvalloc(1), strdup("text"), strndup("text", 2), reallocarray(NULL, 2, 2)};
     for (size_t i = 0; i < COUNT_OF(blocks); i++) {
         expect(is_paged((uintptr_t)blocks[i]));
         expect_at_least(malloc_usable_size(blocks[i]), 1);

@@ -1,5 +1,6 @@
 /* Children, new programs and threads. */
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 
@@ -137,6 +138,21 @@ TEST(a_process_ends_with_its_last_thread)
 {
     churn();
     expect_ok(child_wait(child_start(leave_by_pthread_exit, NULL)));
+}
+
+static void limit_address_space(void *unused)
+{
+    pthread_t thread;
+
+    expect_ok(setrlimit(RLIMIT_AS, &(struct rlimit){2 * GIB, 2 * GIB}));
+    expect_ok(pthread_create(&thread, NULL, churn_on_thread, unused));
+    expect_ok(pthread_join(thread, NULL));
+}
+
+TEST(a_limit_on_address_space_leaves_room_for_the_heap)
+{
+    churn();
+    run_in_child(limit_address_space, NULL);
 }
 
 static int64_t rewrite_blocks(void *tag)
