@@ -75,15 +75,16 @@ static long call_whole(const struct call *call, const struct kind *kind)
 }
 
 /* Ancillary data goes with the first piece. */
-static long call_message_piece(const struct transfer *transfer, struct call *call, struct iovec *piece)
+static long call_message_piece(const struct transfer *transfer, struct iovec *piece)
 {
-    struct msghdr *given = (struct msghdr *)call->arguments[1];
+    struct call call = *transfer->call;
+    struct msghdr *given = (struct msghdr *)call.arguments[1];
     struct msghdr message = transfer->done ? (struct msghdr){0} : *given;
 
     message.msg_iov = piece;
     message.msg_iovlen = 1;
-    call->arguments[1] = (uintptr_t)&message;
-    long result = call_whole(call, transfer->kind);
+    call.arguments[1] = (uintptr_t)&message;
+    long result = call_whole(&call, transfer->kind);
     if (transfer->kind->is_read && !transfer->done && result >= 0) {
         given->msg_namelen = message.msg_namelen;
         given->msg_controllen = message.msg_controllen;
@@ -100,7 +101,7 @@ static long call_piece(const struct transfer *transfer, struct iovec piece)
     if (kind->offset && (off_t)call.arguments[kind->offset] >= 0)
         call.arguments[kind->offset] += transfer->done;
     if (kind->form == FORM_MESSAGE)
-        return call_message_piece(transfer, &call, &piece);
+        return call_message_piece(transfer, &piece);
     call.arguments[kind->buffer] = kind->form == FORM_FLAT ? (uintptr_t)piece.iov_base : (uintptr_t)&piece;
     call.arguments[kind->buffer + 1] = kind->form == FORM_FLAT ? piece.iov_len : 1;
     return call_whole(&call, kind);

@@ -62,6 +62,11 @@ def attach_test(build: Path) -> Test:
     return Test("md_attach", [str(script), str(quire)], files, "root")
 
 
+def limit_test(build: Path) -> Test:
+    words = [HERE.parent.parent / "tests/run/in-cgroup", build / "bin/quire", build / "tests/bin/run_loop"]
+    return Test("run_in_cgroup", list(map(str, words)), [*words, build / "lib/quire/preload.so"], "root")
+
+
 def copy_in(root: Path, source: Path, path: Path) -> None:
     target = root / os.path.normpath(path).lstrip("/")
     if not target.exists():
@@ -145,6 +150,7 @@ def main() -> int:
     build, kernel = options.build.resolve(), options.kernel.resolve()
 
     tests = [*library_tests(build, "user" if options.unprivileged else "root"), attach_test(build)]
+    tests.append(limit_test(build))
     tests = [test for test in tests if re.search(options.tests, test.name)]
     if not tests:
         parser.error(f"no test matches {options.tests}")

@@ -18,6 +18,10 @@ add_dependencies(test_run_inside quire_cli)
 add_test(NAME run_inside COMMAND quire_cli run --memory 8M -- $<TARGET_FILE:test_run_inside>)
 set_tests_properties(run_inside PROPERTIES TIMEOUT 300)
 
+# For in-cgroup, which runs in the guest.
+add_executable(run_loop loop.c)
+set_target_properties(run_loop PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+
 find_package(Python3 3.9 COMPONENTS Interpreter)
 if(NOT Python3_FOUND)
   message(STATUS "Leaving out the tests of the command quire run: they need Python 3.9")
