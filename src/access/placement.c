@@ -199,7 +199,7 @@ static int reserve_detached(struct fill *fill)
     int error =
         fill->placement->is_huge ? os_reserve(size, size, true, &range) : os_map_scratch(size, &range);
     fill->detached = range;
-    if (!error)
+    if (!error && fill->placement->is_huge)
         os_populate(range, size);
     return error;
 }

@@ -190,8 +190,11 @@ struct guess trails_note_load(struct trails *trails, const struct object *object
                                            : 2 * travelled(trail, object);
 
         trail->lead = (uint32_t)min_u64(wanted, lead_limit(object->vm, active));
-        guess = (struct guess){
-            trail->heading, trail->lead, trail->is_sparse ? trail->stride : 0, {0, 0}, trail->run};
+        guess = (struct guess){.heading = trail->heading,
+                               .lead = trail->lead,
+                               .stride = trail->is_sparse ? trail->stride : 0,
+                               .is_far = active > 1 || object->dirty,
+                               .past = trail->run};
     } else if (trail) {
         guess.block = crowded_block(trails, object, page_of_offset(object, offset));
     }

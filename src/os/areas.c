@@ -72,7 +72,8 @@ int os_make_gap(void *address, size_t size)
 int os_map_scratch(size_t size, void **out)
 {
     int error = os_fault(OS_MAP);
-    void *scratch = error ? MAP_FAILED : mmap(NULL, size, PROT_READ | PROT_WRITE, SMALL_PAGES, -1, 0);
+    void *scratch =
+        error ? MAP_FAILED : mmap(NULL, size, PROT_READ | PROT_WRITE, SMALL_PAGES | MAP_POPULATE, -1, 0);
 
     if (scratch == MAP_FAILED)
         return error ? error : -errno;
