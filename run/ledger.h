@@ -26,6 +26,7 @@ enum unpaged {
     UNPAGED_GO,
     UNPAGED_ALLOCATOR,
     UNPAGED_DEVICE,
+    UNPAGED_STACKS,
     UNPAGED_RESERVATION,
     UNPAGED_HELD,
     UNPAGED_FILE,
@@ -40,6 +41,7 @@ static inline const char *unpaged_text(enum unpaged reason)
         [UNPAGED_GO] = "a Go program",
         [UNPAGED_ALLOCATOR] = "a program with a sanitizer or a malloc of its own",
         [UNPAGED_DEVICE] = "a program that lends memory to io_uring or a device",
+        [UNPAGED_STACKS] = "a program that runs coroutines on stacks from malloc",
         [UNPAGED_RESERVATION] = "address space that a runtime reserves and protects for itself",
         [UNPAGED_HELD] =
             "memory that is protected, locked, mapped over, lent to the kernel or used as a stack",

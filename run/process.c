@@ -97,6 +97,8 @@ static int survey_object(struct dl_phdr_info *object, size_t size, void *context
         if (strstr(object->dlpi_name, lenders[i]))
             *obstacle = UNPAGED_DEVICE;
     }
+    if (strstr(object->dlpi_name, "/libboost_context"))
+        *obstacle = UNPAGED_STACKS;
     for (size_t i = 0; i < object->dlpi_phnum; i++) {
         const Elf64_Phdr *segment = &object->dlpi_phdr[i];
         struct code code = {object->dlpi_addr + segment->p_vaddr, segment->p_memsz};

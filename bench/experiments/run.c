@@ -50,10 +50,10 @@ static const struct job {
      0.9, 0.5, false},
     {"a shell loop of 10,000 /bin/echo", 10000, "test -x /bin/echo",
      "i=0; while [ $i -lt $N ]; do /bin/echo $i; i=$((i + 1)); done", 0.7, 0, true},
-    {"make -j2 of the library, from its source directory", 32,
+    {"make -j2 of 32 files of Quire, if run in its source tree", 32,
      "test -f \"$SOURCE/src/quire.map\" && make --version && cc --version && ln -s \"$SOURCE\" source && "
      "printf 'all: $(patsubst source/%%.c,%%.o,$(wordlist 1,%d,$(sort $(wildcard source/src/*/*.c))))\\n"
-     "\\tcksum $^\\n%%.o: source/%%.c\\n\\tmkdir -p $(@D) && cc -O2 -D_GNU_SOURCE "
+     "\\tcksum $^\\nsrc/%%.o: source/src/%%.c\\n\\tmkdir -p $(@D) && cc -O2 -D_GNU_SOURCE "
      "-DQUIRE_VERSION=\\\\\"0\\\\\" "
      "-w -Isource/include -Isource/src -c -o $@ $<\\n' $N >Makefile",
      "MAKEFLAGS= exec make -s -B -j2", 0.9, 0, true},

@@ -1,4 +1,5 @@
-/* Loops over a heap of 240 MiB that will not compress, and prints the most MiB that a late pass read from disk. */
+/* Loops over a heap of 240 MiB that will not compress, and prints the most MiB that a late pass read from
+ * disk. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
