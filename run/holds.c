@@ -12,12 +12,23 @@ enum { MAX_HOLDS = 1 << 20 };
 #define NOTABLE_BYTES (UINT64_C(16) << 20)
 
 static _Atomic(atomic_bool *) marks; /* one for each page of the heap */
+static uint8_t *reasons;             /* one for each of the kernel's pages in it */
 static struct quire_span *spans;
 static _Atomic size_t count;
 
 static size_t page_of(uintptr_t address)
 {
     return (address - PAGED_BASE) / pager.page_size;
+}
+
+static uint8_t *reasons_at(uintptr_t address)
+{
+    return &reasons[(address - PAGED_BASE) / KERNEL_PAGE];
+}
+
+unsigned holds_reasons(uintptr_t address)
+{
+    return is_held(address) ? *reasons_at(address) : 0;
 }
 
 bool is_held(uintptr_t address)
@@ -55,18 +66,24 @@ static bool hold_page(uintptr_t address)
     return true;
 }
 
-bool holds_add(uintptr_t start, uintptr_t end)
+bool holds_add(uintptr_t start, uintptr_t end, enum hold_reason reason)
 {
     if (!spans)
         spans = unpaged_map(MAX_HOLDS * sizeof *spans);
     if (!marks)
         marks = unpaged_map(HEAP_SIZE / pager.page_size);
-    if (!spans || !marks)
+    if (!reasons)
+        reasons = unpaged_map(HEAP_SIZE / KERNEL_PAGE);
+    if (!spans || !marks || !reasons)
         return false;
     for (uintptr_t at = align_down(start, pager.page_size); at < end; at += pager.page_size) {
-        if (!is_held(at) && !hold_page(at))
+        if (!is_held(at) && !hold_page(at)) {
+            holds_drop(start, at, 0);
             return false;
+        }
     }
+    for (uintptr_t at = align_down(start, KERNEL_PAGE); at < end; at += KERNEL_PAGE)
+        *reasons_at(at) |= (uint8_t)reason;
     if (holds_bytes() >= NOTABLE_BYTES)
         say_unpaged(UNPAGED_HELD, NULL);
     return true;
@@ -79,25 +96,40 @@ bool holds_add_any(const void *memory, size_t size)
     if (!is_paging() || !is_in_heap(start))
         return true;
     pager_lock();
-    bool is_added = holds_add(start, start + least(size, PAGED_BASE + HEAP_SIZE - start));
+    bool is_added = holds_add(start, start + least(size, PAGED_BASE + HEAP_SIZE - start), HOLD_LENT);
     pager_unlock();
     return is_added;
 }
 
-void holds_release(uintptr_t start, uintptr_t end)
+static bool has_reason(uintptr_t page)
 {
-    if (!is_held(start) && holds_run_end(start, end) == end)
-        return;
+    for (uintptr_t at = page; at < page + pager.page_size; at += KERNEL_PAGE) {
+        if (*reasons_at(at))
+            return true;
+    }
+    return false;
+}
+
+bool holds_drop(uintptr_t start, uintptr_t end, unsigned dropped)
+{
+    size_t before = count;
+
+    if (start >= end || (!is_held(start) && holds_run_end(start, end) == end))
+        return false;
     for (size_t i = count; i-- > 0;) {
         uintptr_t page = (uintptr_t)spans[i].data;
 
-        if (page >= end || page + pager.page_size <= start || !space_is_free(page, page + pager.page_size))
+        if (page >= end || page + pager.page_size <= start)
+            continue;
+        for (uintptr_t at = most(page, start); at < least(page + pager.page_size, end); at += KERNEL_PAGE)
+            *reasons_at(at) &= (uint8_t)~dropped;
+        if (has_reason(page))
             continue;
         marks[page_of(page)] = false;
         quire_unpin(&spans[i]);
         spans[i] = spans[--count];
-        quire_discard(pager.heap, page - PAGED_BASE, pager.page_size);
     }
+    return count < before;
 }
 
 void holds_renew(void)

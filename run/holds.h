@@ -9,6 +9,15 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Why one of the kernel's pages is held. One of Quire's is held while any in it has a reason. */
+enum hold_reason {
+    HOLD_PROTECTED = 1,
+    HOLD_LOCKED = 2,
+    HOLD_REPLACED = 4, /* mapped over, or given lasting advice */
+    HOLD_LENT = 8,     /* as a stack, or as a buffer that outlasts its call */
+    HOLD_ANY = 15,
+};
+
 /* These three need no lock. */
 bool is_held(uintptr_t address);
 uint64_t holds_bytes(void);
@@ -16,14 +25,15 @@ uint64_t holds_bytes(void);
 /* The first address after `start` at which is_held() changes, or `end`. */
 uintptr_t holds_run_end(uintptr_t start, uintptr_t end);
 
-/* Holds the part of any range that is in the heap. It takes the pager's lock. */
+/* Holds the part of any range that is in the heap, as lent. It takes the pager's lock. */
 bool holds_add_any(const void *memory, size_t size);
 
 /* For the rest, the pager is locked. */
-bool holds_add(uintptr_t start, uintptr_t end);
+bool holds_add(uintptr_t start, uintptr_t end, enum hold_reason reason);
+unsigned holds_reasons(uintptr_t address);
 
-/* Lets go of the pages of a range that are now wholly unmapped. */
-void holds_release(uintptr_t start, uintptr_t end);
+/* Drops reasons, and gives Quire back the pages that have none left. True if there was one. */
+bool holds_drop(uintptr_t start, uintptr_t end, unsigned dropped);
 
 /* A forked child inherits no pins. */
 void holds_renew(void);

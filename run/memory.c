@@ -76,8 +76,11 @@ long memory_release(uintptr_t start, uintptr_t end)
     /* The rest of a page may be unmapped already, and then all of it can go. */
     uintptr_t first = align_down(start, pager.page_size);
     uintptr_t last = align_up(end, pager.page_size);
-    memory_zero(space_is_free(first, end) ? first : start, space_is_free(start, last) ? last : end);
-    holds_release(start, end);
+    first = space_is_free(first, end) ? first : start;
+    last = space_is_free(start, last) ? last : end;
+    memory_zero(first, last);
+    if (holds_drop(start, end, HOLD_ANY)) /* these can now be discarded */
+        memory_zero(first, last);
     return 0;
 }
 
@@ -111,9 +114,9 @@ static long map_fixed(const struct call *call, uintptr_t start, uintptr_t end)
     if (is_plain(call))
         memory_zero(start, end);
     else
-        result = holds_add(start, end) ? gate_call(&forced) : -ENOMEM;
-    if (is_error(result))
-        holds_release(start, end);
+        result = holds_add(start, end, HOLD_REPLACED) ? gate_call(&forced) : -ENOMEM;
+    if (is_plain(call) || (is_error(result) && space_is_free(start, end)))
+        holds_drop(start, end, HOLD_ANY);
     return is_error(result) || space_mark(start, end, false) ? result : -ENOMEM;
 }
 
@@ -190,9 +193,13 @@ static long call_on_held(const struct call *call, uintptr_t start, uintptr_t end
     return result;
 }
 
-enum effect { EFFECT_NONE, EFFECT_ZERO, EFFECT_HOLD };
+/* What a call does to a range, apart from what the kernel does to its held parts. */
+struct effect {
+    bool zeroes;
+    unsigned adds, drops; /* enum hold_reason */
+};
 
-static long apply(const struct call *call, enum effect effect)
+static long apply(const struct call *call, struct effect effect)
 {
     uintptr_t start = call->arguments[0];
     uintptr_t end = 0;
@@ -201,14 +208,14 @@ static long apply(const struct call *call, enum effect effect)
     if (start % KERNEL_PAGE)
         return -EINVAL;
     if (!is_in_heap(start))
-        return effect == EFFECT_HOLD && call->number == SYS_mprotect && call->arguments[2] != PROT_READ
-                   ? -EACCES
-                   : 0;
+        return call->number == SYS_mprotect && (int)call->arguments[2] != PROT_READ ? -EACCES : 0;
     if (!memory_range(start, call->arguments[1], &end))
         return -ENOMEM;
     pager_lock();
-    if (start == end || (space_is_taken(start, end) && (effect != EFFECT_HOLD || holds_add(start, end))))
-        result = call_on_held(call, start, end, effect == EFFECT_ZERO);
+    if (start == end || (space_is_taken(start, end) && (!effect.adds || holds_add(start, end, effect.adds))))
+        result = call_on_held(call, start, end, effect.zeroes);
+    if (!result && effect.drops)
+        holds_drop(start, end, effect.drops);
     pager_unlock();
     return result;
 }
@@ -225,15 +232,15 @@ long memory_advise(const struct call *call)
     case MADV_DONTNEED:
     case DONTNEED_LOCKED:
     case MADV_FREE:
-        return apply(call, EFFECT_ZERO);
+        return apply(call, (struct effect){.zeroes = true});
     case MADV_DONTFORK:
     case MADV_WIPEONFORK:
     case GUARD_INSTALL:
-        return apply(call, EFFECT_HOLD);
+        return apply(call, (struct effect){.adds = HOLD_REPLACED});
     case MADV_REMOVE:
-        return is_held(call->arguments[0]) ? apply(call, EFFECT_NONE) : -EINVAL;
+        return is_held(call->arguments[0]) ? apply(call, (struct effect){0}) : -EINVAL;
     default:
-        return apply(call, EFFECT_NONE);
+        return apply(call, (struct effect){0});
     }
 }
 
@@ -242,15 +249,18 @@ long memory_control(const struct call *call)
     struct call whole = *call;
 
     if (call->number == SYS_mprotect)
-        return apply(call, (int)call->arguments[2] == (PROT_READ | PROT_WRITE) ? EFFECT_NONE : EFFECT_HOLD);
+        return apply(call, (int)call->arguments[2] == (PROT_READ | PROT_WRITE)
+                               ? (struct effect){.drops = HOLD_PROTECTED}
+                               : (struct effect){.adds = HOLD_PROTECTED});
     if (call->number == SYS_pkey_mprotect)
-        return apply(call, EFFECT_HOLD);
+        return apply(call, (struct effect){.adds = HOLD_REPLACED});
     if (call->number == SYS_msync)
-        return apply(call, EFFECT_NONE);
+        return apply(call, (struct effect){0});
     /* Locks take any address. What is locked must never reach swap. */
     whole.arguments[0] = align_down(call->arguments[0], KERNEL_PAGE);
     whole.arguments[1] += call->arguments[0] % KERNEL_PAGE;
-    return apply(&whole, call->number == SYS_munlock ? EFFECT_NONE : EFFECT_HOLD);
+    return apply(&whole, call->number == SYS_munlock ? (struct effect){.drops = HOLD_LOCKED}
+                                                     : (struct effect){.adds = HOLD_LOCKED});
 }
 
 static void *interposed_mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset)

@@ -44,6 +44,7 @@ static long make_target(const struct remap *remap)
         return KERNEL(SYS_mmap, remap->to, remap->new_size, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, UINTPTR_MAX);
     memory_zero(remap->to, remap->to + remap->new_size);
+    holds_drop(remap->to, remap->to + remap->new_size, HOLD_ANY);
     return space_mark(remap->to, remap->to + remap->new_size, false) ? (long)remap->to : -ENOMEM;
 }
 
@@ -52,7 +53,7 @@ static long move_by_kernel(const struct remap *remap)
 {
     bool enters = (remap->flags & MREMAP_FIXED) && is_paged(remap->to);
 
-    if (enters && !holds_add(remap->to, remap->to + remap->new_size))
+    if (enters && !holds_add(remap->to, remap->to + remap->new_size, HOLD_REPLACED))
         return -ENOMEM;
     long result = KERNEL(SYS_mremap, remap->from, remap->size, remap->new_size, remap->flags, remap->to);
     if (enters && !is_error(result))
@@ -69,21 +70,27 @@ static long move_by_copy(const struct remap *remap)
     return target;
 }
 
+/* The kernel too moves only what is all of one kind. */
+static bool is_uniform(uintptr_t start, uintptr_t end, unsigned kind)
+{
+    for (uintptr_t at = start; at < end; at += KERNEL_PAGE) {
+        if ((holds_reasons(at) & ~(unsigned)HOLD_LENT) != kind)
+            return false;
+    }
+    return true;
+}
+
 static long move(const struct remap *remap)
 {
     uintptr_t end = remap->from + remap->size;
-    bool is_all_held = is_held(remap->from) && holds_run_end(remap->from, end) == end;
-    long target = is_all_held ? move_by_kernel(remap) : -EFAULT;
+    unsigned kind = holds_reasons(remap->from) & ~(unsigned)HOLD_LENT;
 
-    /* Held pages that were only next to something special may be several of the kernel's mappings. */
-    if (target == -EFAULT) {
-        for (uintptr_t at = remap->from, stop = 0; at < end; at = stop) {
-            stop = holds_run_end(at, end);
-            if (is_held(at) && KERNEL(SYS_madvise, at, stop - at, MADV_POPULATE_READ))
-                return -EFAULT;
-        }
+    if (!is_uniform(remap->from, remap->from + least(remap->size, remap->new_size), kind))
+        return -EFAULT;
+    long target = kind ? move_by_kernel(remap) : -EFAULT;
+    /* Locked pages that came in apart may be several of the kernel's mappings. */
+    if (target == -EFAULT && (kind == 0 || kind == HOLD_LOCKED))
         target = move_by_copy(remap);
-    }
     if (!is_error(target) && (uintptr_t)target != remap->from && !(remap->flags & MREMAP_DONTUNMAP))
         memory_release(remap->from, end);
     return target;
@@ -99,7 +106,8 @@ static long remap_heap(const struct remap *remap)
         return -EFAULT;
     if (!must_move && new_end <= end)
         return new_end < end && memory_release(new_end, end) ? -ENOMEM : (long)remap->from;
-    if (!must_move && !is_held(end - 1) && space_is_free(end, new_end) && space_mark(end, new_end, false))
+    if (!must_move && !holds_reasons(end - 1) && space_is_free(end, new_end) &&
+        space_mark(end, new_end, false))
         return (long)remap->from;
     return remap->flags & MREMAP_MAYMOVE ? move(remap) : -ENOMEM;
 }

@@ -1,4 +1,5 @@
 /* Random calls on mappings, beside a model of what each of their pages holds. */
+#include <signal.h>
 #include <sys/mman.h>
 
 #include "paged.h"
@@ -53,6 +54,10 @@ static void change(struct mapping *mapping, struct rng *rng)
     case 3:
         expect_ok(mprotect(start, PAGE, PROT_NONE));
         expect_ok(mprotect(start, PAGE, READ_WRITE));
+        return;
+    case 4: /* a hold that lasts, under and beside what the other calls change */
+        expect_ok(sigaltstack(&(stack_t){.ss_sp = start, .ss_size = 4 * PAGE}, NULL));
+        expect_ok(sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL));
         return;
     default:
         tag = 1 + rng_below(rng, 1000);
