@@ -84,11 +84,14 @@ static struct trail *begin(struct trails *trails, const struct object *object, u
     for (struct trail *trail = oldest + 1; trail < trails->trails + TRAILS; trail++)
         if (standing(trail) < standing(oldest))
             oldest = trail;
-    *oldest = (struct trail){.owner = object->id,
-                             .stores = stores,
-                             .stride = stores ? 0 : (int64_t)(offset - trails->last_stray),
-                             .offset = offset,
-                             .origin = page_of_offset(object, offset)};
+    oldest->owner = object->id;
+    oldest->stores = stores;
+    oldest->is_set = oldest->is_sparse = oldest->skips = false;
+    oldest->steps = oldest->lead = 0;
+    oldest->stride = stores ? 0 : (int64_t)(offset - trails->last_stray);
+    oldest->offset = offset;
+    oldest->origin = page_of_offset(object, offset);
+    oldest->run = (struct range){0, 0};
     if (!stores)
         trails->last_stray = offset;
     return oldest;
@@ -190,7 +193,8 @@ struct guess trails_note_load(struct trails *trails, const struct object *object
                                            : 2 * travelled(trail, object);
 
         trail->lead = (uint32_t)min_u64(wanted, lead_limit(object->vm, active));
-        guess = (struct guess){.heading = trail->heading,
+        guess = (struct guess){.trail = trail,
+                               .heading = trail->heading,
                                .lead = trail->lead,
                                .stride = trail->is_sparse ? trail->stride : 0,
                                .is_far = active > 1 || object->dirty,
@@ -257,7 +261,10 @@ static void fetch_ahead(const struct guess *guess, struct object *object, uint64
         guess->heading > 0 ? (struct range){index, first + chunk} : (struct range){first, index + 1};
 
     for (uint64_t covered = 0; covered + chunk / 2 < guess->lead && range.first < pages;) {
-        if (prefetch_start(object, range.first, min_u64(range.end, pages), hints) < min_u64(range.end, pages))
+        /* A thread that has been held up would read again what the reader has passed, and a later fault
+         * covers. */
+        if (page_of_offset(object, guess->trail->offset) != index ||
+            prefetch_start(object, range.first, min_u64(range.end, pages), hints) < min_u64(range.end, pages))
             return;
         covered += range.end - range.first;
         first += guess->heading > 0 ? chunk : -chunk;
@@ -266,7 +273,7 @@ static void fetch_ahead(const struct guess *guess, struct object *object, uint64
 }
 
 /* With no lock it may find a wrong frame, which costs another page nothing. */
-static void touch_past(struct object *object, struct range past)
+static void pass_over(struct object *object, struct range past)
 {
     struct vm *vm = object->vm;
 
@@ -274,14 +281,13 @@ static void touch_past(struct object *object, struct range past)
         uint32_t id = object_frame(&vm->frames, object, index);
 
         if (id != NO_FRAME)
-            policy_touch(&vm->clock, &page_of(vm, id)->mark);
+            policy_pass(&page_of(vm, id)->mark);
     }
 }
 
 void guess_fetch(const struct guess *guess, struct object *object, uint64_t offset, unsigned hints)
 {
-    if (!(hints & POLICY_NOREUSE))
-        touch_past(object, guess->past);
+    pass_over(object, guess->past);
     if (guess->stride) {
         for (uint32_t i = 0; i < guess->lead; i++) {
             uint64_t index = page_of_offset(object, offset += (uint64_t)guess->stride);

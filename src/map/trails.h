@@ -20,11 +20,11 @@ struct trail {
     int8_t heading; /* 1, -1, or 0 until its second fault */
     uint32_t steps;
     uint32_t lead;
-    int64_t stride;   /* in bytes, from the stray fault before its first */
-    uint64_t offset;  /* of its last fault */
-    uint64_t origin;  /* the page of its first */
-    uint64_t used;    /* the clock then */
-    struct range run; /* what it last passed, or had unprotected */
+    int64_t stride;          /* in bytes, from the stray fault before its first */
+    _Atomic uint64_t offset; /* (R) of its last fault */
+    uint64_t origin;         /* the page of its first */
+    uint64_t used;           /* the clock then */
+    struct range run;        /* what it last passed, or had unprotected */
 };
 
 /* All zeros is an empty table. */
@@ -39,7 +39,8 @@ struct trails {
 
 /* What to do beside the faulting page. */
 struct guess {
-    int heading;        /* 0: nothing is known of a direction */
+    const struct trail *trail; /* of a load with a heading */
+    int heading;               /* 0: nothing is known of a direction */
     uint32_t lead;      /* pages from the faulting one on, that way; or with a stride, so many of those */
     int64_t stride;     /* in bytes, or 0 */
     bool is_far;        /* its pages have to last longer than those of a lone reader */

@@ -91,15 +91,15 @@ static void place_afresh(struct policy *policy, uint32_t id)
 
 /*
  * Ends a page's wait, if it has been read or is overdue. A page whose reader will not touch it is taken as
- * read after an eighth of the frames have come in, since all streams together are no further ahead. A mapped
- * stream's pages are touched at its reader's next fault, if there is one.
+ * read after an eighth of the frames have come in, since all streams together are no further ahead. One that
+ * is POLICY_FAR waits longer, unless its reader is seen to pass.
  */
 static bool end_wait(struct policy *policy, uint32_t id, bool force)
 {
     struct page_node *node = &policy->nodes[id];
     uint32_t word = mark_get(policy, id);
     bool read = (word & POLICY_HITS) != 0;
-    bool passed = (node->hints & POLICY_NOREUSE) && !(word & POLICY_UNREAD);
+    bool passed = (node->hints & (POLICY_NOREUSE | POLICY_FAR)) && !(word & POLICY_UNREAD);
     bool unseen = node->hints & (POLICY_BLIND | POLICY_NOREUSE);
     uint32_t eighths = node->hints & POLICY_FAR ? 3 : 1;
     uint32_t patience = unseen ? policy->frames / 8 * eighths / epoch_length(policy) : EPOCHS;
@@ -181,7 +181,8 @@ void policy_admit(struct policy *policy, uint32_t id, uint64_t key, unsigned hin
     if (!(hints & POLICY_NOREUSE))
         recall(policy, node, key);
     if (hints & POLICY_AHEAD) {
-        mark_set(policy, id, (now(policy) - TICK) | (hints & POLICY_NOREUSE ? POLICY_UNREAD : 0));
+        mark_set(policy, id,
+                 (now(policy) - TICK) | (hints & (POLICY_NOREUSE | POLICY_FAR) ? POLICY_UNREAD : 0));
         enqueue(policy, id, WAITING);
     } else if (hints & POLICY_NOREUSE) {
         enqueue(policy, id, BRIEF);
@@ -335,7 +336,14 @@ bool policy_may_follow(struct policy *policy, uint32_t id, uint32_t victim)
 {
     const struct page_node *node = &policy->nodes[id];
 
-    if (was_in_main(&policy->nodes[victim]) || policy->nodes[victim].place == WAITING)
+    if (policy->nodes[victim].place == WAITING)
+        return false;
+    /* Pages that are always used together, as by a long pin, differ only in how often the hand has passed
+     * them. */
+    if (!(node->hints & POLICY_BLIND) && node->place != WAITING &&
+        age(policy, mark_get(policy, id)) + 1 >= age(policy, policy->nodes[victim].stamp))
+        return true;
+    if (was_in_main(&policy->nodes[victim]))
         return false;
     /* It came in with the victim, so a reader that cannot be seen has passed both. */
     if (node->place == WAITING && (node->hints & POLICY_BLIND))

@@ -20,8 +20,9 @@
 #define POLICY_NONE UINT32_MAX
 
 /* A mark is the epoch of the page's last use, above these bits. */
-#define POLICY_HITS 3U   /* counts the epochs in which it was hit */
-#define POLICY_UNREAD 4U /* it was read ahead for a POLICY_NOREUSE reader, which has not arrived */
+#define POLICY_HITS 3U /* counts the epochs in which it was hit */
+#define POLICY_UNREAD \
+    4U /* it was read ahead for a POLICY_NOREUSE or POLICY_FAR reader, which has not arrived */
 
 /* The policy's word in a page's descriptor: the only thing that a hit may store to. */
 struct policy_mark {
@@ -75,7 +76,7 @@ static inline void policy_touch(const struct policy_clock *clock, struct policy_
     }
 }
 
-/* A hit through a handle with QUIRE_NOREUSE. It is no use of the page: it only lets read-ahead go early. */
+/* Such a reader has come by. It is no use of the page: it only lets read-ahead go early. */
 static inline void policy_pass(struct policy_mark *mark)
 {
     uint32_t word = atomic_load_explicit(&mark->word, memory_order_relaxed);
