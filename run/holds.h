@@ -13,9 +13,11 @@
 enum hold_reason {
     HOLD_PROTECTED = 1,
     HOLD_LOCKED = 2,
-    HOLD_REPLACED = 4, /* mapped over, or given lasting advice */
-    HOLD_LENT = 8,     /* as a stack, or as a buffer that outlasts its call */
-    HOLD_ANY = 15,
+    HOLD_REPLACED = 4,  /* mapped over, or made a guard */
+    HOLD_LENT = 8,      /* as a stack, or as a buffer that outlasts its call */
+    HOLD_WIPED = 16,    /* MADV_WIPEONFORK */
+    HOLD_UNFORKED = 32, /* MADV_DONTFORK */
+    HOLD_ANY = 63,
 };
 
 /* These three need no lock. */

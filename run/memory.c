@@ -234,7 +234,13 @@ long memory_advise(const struct call *call)
     case MADV_FREE:
         return apply(call, (struct effect){.zeroes = true});
     case MADV_DONTFORK:
+        return apply(call, (struct effect){.adds = HOLD_UNFORKED});
+    case MADV_DOFORK:
+        return apply(call, (struct effect){.drops = HOLD_UNFORKED});
     case MADV_WIPEONFORK:
+        return apply(call, (struct effect){.adds = HOLD_WIPED});
+    case MADV_KEEPONFORK:
+        return apply(call, (struct effect){.drops = HOLD_WIPED});
     case GUARD_INSTALL:
         return apply(call, (struct effect){.adds = HOLD_REPLACED});
     case MADV_REMOVE:

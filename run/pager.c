@@ -46,10 +46,12 @@ static int make_cache(const struct ledger *ledger)
                    "faults=signal,fork=copy,io=threads,page_size=%" PRIu64 ",max_budget=%" PRIu64
                    ",compress=%s,follow_limit=%s",
                    pager.page_size, pager.max_budget, ledger->compress, ledger->follows_limit ? "on" : "off");
-    if (getenv("QOLD"))
-        *strstr(settings, ",max_b") = 0; /* TEMPORARY */
-    uint64_t first = share_first_budget();
-    int error = quire_create(getenv("QOLD") ? ledger->memory : first, settings, &pager.cache);
+    int error = quire_create(share_first_budget(), settings, &pager.cache);
+    /* A library that cannot resize or compress still pages, with the whole budget for each process. */
+    if (error == -EINVAL) {
+        *strstr(settings, ",max_budget") = '\0';
+        error = quire_create(ledger->memory, settings, &pager.cache);
+    }
     if (!error && ledger->swap_dir[0])
         error = quire_set(pager.cache, "swap_dir", ledger->swap_dir);
     return error;

@@ -61,13 +61,32 @@ static long move_by_kernel(const struct remap *remap)
     return result;
 }
 
-static long move_by_copy(const struct remap *remap)
+/* Gives a copy what its original was held for. */
+static long restore_kind(uintptr_t start, size_t size, unsigned kind)
+{
+    long error = is_paged(start) && kind && !holds_add(start, start + size, kind) ? -ENOMEM : 0;
+
+    if (!error && (kind & HOLD_LOCKED))
+        error = KERNEL(SYS_mlock, start, size);
+    if (!error && (kind & HOLD_WIPED))
+        error = KERNEL(SYS_madvise, start, size, MADV_WIPEONFORK);
+    if (!error && (kind & HOLD_UNFORKED))
+        error = KERNEL(SYS_madvise, start, size, MADV_DONTFORK);
+    return error;
+}
+
+static long move_by_copy(const struct remap *remap, unsigned kind)
 {
     long target = make_target(remap);
 
-    if (!is_error(target))
+    if (is_error(target))
+        return target;
+    long error = restore_kind((uintptr_t)target, remap->new_size, kind);
+    if (!error)
         move_data(remap->from, (uintptr_t)target, least(remap->size, remap->new_size));
-    return target;
+    else if (is_paged((uintptr_t)target))
+        memory_release((uintptr_t)target, (uintptr_t)target + remap->new_size);
+    return error ? error : target;
 }
 
 /* The kernel too moves only what is all of one kind. */
@@ -87,10 +106,7 @@ static long move(const struct remap *remap)
 
     if (!is_uniform(remap->from, remap->from + least(remap->size, remap->new_size), kind))
         return -EFAULT;
-    long target = kind ? move_by_kernel(remap) : -EFAULT;
-    /* Locked pages that came in apart may be several of the kernel's mappings. */
-    if (target == -EFAULT && (kind == 0 || kind == HOLD_LOCKED))
-        target = move_by_copy(remap);
+    long target = kind & (HOLD_PROTECTED | HOLD_REPLACED) ? move_by_kernel(remap) : move_by_copy(remap, kind);
     if (!is_error(target) && (uintptr_t)target != remap->from && !(remap->flags & MREMAP_DONTUNMAP))
         memory_release(remap->from, end);
     return target;

@@ -102,6 +102,11 @@ static int64_t read_into_own_block(void *unused)
 TEST(blocked_reads_may_pin_more_than_the_budget)
 {
     struct task readers[12];
+    quire_cache *probe = NULL;
+
+    if (quire_create(LEAST_BUDGET, "io=threads,max_budget=1G", &probe))
+        skip_because("the library cannot change a budget: %s", quire_last_error());
+    expect_ok(quire_destroy(probe));
 
     expect_ok(pipe(waiting_pipe));
     for (size_t i = 0; i < COUNT_OF(readers); i++)

@@ -83,6 +83,23 @@ TEST(protection_lasts_through_eviction_and_fork)
     expect_ok(munmap(paged_mapping(MIB, 5), MIB));
 }
 
+static void expect_wiped(void *mapping)
+{
+    expect_pattern(mapping, MIB, 0, 0);
+}
+
+TEST(wipe_on_fork_follows_a_move)
+{
+    char *base = paged_mapping(MIB / 2, 1);
+
+    expect_ok(madvise(base, MIB / 2, MADV_WIPEONFORK));
+    char *moved = mremap(base, MIB / 2, MIB, MREMAP_MAYMOVE);
+    expect(moved != MAP_FAILED);
+    run_in_child(expect_wiped, moved);
+    expect_pattern(moved, MIB / 2, 0, 1);
+    expect_ok(munmap(moved, MIB));
+}
+
 TEST(code_runs_from_memory_made_executable)
 {
     static const unsigned char return_42[] = {0xb8, 42, 0, 0, 0, 0xc3};
