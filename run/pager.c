@@ -1,5 +1,6 @@
 #include "run/pager.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 

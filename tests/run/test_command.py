@@ -185,7 +185,8 @@ class Run(unittest.TestCase):
     def test_a_shortage_is_enomem_or_a_clear_end(self) -> None:
         self.need(PYTHON)
         limits = ["--memory", "32M", "--swap-limit", "0", "--compress", "off", PYTHON, "-c"]
-        stepwise = "import os\nkept = []\ntry:\n  while 1: kept.append(b'x' * 9999)\nexcept MemoryError: os._exit(5)"
+        stepwise = ("import os\nkept = []\ntry:\n  for _ in range(20000): kept.append(b'x' * 9999)\n"
+                    "except MemoryError: os._exit(5)")
         self.paged(*limits, stepwise, status=5)
         result = self.paged(*limits, "b'x' * (64 << 20)", status=-signal.SIGBUS)
         self.assertIn("Raise --memory or --swap-limit", result.stderr)
