@@ -215,17 +215,18 @@ static void move_budget(uint64_t budget, uint64_t now)
         set_budget(most(budget, share.budget - share.budget / 8));
 }
 
-static void give_back(void)
+/* Others are woken only for memory that was really freed, or a budget that cannot grow would spin them all.
+ */
+static void give_back(uint64_t budget_before)
 {
     uint64_t kept = share.budget - least(share.budget, holds_bytes());
 
     if (!share.seat || kept == share.seat->granted)
         return;
     ledger_lock(share.ledger);
-    bool is_much = kept < share.seat->granted - share.seat->granted / 8;
     share.seat->granted = kept;
     ledger_unlock(share.ledger);
-    if (is_much)
+    if (share.budget < budget_before - budget_before / 8)
         announce();
 }
 
@@ -236,8 +237,9 @@ static struct verdict do_round(void)
     pthread_mutex_lock(&share.lock);
     publish_totals(now);
     struct verdict verdict = negotiate(now);
+    uint64_t before = share.budget;
     move_budget(verdict.grant + holds_bytes(), now);
-    give_back();
+    give_back(before);
     if (verdict.swap_limit != share.swap_limit && set_size("swap_limit", verdict.swap_limit))
         share.swap_limit = verdict.swap_limit;
     pthread_mutex_unlock(&share.lock);
