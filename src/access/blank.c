@@ -82,7 +82,7 @@ static void publish(struct fill *fill, uint32_t write_pin)
     bool is_mapped = object_is_mapped(fill->object, fill->first);
     struct section section;
 
-    vm_count(vm, COUNTER(misses), fill->count);
+    object_count_misses(fill->object, fill->count);
     vm->pins.blanks -= fill->count;
     fill_enlist(fill, fill->count);
     section_lock(&section, fill->object, fill->first);

@@ -34,7 +34,7 @@ enum fill_start demand_begin(struct demand *demand, struct fill *fill, uint64_t 
 
     enum fill_start start = fill_begin(fill);
     if (start == FILL_BEGUN) {
-        vm_count(object->vm, COUNTER(misses), fill->count);
+        object_count_misses(object, fill->count);
         demand->brought_in = true;
         demand->last_frame = fill->first_id;
         demand->served = max_u64(demand->served, first + fill->count);
@@ -81,7 +81,7 @@ static bool survey(struct demand *demand, uint64_t *index)
                 (load_relaxed(&page_of(vm, id)->state) & (STATE_VALID | STATE_TRIGGER)) != STATE_VALID)
                 break;
             if (*index >= demand->served) {
-                vm_count(vm, COUNTER(hits), 1);
+                object_count_hit(object);
                 note_use(vm, demand->reader.no_reuse, id);
             }
         }

@@ -115,7 +115,7 @@ enum fill_start fill_begin(struct fill *fill)
     uint32_t least = fill->placement->is_huge ? wanted : 1; /* fewer frames would not pay for a huge page */
     uint32_t count = 0;
     fill->count = 0;
-    if (grant.count >= least) {
+    if (grant.count && grant.count >= least) {
         section_lock(&section, object, fill->first);
         count = object->barrier == barrier ? still_fillable(fill, &section, grant.count) : 0;
         fill->count = count >= least ? claim(fill, &section, &grant, count) : 0;
@@ -174,7 +174,7 @@ static void end_fill(struct fill *fill, uint32_t good)
 
     if (good && !is_stashed && !fill->is_enlisted)
         fill_enlist(fill, good);
-    if (!good && fill->detached)
+    if (!good && fill->detached && fill->placement->install)
         fill->placement->install(fill, 0);
     removal_start(&removal, vm);
     section_lock(&section, object, fill->first);

@@ -20,6 +20,7 @@ struct handle {
     uint8_t shift;
     uint8_t way;    /* its entry in a lane's `recent` */
     uint8_t column; /* its entry in a lane's `handle_pins`, or NO_COLUMN */
+    uint8_t group;
     uint64_t page_mask;
     uint64_t salt, lookaside_mask;
     _Atomic uint32_t *lookaside;
@@ -70,7 +71,7 @@ static ALWAYS_INLINE void page_hit(const struct handle *handle, uint32_t lane, s
     struct vm *vm = handle->vm;
     struct lane *own = &vm->lanes[lane];
 
-    lane_add(lane, &own->hits, 1);
+    lane_add(lane, &own->hits[handle->group], 1);
     if (likely(policy_is_fresh(&vm->clock, &page->mark)))
         return;
 

@@ -99,7 +99,10 @@ static enum fill_start start_run(struct object *object, uint64_t *first, uint64_
                       .is_paced = object->reads.are_quick && prefetch->fill.store_bytes >= LONG_READ};
     vm->prefetching += count;
     object->reads.pages += count;
-    vm_count(vm, hints & FILL_POLLED ? COUNTER(misses) : COUNTER(read_ahead_pages), count);
+    if (hints & FILL_POLLED)
+        object_count_misses(object, count);
+    else
+        vm_count(vm, COUNTER(read_ahead_pages), count);
     object->users++;
     workers_submit(&vm->io.workers, &prefetch->task, TASK_READ);
     *first += count;

@@ -112,7 +112,7 @@ static int fill_in(struct writing *writing, uint64_t index, uint32_t pages, bool
         return fill_setback(&writing->demand.operation, &fill, start);
     admit_end(&writing->demand.admission, object);
     store_relaxed(&object->next_write, index + fill.count);
-    vm_count(object->vm, COUNTER(misses), fill.count);
+    object_count_misses(object, fill.count);
     handle_moves_to(writing->handle, os_local.lane, fill_frame(&fill, fill.count - 1));
 
     int error = fill_write(&fill, writing->buffer + writing->done, part_in_page(writing));

@@ -68,6 +68,8 @@ static int settle_paths(struct settings *settings)
 {
     int error = make_absolute(settings->swap_dir);
 
+    if (!error)
+        error = make_absolute(settings->trace_file);
     return error ? error : make_absolute(settings->stats_file);
 }
 
@@ -144,7 +146,9 @@ static int start(quire_cache *cache, uint64_t budget)
         return error;
     }
     os_fence_raise(&cache->fence, cache->vm.frames.mapping, cache->vm.frames.mapping_size);
-    error = stats_set_file(&cache->stats, cache->vm.settings.stats_file);
+    error = watch_configure(&cache->vm, &cache->vm.settings);
+    if (!error)
+        error = stats_set_file(&cache->stats, cache->vm.settings.stats_file);
     if (!error && cache->vm.settings.fork == FORK_COPY)
         error = fork_enlist(cache);
     if (error) { /* nothing has called for the idle thread yet */
@@ -180,11 +184,12 @@ int quire_create(uint64_t budget, const char *settings, quire_cache **out)
 
     quire_cache *cache = (void *)(allocation + CACHE_LINE - (uintptr_t)allocation % CACHE_LINE);
     cache->allocation = allocation;
+    cache->vm.settings.budget = budget;
     error = configure(&cache->vm.settings, settings, &call);
     if (!error)
-        error = check_budget(&budget, cache->vm.settings.page_size);
+        error = check_budget(&cache->vm.settings.budget, cache->vm.settings.page_size);
     if (!error)
-        error = explain_shortage(start(cache, budget), budget);
+        error = explain_shortage(start(cache, cache->vm.settings.budget), cache->vm.settings.budget);
     if (error)
         os_free(allocation);
     else
@@ -221,6 +226,8 @@ static int change_setting(quire_cache *cache, const char *name, const char *valu
         error = settle_paths(&changed);
     if (!error && strcmp(changed.stats_file, vm->settings.stats_file) != 0)
         error = stats_set_file(&cache->stats, changed.stats_file);
+    if (!error)
+        error = watch_configure(vm, &changed);
     if (error)
         return error;
     os_mutex_lock(&vm->settings_mutex);

@@ -5,8 +5,11 @@
 #include "access/handle.h"
 #include "access/streams.h"
 #include "api/stats.h"
+#include "base/error.h"
 #include "os/fence.h"
 #include "reclaim/daemon.h"
+
+#include <errno.h>
 
 struct quire_cache {
     struct vm vm;
@@ -68,7 +71,11 @@ int64_t call_leave(const struct call *call, int64_t result);
 bool copy_text(char *copy, size_t size, const char *given);
 
 /* -EINVAL, for an argument that is NULL. */
-int null_argument(const char *name);
+static inline int null_argument(const char *name)
+{
+    error_cause(-EINVAL, "%s is NULL", name);
+    return -EINVAL;
+}
 
 static inline quire_cache *cache_of(struct vm *vm)
 {

@@ -6,11 +6,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-int null_argument(const char *name)
-{
-    return error_cause(-EINVAL, "%s is NULL", name);
-}
-
 bool copy_text(char *copy, size_t size, const char *given)
 {
     size_t length = strnlen(given, size);

@@ -157,6 +157,8 @@ static void forget_parent(quire_cache *cache)
     cache->vm.settings.stats_file[0] = '\0';
     cache->open_mutex = (struct os_mutex){0};
     cache->handles = cache->queues = 0;
+    cache->vm.settings.trace_file[0] = '\0';
+    watch_forget_parent(&cache->vm);
     mapping_forget_parent(&cache->vm);
 }
 

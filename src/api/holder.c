@@ -109,6 +109,7 @@ static quire_object *attach_handle(struct handle *handle, struct holder *holder,
     handle->post_column =
         handle->column == NO_COLUMN ? 0 : (handle->column + UINT64_C(1)) << POST_COLUMN_SHIFT;
     handle->owner = object->id;
+    handle->group = object->group;
     handle->shift = (uint8_t)vm->frames.shift;
     handle->page_mask = vm->frames.page_size - 1;
     handle->salt = object->salt;

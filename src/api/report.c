@@ -44,10 +44,11 @@ static uint64_t count_buffered(struct vm *vm)
 
 static uint64_t count_hits(const struct vm *vm)
 {
-    uint64_t hits = vm_counted(vm, COUNTER(hits));
+    uint64_t hits = 0;
 
     for (int lane = 0; lane < OS_LANES; lane++)
-        hits += load_relaxed(&vm->lanes[lane].hits);
+        for (int group = 0; group < GROUPS; group++)
+            hits += load_relaxed(&vm->lanes[lane].hits[group]);
     return hits;
 }
 
@@ -66,6 +67,7 @@ uint64_t report_counter(quire_cache *cache, enum counter counter)
 
     switch (counter) {
     case COUNTER(budget):
+    case COUNTER(budget_now):
         return vm->budget;
     case COUNTER(page_size):
         return vm->frames.page_size;
@@ -257,23 +259,15 @@ static void write_json(quire_cache *cache, const struct snapshot *snapshot, stru
     text_add(text, "]}\n");
 }
 
-static void add_metric(struct text *text, const struct counter_description *metric, uint64_t value)
-{
-    const char *suffix = metric->is_total ? "_total" : "";
-
-    text_add(text, "# HELP quire_%s%s %s.\n", metric->name, suffix, metric->help);
-    text_add(text, "# TYPE quire_%s%s %s\n", metric->name, suffix, metric->is_total ? "counter" : "gauge");
-    text_add(text, "quire_%s%s %" PRIu64 "\n", metric->name, suffix, value);
-}
-
 static void write_prometheus(const struct snapshot *snapshot, struct text *text)
 {
     static const struct counter_description engine = {"io_uring", "1 if I/O uses io_uring, 0 if threads",
                                                       false};
+    const struct exposition exposition = {text, snapshot->settings.name};
 
     for (int i = 0; i < COUNTER_COUNT; i++)
-        add_metric(text, counter_describe((enum counter)i), snapshot->counters[i]);
-    add_metric(text, &engine, snapshot->uses_rings);
+        add_metric(&exposition, counter_describe((enum counter)i), snapshot->counters[i]);
+    add_metric(&exposition, &engine, snapshot->uses_rings);
 }
 
 size_t report_write(quire_cache *cache, enum quire_format format, char *buffer, size_t size)

@@ -2,7 +2,7 @@
 #ifndef QUIRE_API_REPORT_H
 #define QUIRE_API_REPORT_H
 
-#include "base/counters.h"
+#include "api/exposition.h"
 
 #include <quire.h>
 

@@ -3,19 +3,26 @@
 #include "api/report.h"
 #include "base/error.h"
 #include "os/file.h"
+#include "os/memory.h"
 
 #include <errno.h>
 #include <string.h>
 
-/* The Prometheus report has no text of the user's, so its size is bounded by its counters. */
-#define REPORT_MOST (COUNTER_COUNT * 320)
+/* Room for what may be added between measuring a report and making it. */
+#define SLACK 4096
 
 static int write_file(const struct stats *stats, const char *path)
 {
-    char text[REPORT_MOST];
-    size_t length = report_write(stats->cache, QUIRE_FORMAT_PROMETHEUS, text, sizeof text);
+    size_t size = report_write(stats->cache, QUIRE_FORMAT_PROMETHEUS, NULL, 0) + SLACK;
+    char *text = os_allocate(size);
 
-    return length < sizeof text ? os_replace_file(path, text, length) : -EOVERFLOW;
+    if (!text)
+        return -ENOMEM;
+    size_t length = report_write(stats->cache, QUIRE_FORMAT_PROMETHEUS, text, size);
+    int error = length < size ? os_replace_file(path, text, length) : -EOVERFLOW;
+
+    os_free(text);
+    return error;
 }
 
 static void *run(void *argument)

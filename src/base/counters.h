@@ -22,6 +22,9 @@
     GAUGE(swap_held_pages, "Pages of swap in use or reserved")                         \
     GAUGE(objects, "Open objects")                                                     \
     GAUGE(buffered_files, "Open files that do not use O_DIRECT")                       \
+    GAUGE(budget_now, "The budget, less what follow_limit has given up")               \
+    GAUGE(compressed_pages, "Anonymous pages that are compressed in memory")           \
+    GAUGE(compressed_bytes, "Memory that holds them")                                  \
     TOTAL(hits, "Pages that were found in memory")                                     \
     TOTAL(misses, "Pages that a caller needed and that were not in memory")            \
     TOTAL(evictions, "Pages that left to make room")                                   \

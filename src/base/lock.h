@@ -14,6 +14,8 @@ enum lock_rank {
     RANK_LEAF,
     RANK_WORKERS,
     RANK_FRAMES,
+    RANK_WATCH,
+    RANK_PACKER,
     RANK_NODES,
     RANK_NODE_STASH,
     RANK_POLICY,

@@ -10,7 +10,17 @@
 #include <quire.h>
 #include <string.h>
 
-enum kind { PAGE_SIZE_KIND, WORD_KIND, CHOICE_KIND, FLAG_KIND, SIZE_KIND, AMOUNT_KIND, TIME_KIND, PATH_KIND };
+enum kind {
+    PAGE_SIZE_KIND,
+    WORD_KIND,
+    CHOICE_KIND,
+    FLAG_KIND,
+    SIZE_KIND,
+    AMOUNT_KIND,
+    TIME_KIND,
+    PATH_KIND,
+    NAME_KIND
+};
 
 struct setting {
     const char *name;
@@ -46,6 +56,16 @@ static const struct setting table[] = {
     {FIELD(stats_file), PATH_KIND, "none", "none", .valid = "the path of a file, or none"},
     {FIELD(faults), WORD_KIND, "thread", NULL, "thread or signal", WORDS("thread", "signal"), true},
     {FIELD(fork), WORD_KIND, "none", NULL, "none or copy", WORDS("none", "copy"), true},
+    {FIELD(budget), SIZE_KIND, NULL, NULL, .valid = "a size such as 512M"},
+    {FIELD(max_budget), SIZE_KIND, "auto", "auto", "a size such as 16G, or auto for the first budget", NULL,
+     true},
+    {FIELD(follow_limit), FLAG_KIND, "off", NULL, .valid = "on or off"},
+    {FIELD(release_after), TIME_KIND, "10s", "off", .valid = "a time such as 10s or 2m, or off"},
+    {FIELD(compress), WORD_KIND, "off", NULL, "off, lz4 or zstd", WORDS("off", "lz4", "zstd"), true},
+    {FIELD(forecast), FLAG_KIND, "off", NULL, .valid = "on or off"},
+    {FIELD(trace_file), PATH_KIND, "none", "none", .valid = "the path of a file, or none"},
+    {FIELD(name), NAME_KIND, "none", "none",
+     .valid = "up to 63 bytes of UTF-8 with no control characters, or none"},
 };
 
 static bool parse_flag(const char *text, bool *flag)
@@ -105,24 +125,39 @@ static bool parse_amount(const char *text, struct amount *amount)
     return true;
 }
 
-static bool parse_path(const char *text, bool may_be_empty, char *path)
+static bool is_text(const struct setting *setting)
+{
+    return setting->kind == PATH_KIND || setting->kind == NAME_KIND;
+}
+
+static bool parse_text(const char *text, bool may_be_empty, char *path, size_t size)
 {
     while (is_space(*text))
         text++;
     size_t length = strlen(text);
     while (length && is_space(text[length - 1]))
         length--;
-    if (length >= PATH_MAX || (length == 0 && !may_be_empty))
+    if (length >= size || (length == 0 && !may_be_empty))
         return false;
     memcpy(path, text, length);
     path[length] = '\0';
     return true;
 }
 
+static bool parse_name(const char *text, char *name)
+{
+    char parsed[NAME_SIZE] = "";
+
+    if (!parse_text(text, true, parsed, sizeof parsed) || !text_is_plain(parsed))
+        return false;
+    memcpy(name, parsed, sizeof parsed);
+    return true;
+}
+
 static bool parse_value(const struct setting *setting, const char *text, void *field)
 {
     if (setting->unset && is_word(text, setting->unset)) {
-        if (setting->kind == PATH_KIND)
+        if (is_text(setting))
             *(char *)field = '\0';
         else if (setting->kind == AMOUNT_KIND)
             *(struct amount *)field = (struct amount){SETTING_UNSET, false};
@@ -146,7 +181,9 @@ static bool parse_value(const struct setting *setting, const char *text, void *f
     case TIME_KIND:
         return quantity_duration(text, field);
     case PATH_KIND:
-        return parse_path(text, setting->unset != NULL, field);
+        return parse_text(text, setting->unset != NULL, field, PATH_MAX);
+    case NAME_KIND:
+        return parse_name(text, field);
     }
     return false;
 }
@@ -251,7 +288,7 @@ void settings_format(const struct settings *settings, size_t i, struct text *tex
     const struct setting *setting = &table[i];
     const void *field = (const char *)settings + setting->offset;
 
-    if (setting->kind == PATH_KIND) {
+    if (is_text(setting)) {
         text_add_escaped(text, *(const char *)field ? field : setting->unset);
         return;
     }

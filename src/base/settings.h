@@ -16,6 +16,10 @@ enum choice { CHOICE_AUTO, CHOICE_ON, CHOICE_OFF };
 enum engine { ENGINE_AUTO, ENGINE_URING, ENGINE_THREADS };
 enum faults_setting { FAULTS_THREAD, FAULTS_SIGNAL };
 enum fork_setting { FORK_NONE, FORK_COPY };
+enum compress_setting { COMPRESS_OFF, COMPRESS_LZ4, COMPRESS_ZSTD };
+
+/* Room for the name of a cache or of a group. */
+#define NAME_SIZE 64
 
 /* Bytes, or millionths of the cache. */
 struct amount {
@@ -24,6 +28,9 @@ struct amount {
 };
 
 struct settings {
+    uint64_t budget, max_budget;
+    bool follow_limit;
+    uint64_t release_after; /* nanoseconds */
     uint64_t page_size;
     uint64_t io;     /* enum engine */
     uint64_t direct; /* enum choice */
@@ -36,10 +43,14 @@ struct settings {
     bool idle_zero_nocache;
     uint64_t idle_zero_rate;
     uint64_t swap_limit;
-    uint64_t faults; /* enum faults_setting */
-    uint64_t fork;   /* enum fork_setting */
+    uint64_t faults;   /* enum faults_setting */
+    uint64_t fork;     /* enum fork_setting */
+    uint64_t compress; /* enum compress_setting */
+    bool forecast;
+    char name[NAME_SIZE]; /* empty: none, as for the next two */
+    char stats_file[PATH_MAX];
+    char trace_file[PATH_MAX];
     char swap_dir[PATH_MAX];
-    char stats_file[PATH_MAX]; /* empty: none */
 };
 
 enum settings_source {

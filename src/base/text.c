@@ -41,6 +41,11 @@ static int decode(const unsigned char *bytes, uint32_t *character)
     return length;
 }
 
+static bool is_control(uint32_t character)
+{
+    return character < 0x20 || (character >= 0x7F && character < 0xA0);
+}
+
 void text_add_escaped(struct text *text, const char *string)
 {
     while (*string) {
@@ -51,10 +56,23 @@ void text_add_escaped(struct text *text, const char *string)
             text_add(text, "\\ufffd");
         else if (character == '"' || character == '\\')
             text_add(text, "\\%c", *string);
-        else if (character < 0x20 || (character >= 0x7F && character < 0xA0))
+        else if (is_control(character))
             text_add(text, "\\u%04x", character);
         else
             text_add(text, "%.*s", length, string);
         string += length ? length : 1;
     }
+}
+
+bool text_is_plain(const char *string)
+{
+    while (*string) {
+        uint32_t character = (unsigned char)*string;
+        int length = character < 0x80 ? 1 : decode((const unsigned char *)string, &character);
+
+        if (length == 0 || is_control(character))
+            return false;
+        string += length;
+    }
+    return true;
 }

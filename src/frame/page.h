@@ -54,6 +54,7 @@ enum frame_use {
     FRAME_STOCKED,    /* free, and zeroed or waiting to be */
     FRAME_POOL,       /* has a page or a copy in it, or lies in a stash */
     FRAME_NODES,      /* has index nodes in it */
+    FRAME_PACKED,     /* has compressed pages in it */
     FRAME_LENT,       /* for a page in a window */
     FRAME_COLLATERAL, /* lent for the ledger */
     FRAME_USES

@@ -110,7 +110,7 @@ int serve_untouched(struct serving *serving)
     if (start != FILL_BEGUN)
         return fill_setback(&demand->operation, &fill, start);
     admit_end(&demand->admission, object);
-    vm_count(object->vm, COUNTER(misses), writes);
+    object_count_misses(object, writes);
     int error = shares ? share_zeros(serving, &fill) : fill_write(&fill, NULL, 0);
 
     /* A backward run that was cut short has not reached the page. */

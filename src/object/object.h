@@ -88,6 +88,7 @@ struct object {
     struct object_hooks hooks;   /* (C) */
     _Atomic uint64_t store_size; /* (R) past this, the store has nothing */
     bool is_anonymous;           /* (C) */
+    uint8_t group;               /* (C) */
     bool is_snapshot;            /* (C) a file that a forked child has inherited, and never writes */
     atomic_bool is_closing;      /* (A) */
     struct index trees[TREES];   /* (S) */
@@ -119,6 +120,17 @@ void object_delist(struct object *object);
 /* Puts it on the lists of dirty objects and of those with laundry, or takes it off. Under a stripe or none.
  */
 void object_relist(struct object *object);
+
+static inline void object_count_misses(const struct object *object, uint64_t pages)
+{
+    vm_count(object->vm, COUNTER(misses), pages);
+}
+
+/* For a hit that has no handle. */
+static inline void object_count_hit(const struct object *object)
+{
+    object->vm->lanes[0].hits[object->group]++;
+}
 
 static inline uint64_t object_size(const struct object *object)
 {

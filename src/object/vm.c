@@ -53,6 +53,7 @@ static void init_parts(struct vm *vm)
     list_init(&vm->objects.aging);
     list_init(&vm->objects.laundering);
     list_init(&vm->objects.windows);
+    vm->watch.lock.rank = RANK_WATCH;
     vm->places.lock.rank = RANK_POLICY;
     vm->places.cleaned = vm->places.stuck = FRAME_LIST_EMPTY;
     vm->places.policy =
@@ -83,12 +84,19 @@ int vm_create(struct vm *vm, uint64_t budget)
     vm->has_huge_pages = os_huge_pages_enabled();
     vm->budget = budget;
     vm_apply_settings(vm);
-    return 0;
+    error = packer_open(vm);
+    if (error) {
+        vm_stop(vm);
+        frames_destroy(&vm->frames);
+    }
+    return error;
 }
 
 void vm_stop(struct vm *vm)
 {
     io_stop(&vm->io);
+    watch_stop(vm);
+    packer_close(vm);
     blocks_rest(&vm->swap.blocks, true);
     vm->swap.pager.pager.ops->close(&vm->swap.pager.pager);
 }

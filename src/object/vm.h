@@ -13,6 +13,8 @@
 #include "io/engine.h"
 #include "object/blocks.h"
 #include "object/nodes.h"
+#include "object/packer.h"
+#include "object/watch.h"
 #include "pager/swap.h"
 
 /* The most pages in one fill: a huge page. */
@@ -30,14 +32,18 @@
 /* Handles for which a thread remembers the last page that it touched. */
 #define RECENT_WAYS 8
 
+/* The default group, and those that can be created. */
+#define GROUPS 65
+
 /* What one thread keeps for its hits and pins. Only that thread changes it, but for the allowance and posts.
  */
 struct lane {
-    _Alignas(CACHE_LINE) _Atomic uint64_t hits;
-    _Atomic int64_t pinned;        /* pages that it was first to pin, less those that it was last to unpin */
+    _Alignas(CACHE_LINE) _Atomic int64_t
+        pinned;                    /* pages that it was first to pin, less those that it was last to unpin */
     _Atomic int64_t pin_allowance; /* what `pinned` may reach without asking */
     atomic_bool may_post;
     _Atomic uint32_t recent[RECENT_WAYS];
+    _Atomic uint64_t hits[GROUPS];
     _Alignas(CACHE_LINE) _Atomic uint64_t posts[POSTS];
     _Atomic uint32_t handle_pins[PIN_COLUMNS];
 };
@@ -164,7 +170,7 @@ struct vm {
     _Alignas(CACHE_LINE) struct limits limits;
     _Atomic uint32_t *lookaside;             /* (C) see access/hit.h */
     uint64_t lookaside_mask;                 /* (C) */
-    uint64_t budget;                         /* (C) */
+    _Atomic uint64_t budget;                 /* (C) */
     bool has_huge_pages;                     /* (C) */
     struct streams *streams;                 /* (C) the access layer's */
     _Atomic(struct window_ops *) window_ops; /* the map layer's, from the first mapping on */
@@ -186,6 +192,8 @@ struct vm {
     struct nodes nodes;
     struct objects objects;
     struct swap_space swap;
+    struct packer packer;
+    struct watch watch;
     struct io_engine io;
     struct jobs jobs;
     struct os_mutex settings_mutex;

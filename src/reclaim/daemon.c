@@ -53,6 +53,8 @@ static uint64_t work(struct daemon *daemon, uint64_t *zero_fills, bool *lingers)
     workers_start_due(&vm->io.workers);
     bool has_more = free_some(vm);
 
+    has_more |= packer_tidy(vm);
+
     /* Refilling would only slow down a burst that the stock is serving, so it waits for a pause. */
     uint64_t fills = vm_counted(vm, COUNTER(zero_fills));
     bool is_in_burst = fills != *zero_fills && stock_count(&vm->frames.zeroed) > STOCK_LOW;
@@ -61,6 +63,7 @@ static uint64_t work(struct daemon *daemon, uint64_t *zero_fills, bool *lingers)
     has_more |= !is_in_burst && zeroer_feed(&daemon->zeroer, vm);
     uint64_t due = min_u64(min_u64(cleaner_age(vm), jobs_wake_due(&vm->jobs)), do_chores(daemon));
     due = min_u64(min_u64(due, swap_review_in_time(vm)), crowding_relieve(&daemon->crowding, vm));
+    due = min_u64(due, watch_tidy(vm));
     *lingers = is_in_burst || before != activity(vm);
     return has_more ? 0 : *lingers ? min_u64(due, os_now() + LINGER) : due;
 }

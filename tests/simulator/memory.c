@@ -166,6 +166,17 @@ int os_reserve_window(size_t size, size_t alignment, void **out)
     return os_reserve(size, alignment, false, out);
 }
 
+/* Nothing faults here. */
+void *os_map_stack(size_t size)
+{
+    sim_fail("a stack of %zu bytes was asked for, to serve a fault", size);
+}
+
+void os_unmap_stack(void *stack, size_t size)
+{
+    sim_fail("the stack of %zu bytes at %p was never handed out", size, stack);
+}
+
 bool os_locks_new_memory(void)
 {
     sim_system_call(__func__);
