@@ -1,6 +1,7 @@
 #include "sim/iolog.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
@@ -50,4 +51,33 @@ bool take_iolog_line(struct parser *parser, struct slice line)
     for (; name < count - 3; name++)
         base = add_name(base, field[name]);
     return take_range(parser, base, field[count - 2], field[count - 1]);
+}
+
+/* The number that follows `start` in a comment, or 0. */
+static uint64_t number_after(struct slice comment, const char *start)
+{
+    size_t length = strlen(start);
+    uint64_t number = 0;
+
+    if (comment.length <= length || memcmp(comment.start, start, length) != 0 ||
+        parse_count((struct slice){comment.start + length, comment.length - length}, &number) != NULL)
+        return 0;
+    return number;
+}
+
+void take_iolog_comment(struct parser *parser, struct slice comment)
+{
+    parser->lost += number_after(comment, "# lost ");
+    if (parser->recorded_page_size == 0)
+        parser->recorded_page_size = number_after(comment, "# page_size ");
+}
+
+void review_iolog(struct parser *parser)
+{
+    if (parser->lost > 0)
+        add_note(parser, "the trace lacks %" PRIu64 " accesses, which its cache could not record in time",
+                 parser->lost);
+    if (parser->recorded_page_size != 0 && parser->recorded_page_size != parser->options->page_size)
+        add_note(parser, "its cache had other pages: give --page-size %" PRIu64 " to agree with its counters",
+                 parser->recorded_page_size);
 }

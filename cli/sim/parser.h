@@ -26,6 +26,8 @@ struct parser {
     struct skipped titles, totals;
     bool file_named_total;
 
+    uint64_t lost, recorded_page_size; /* what a cache's trace_file says in its comments, or 0 */
+
     bool timestamps;  /* an iolog of version 3 */
     char other_event; /* of blkparse's, one that could have been taken for a request */
 

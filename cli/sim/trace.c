@@ -108,6 +108,8 @@ static bool take_line(struct parser *parser, struct slice line)
     if (is_comment(text) && !(parser->format == IOLOG && text.start[0] == '/')) {
         if (parser->format == UNKNOWN)
             study_comment(parser, slice_trim((struct slice){text.start + 1, text.length - 1}));
+        if (parser->format == IOLOG)
+            take_iolog_comment(parser, text);
         return true;
     }
     if (parser->format == UNKNOWN)
@@ -202,6 +204,8 @@ static bool finish(struct parser *parser)
     note_skipped(parser, parser->totals, "totals");
     if (parser->format == TABLE)
         review_table(parser);
+    if (parser->format == IOLOG)
+        review_iolog(parser);
     return true;
 }
 

@@ -13,7 +13,8 @@
 #include "md/home.h"
 #include "md/server.h"
 #include "output.h"
-#include "stat/stats_file.h"
+#include "stat/curve.h"
+#include "stat/table.h"
 
 #define COMMAND "quire stat"
 
@@ -22,10 +23,10 @@
 #define RECHECK_SECONDS 0.05
 #define MAX_INTERVAL 86400.0
 
-enum { LINES_PER_HEADER = 22, COLUMN_WIDTH = 5 };
+enum { LINES_PER_HEADER = 22 };
 
 static const char help[] =
-    "Usage: quire stat NAME|FILE [INTERVAL [COUNT]]\n\n"
+    "Usage: quire stat [--forecast] NAME|FILE [INTERVAL [COUNT]]\n\n"
     "Shows the memory disk NAME, or the FILE that a program names in its stats_file setting.\n"
     "The first line has totals since the start. With INTERVAL, in seconds, more lines follow\n"
     "with rates a second, until COUNT lines are out. The counters change once a second.\n\n"
@@ -35,14 +36,19 @@ static const char help[] =
     "  hit, miss, hit%    accesses that found their page, that did not, and the share\n"
     "  evict, fault       pages evicted, and faults on mappings\n"
     "  in, out, err       bytes read from and written to backing stores, and I/O errors\n\n"
-    "Bytes are scaled by 1024 (K, M, G) and counts by 1000 (k, m, g).\n\n"
+    "Bytes are scaled by 1024 (K, M, G) and counts by 1000 (k, m, g). Each group has a line\n"
+    "below the cache's, with its ceiling as the limit, and then its name and floor.\n\n"
+    "  --forecast         draw the miss ratio that other budgets would have had instead;\n"
+    "                     the cache needs the setting forecast=on\n\n"
     "Examples:\n"
     "  quire stat scratch 1\n"
-    "  QUIRE_SETTINGS=stats_file=$PWD/app.prom ./app & quire stat ./app.prom 5\n";
+    "  QUIRE_SETTINGS=stats_file=$PWD/app.prom ./app & quire stat ./app.prom 5\n"
+    "  QUIRE_SETTINGS=stats_file=$PWD/app.prom,forecast=on ./app & quire stat --forecast ./app.prom 60\n";
 
 struct source {
     const char *path;
     const struct disk_home *disk; /* NULL for a plain file */
+    bool shows_forecast;
 };
 
 struct sample {
@@ -126,68 +132,23 @@ static int take_newer_sample(const struct source *source, const struct sample *b
     }
 }
 
-static void print_scaled(double value, double step, const char *units)
+/* With no earlier sample the counters are totals. */
+static int show(const struct source *source, const struct sample *now, const struct sample *before)
 {
-    int unit = -1;
-    for (; value >= 9999.5 || (unit >= 0 && value >= 999.5); unit++) {
-        if (!units[unit + 1])
-            break;
-        value /= step;
+    if (!source->shows_forecast) {
+        double seconds = before && now->written > before->written ? now->written - before->written : 1;
+        table_print(&now->stats, before ? &before->stats : NULL, seconds);
+        return EXIT_SUCCESS;
     }
-    if (unit < 0)
-        printf(" %*.0f", COLUMN_WIDTH, value);
-    else
-        printf(" %*.*f%c", COLUMN_WIDTH - 1, value < 99.95 ? 1 : 0, value, units[unit]);
-}
-
-static void print_bytes(double bytes)
-{
-    if (bytes >= (double)KIB && bytes < 10000)
-        printf(" %*.1fK", COLUMN_WIDTH - 1, bytes / (double)KIB);
-    else
-        print_scaled(bytes, (double)KIB, "KMGTPE");
-}
-
-static void print_count(double count)
-{
-    print_scaled(count, 1000, "kmgtpe");
-}
-
-static void print_header(void)
-{
-    puts(" --------------memory--------------- ------------pages------------ ------store------\n"
-         " limit  used  free dirty   pin  swap   hit  miss  hit% evict fault    in   out   err");
-}
-
-/* With no earlier sample the line has totals. */
-static void print_line(const struct sample *now, const struct sample *before)
-{
-    const uint64_t *values = now->stats.values;
-    print_bytes((double)values[STATS_BUDGET]);
-    for (enum stats_counter gauge = STATS_RESIDENT_PAGES; gauge <= STATS_SWAPPED_PAGES; gauge++)
-        print_bytes((double)values[gauge] * (double)values[STATS_PAGE_SIZE]);
-
-    double seconds = before && now->written > before->written ? now->written - before->written : 1;
-    double rates[STATS_COUNTERS] = {0};
-    for (enum stats_counter total = STATS_HITS; total < STATS_COUNTERS; total++) {
-        uint64_t earlier = before ? before->stats.values[total] : 0;
-        /* A total that fell belongs to a program that has started again. */
-        rates[total] = (double)(values[total] - (earlier <= values[total] ? earlier : 0)) / seconds;
-    }
-    print_count(rates[STATS_HITS]);
-    print_count(rates[STATS_MISSES]);
-    double accesses = rates[STATS_HITS] + rates[STATS_MISSES];
-    if (accesses > 0)
-        printf(" %*.1f", COLUMN_WIDTH, 100 * rates[STATS_HITS] / accesses);
-    else
-        printf(" %*s", COLUMN_WIDTH, "-");
-    print_count(rates[STATS_EVICTIONS]);
-    print_count(rates[STATS_MAP_FAULTS]);
-    print_bytes(rates[STATS_READ_BYTES]);
-    print_bytes(rates[STATS_WRITE_BYTES]);
-    /* One error in a long interval must not round to none. */
-    print_count(rates[STATS_IO_ERRORS] > 0 && rates[STATS_IO_ERRORS] < 1 ? 1 : rates[STATS_IO_ERRORS]);
-    putchar('\n');
+    if (!now->stats.forecast.is_on)
+        return command_error(COMMAND,
+                             "%s has no forecast: its cache needs the setting forecast=on, which "
+                             "QUIRE_SETTINGS can give it",
+                             source->disk ? source->disk->name : source->path);
+    if (before)
+        putchar('\n');
+    curve_print(&now->stats);
+    return EXIT_SUCCESS;
 }
 
 static int watch(const struct source *source, double interval, uint64_t count)
@@ -198,8 +159,10 @@ static int watch(const struct source *source, double interval, uint64_t count)
     double age = clock_seconds(CLOCK_REALTIME) - before.written;
     if (age > STALE_SECONDS)
         command_error(COMMAND, "these counters are old: %s is not being rewritten", source->path);
-    print_header();
-    print_line(&before, NULL);
+    if (!source->shows_forecast)
+        table_print_header();
+    if (show(source, &before, NULL) != 0)
+        return EXIT_FAILURE;
 
     double due = clock_seconds(CLOCK_MONOTONIC);
     for (uint64_t line = 1; line < count && fflush(stdout) == 0; line++) {
@@ -209,9 +172,11 @@ static int watch(const struct source *source, double interval, uint64_t count)
         struct sample sample = {0};
         if (take_newer_sample(source, &before, &sample) != 0)
             return EXIT_FAILURE;
-        if (line % LINES_PER_HEADER == 0 && isatty(STDOUT_FILENO))
-            print_header();
-        print_line(&sample, &before);
+        uint64_t per_header = (LINES_PER_HEADER + sample.stats.group_count) / (1 + sample.stats.group_count);
+        if (!source->shows_forecast && line % per_header == 0 && isatty(STDOUT_FILENO))
+            table_print_header();
+        if (show(source, &sample, &before) != 0)
+            return EXIT_FAILURE;
         before = sample;
     }
     return EXIT_SUCCESS;
@@ -232,8 +197,12 @@ static bool parse_lines(const char *text, uint64_t *count)
 
 int stat_main(int argc, char **argv)
 {
-    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
-    int option = getopt_long(argc, argv, ":h", options, NULL);
+    static const struct option options[] = {
+        {"help", no_argument, NULL, 'h'}, {"forecast", no_argument, NULL, 'f'}, {0}};
+    struct source source = {0};
+    int option;
+    while ((option = getopt_long(argc, argv, ":h", options, NULL)) == 'f')
+        source.shows_forecast = true;
     if (option == 'h') {
         (void)fputs(help, stdout);
         return finish_output(COMMAND, EXIT_SUCCESS);
@@ -254,12 +223,13 @@ int stat_main(int argc, char **argv)
     if (word_count > 2 && !parse_lines(words[2], &count))
         return usage_error(COMMAND, "the count must be a whole number above 0, not '%s'", words[2]);
 
-    struct source source = {.path = words[0]};
+    source.path = words[0];
     struct disk_home disk;
     struct path stats;
     if (home_find(words[0], &disk)) {
         stats = home_file(&disk, HOME_STATS);
-        source = (struct source){.path = stats.text, .disk = &disk};
+        source.path = stats.text;
+        source.disk = &disk;
     }
     return finish_output(COMMAND, watch(&source, interval, count));
 }

@@ -38,7 +38,7 @@ static ALWAYS_INLINE bool serve_hit(const struct quire_request *request, uint32_
             id = find_frame(handle, index);
         if (likely(id != NO_FRAME && copy_out(handle, &handle->pages[id],
                                               spot_in(handle, id, length, request->offset), request->buf))) {
-            handle_hit(handle, lane, id);
+            handle_hit(handle, lane, index, id, 0);
             return true;
         }
         find_frame(handle, index);

@@ -35,6 +35,7 @@ enum fill_start demand_begin(struct demand *demand, struct fill *fill, uint64_t 
     enum fill_start start = fill_begin(fill);
     if (start == FILL_BEGUN) {
         object_count_misses(object, fill->count);
+        watch_misses(object, first, fill->count, demand_how(demand));
         demand->brought_in = true;
         demand->last_frame = fill->first_id;
         demand->served = max_u64(demand->served, first + fill->count);
@@ -60,6 +61,18 @@ static void survey_absent(struct demand *demand, const struct section *section, 
     demand->source = classify_absent(section, index, &demand->run.end);
 }
 
+/* Under the page's stripe. A demand may have no handle, so it counts in the lane that threads share. */
+static void pass_hit(const struct demand *demand, uint64_t index, uint32_t id)
+{
+    const struct object *object = demand->reader.object;
+    struct vm *vm = object->vm;
+    uint64_t hits = object_count_hit(object);
+
+    note_use(vm, demand->reader.no_reuse, id);
+    if (watch_is_open(&vm->watch, hits))
+        watch_hit(object, index, hits, demand_how(demand));
+}
+
 /* Counts the resident pages from `index` on as hits, and describes the absent ones after them. False if it
  * meets the end, or a page that has to be waited for or that continues a stream. */
 static bool survey(struct demand *demand, uint64_t *index)
@@ -80,10 +93,8 @@ static bool survey(struct demand *demand, uint64_t *index)
             if (is_absent ||
                 (load_relaxed(&page_of(vm, id)->state) & (STATE_VALID | STATE_TRIGGER)) != STATE_VALID)
                 break;
-            if (*index >= demand->served) {
-                object_count_hit(object);
-                note_use(vm, demand->reader.no_reuse, id);
-            }
+            if (*index >= demand->served)
+                pass_hit(demand, *index, id);
         }
         if (is_absent)
             survey_absent(demand, &section, *index);

@@ -16,6 +16,7 @@ struct demand {
     uint64_t end;      /* the request's last page, plus one */
     bool needs_frames; /* even for zeros */
     bool dirties;      /* the pages come in dirty and writable, under the admission's promise */
+    bool writes;       /* for the trace */
     bool brought_in;   /* it has filled a page itself */
 
     /* Pages before this are counted as hits or misses, and known to the policy; the caller must not repeat
@@ -46,7 +47,7 @@ static inline void demand_init(struct demand *demand, int (*step)(struct operati
     demand->end = end;
     demand->needs_frames = needs_frames;
     demand->last_frame = NO_FRAME;
-    demand->dirties = demand->brought_in = false;
+    demand->dirties = demand->writes = demand->brought_in = false;
     demand->served = demand->zeros_end = demand->noted_end = 0;
 }
 
@@ -102,12 +103,23 @@ void demand_gather(struct demand *demand, uint64_t first, struct fill_set *set);
 /* Reads ahead if fills, all one reader's and for pages up to `end`, continue a stream. */
 void fills_follow(struct fill *fills, uint32_t count, const struct reader *reader, uint64_t end);
 
+/* What the forecast and the trace are told of their accesses. */
+static inline unsigned reader_how(const struct reader *reader)
+{
+    return reader_hints(reader) | (reader->pattern == QUIRE_RANDOM ? WATCH_RANDOM : 0U);
+}
+
+static inline unsigned demand_how(const struct demand *demand)
+{
+    return reader_how(&demand->reader) | (demand->writes || demand->dirties ? WATCH_WRITE : 0U);
+}
+
 /* Counts and touches a page that the caller has used, unless the demand did. */
 static inline void demand_note_use(const struct handle *handle, uint32_t lane, uint64_t served,
-                                   uint64_t index, uint32_t id)
+                                   uint64_t index, uint32_t id, unsigned how)
 {
     if (index >= served)
-        handle_hit(handle, lane, id);
+        handle_hit(handle, lane, index, id, how);
     else
         handle_moves_to(handle, lane, id);
 }

@@ -65,13 +65,30 @@ static ALWAYS_INLINE void handle_moves_to(const struct handle *handle, uint32_t 
     store_relaxed(&handle->vm->lanes[lane].recent[handle->way], ~id);
 }
 
-/* Counts a hit and tells the policy. Many small accesses to one page in a row are one reference. */
-static ALWAYS_INLINE void page_hit(const struct handle *handle, uint32_t lane, struct page *page)
+/* Gives the lane's new count. */
+static ALWAYS_INLINE uint64_t count_hit(const struct handle *handle, uint32_t lane)
+{
+    _Atomic uint64_t *count = &handle->vm->lanes[lane].hits[handle->group];
+
+    if (unlikely(!lane))
+        return atomic_fetch_add(count, 1) + 1;
+    uint64_t hits = load_relaxed(count) + 1;
+    store_release(count, hits);
+    return hits;
+}
+
+static ALWAYS_INLINE bool is_watched(const struct handle *handle, uint64_t hits, uint64_t index)
+{
+    return watch_is_open(&handle->vm->watch, hits) &&
+           watch_wants(&handle->vm->watch, hits, index + handle->salt);
+}
+
+/* Tells the policy of a hit. Many small accesses to one page in a row are one reference. */
+static ALWAYS_INLINE void touch_page(const struct handle *handle, uint32_t lane, struct page *page)
 {
     struct vm *vm = handle->vm;
     struct lane *own = &vm->lanes[lane];
 
-    lane_add(lane, &own->hits[handle->group], 1);
     if (likely(policy_is_fresh(&vm->clock, &page->mark)))
         return;
 
@@ -81,19 +98,38 @@ static ALWAYS_INLINE void page_hit(const struct handle *handle, uint32_t lane, s
     handle_moves_to(handle, lane, id);
 }
 
-static ALWAYS_INLINE void handle_hit(const struct handle *handle, uint32_t lane, uint32_t id)
+/* Tells the forecast and the trace. `how` is 0 or WATCH_WRITE. */
+void handle_watch(const struct handle *handle, uint64_t index, uint64_t hits, unsigned how);
+
+static ALWAYS_INLINE void handle_hit(const struct handle *handle, uint32_t lane, uint64_t index, uint32_t id,
+                                     unsigned how)
 {
-    page_hit(handle, lane, &handle->pages[id]);
+    uint64_t hits = count_hit(handle, lane);
+
+    touch_page(handle, lane, &handle->pages[id]);
+    if (is_watched(handle, hits, index))
+        handle_watch(handle, index, hits, how);
 }
 
-/* For a thread that has a lane of its own. Loading its number only now frees a register. */
-static ALWAYS_INLINE void own_lane_hit(const struct handle *handle, struct page *page)
+/* The rest of own_lane_hit(), once that has counted a hit that is watched. */
+ssize_t watched_hit(const struct handle *handle, struct page *page, ssize_t result, uint64_t index,
+                    unsigned how);
+
+/*
+ * For a thread that has a lane of its own. Loading its number only now frees a register. It gives `result`,
+ * so that a caller who returns that makes no call but a jump, and has no register to save.
+ */
+static ALWAYS_INLINE ssize_t own_lane_hit(const struct handle *handle, struct page *page, ssize_t result,
+                                          uint64_t index, unsigned how)
 {
     uint32_t lane = os_local.lane;
 
     if (!lane)
         __builtin_unreachable();
-    page_hit(handle, lane, page);
+    if (is_watched(handle, count_hit(handle, lane), index))
+        return watched_hit(handle, page, result, index, how);
+    touch_page(handle, lane, page);
+    return result;
 }
 
 /* Whether a range is not empty, and lies in one page. */

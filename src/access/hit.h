@@ -212,14 +212,21 @@ static ALWAYS_INLINE bool copy_out(const struct handle *handle, const struct pag
     return false;
 }
 
-/* That, as a hit. It stores only to this thread's lane, and to the buffer. */
+/* Follows a copy_out() or a copy_over(); as own_lane_hit(). */
+static ALWAYS_INLINE ssize_t spot_hit(const struct handle *handle, struct page *page, struct spot spot,
+                                      ssize_t result, unsigned how)
+{
+    return own_lane_hit(handle, page, result, afresh(spot.offset) >> spot.shift, how);
+}
+
+/* A copy_out(), as a hit. It stores only to this thread's lane, and to the buffer. */
 static ALWAYS_INLINE bool read_hit(const struct handle *handle, struct spot spot, char *buffer)
 {
     struct page *page = &handle->pages[spot.id];
 
     if (!copy_out(handle, page, spot, buffer))
         return false;
-    own_lane_hit(handle, page);
+    spot_hit(handle, page, spot, 0, 0);
     return true;
 }
 
@@ -247,7 +254,7 @@ static ALWAYS_INLINE bool write_hit(const struct handle *handle, struct spot spo
 
     if (!copy_over(handle, page, spot, buffer))
         return false;
-    own_lane_hit(handle, page);
+    spot_hit(handle, page, spot, 0, WATCH_WRITE);
     return true;
 }
 

@@ -156,7 +156,7 @@ static size_t read_some(const struct handle *handle, uint32_t lane, char *buffer
     if (end <= offset || (buffer && !copy_run(object, &run, buffer, end - offset, offset)))
         return 0;
     for (uint32_t i = 0; i < run.count; i++) {
-        demand_note_use(handle, lane, served, index + i, run.ids[i]);
+        demand_note_use(handle, lane, served, index + i, run.ids[i], 0);
         remember_frame(handle, index + i, run.ids[i]);
     }
     return end - offset;
