@@ -6,14 +6,14 @@
 #include "bench/experiments.h"
 #include "bench/experiments/fixtures.h"
 
-#define HITS_PER_SAMPLE (UINT64_C(8) << 20)
+#define HITS_PER_SAMPLE (UINT64_C(4) << 20)
 #define SHORT_READ 64
 
 /* A traced sample is shorter, since each of its hits is a line on the disk. */
-#define TRACED_SHARE 8
+#define TRACED_SHARE 16
 
 /* The budget whose forecast is checked, and the passes over a loop that come before each measurement. */
-#define LOOP_BUDGET (32 * MIB)
+#define LOOP_BUDGET (16 * MIB)
 #define LOOP_PASSES 12
 
 struct hitting {
@@ -72,7 +72,7 @@ static void measure_hits(struct bench *bench, uint64_t full_budget)
                        {"forecast", sample_hits, &all[1], NULL},
                        {"trace", sample_hits, &all[2], NULL}},
         .ratios = {{"forecast", "neither", 0.95, 0}, {"trace", "neither", 0, 0}},
-        .rounds = 21,
+        .rounds = 41,
         .warm_up = true,
     };
     bench_measure(bench, &row);
