@@ -42,6 +42,9 @@ typedef struct quire_cache quire_cache;
 /* A handle on a file, on anonymous memory or on a pager. */
 typedef struct quire_object quire_object;
 
+/* Objects that share a floor, a ceiling and counters. */
+typedef struct quire_group quire_group;
+
 /* As a length: up to the object's end. */
 #define QUIRE_TO_END UINT64_MAX
 
@@ -59,6 +62,9 @@ typedef struct quire_object quire_object;
 
 /* The most operations that one queue has pending. More is -EINVAL. */
 #define QUIRE_MAX_DEPTH 4096
+
+/* The most groups in one cache. More is -ENOSPC. */
+#define QUIRE_MAX_GROUPS 64
 
 /* The library's version, as "major.minor.patch". */
 QUIRE_API const char *quire_version(void);
@@ -78,7 +84,8 @@ QUIRE_API int quire_parse_size(const char *text, uint64_t *out);
 /* ---- Caches ---- */
 
 /*
- * Makes a cache. `budget` is all the memory that it holds, bookkeeping included. The least is 4 MiB or 64
+ * Makes a cache. `budget` covers its pages and its bookkeeping; threads' stacks and the like may add up to
+ * 4 MiB. The least is 4 MiB or 64
  * pages, whichever is more; 0 means a quarter of the machine's memory, of the cgroup's memory.max or
  * memory.high, or of the address space that resource limits leave, whichever is least. mlockall() does not
  * cover this memory.
@@ -87,19 +94,25 @@ QUIRE_API int quire_parse_size(const char *text, uint64_t *out);
  * environment overrides it, page_size excepted. An unknown name or a bad value is -EINVAL, and the message
  * lists the valid ones. The names are page_size, io, direct, read_ahead, write_cluster, dirty_limit,
  * dirty_age, free_target, idle_zero, idle_zero_nocache, idle_zero_rate, swap_dir, swap_limit, stats_file,
- * faults and fork.
+ * faults, fork, budget, max_budget, follow_limit, release_after, compress, forecast, trace_file and name.
  */
 QUIRE_API int quire_create(uint64_t budget, const char *settings, quire_cache **out);
 
 /*
- * Ends a cache and frees its memory. Gives -EBUSY while it has an object or a queue. Soon after, the kernel's
- * release of its io_urings can give EINTR to a call such as epoll_wait() in a thread that made or used the
- * cache.
+ * Ends a cache, with its groups, and frees its memory. Gives -EBUSY while it has an object or a queue. Soon
+ * after, the kernel's release of its io_urings can give EINTR to a call such as epoll_wait() in a thread that
+ * made or used the cache.
  */
 QUIRE_API int quire_destroy(quire_cache *cache);
 
-/* Changes one setting. page_size, io, faults and fork are fixed at creation; direct applies to files opened
- * later. */
+/*
+ * Changes one setting. page_size, io, faults, fork, max_budget and compress are fixed at creation; direct
+ * applies to files opened later.
+ *
+ * `budget` may be anything up to max_budget. A smaller one evicts the coldest pages, and the call returns
+ * once their memory is back with the kernel. If pins or pages that cannot be written prevent that, it gives
+ * -EBUSY, and the budget is as it was.
+ */
 QUIRE_API int quire_set(quire_cache *cache, const char *name, const char *value);
 
 /* Reads one counter. An unknown name is -EINVAL, and the message lists the valid ones. */
@@ -113,6 +126,30 @@ enum quire_format { QUIRE_FORMAT_TEXT, QUIRE_FORMAT_JSON, QUIRE_FORMAT_PROMETHEU
  * returns the length of the whole report and stores what fits; `buf` may be NULL when `size` is 0.
  */
 QUIRE_API ssize_t quire_report(quire_cache *cache, enum quire_format format, char *buf, size_t size);
+
+/* ---- Groups ---- */
+
+/*
+ * Makes a group, which objects join through their options. `name` is up to 63 bytes of UTF-8 with no control
+ * characters; "default" and a name in use are -EEXIST. `settings` is NULL, or sets these as for a cache:
+ *
+ * floor    A size or a share; 0 at first. While the group holds no more, others' misses take none of its
+ * pages, unless they would otherwise fail. What it does not use is free to all. Floors that add up to more
+ * than 7/8 of the budget are -EINVAL; if the budget shrinks under them, they shrink in proportion. ceiling  A
+ * size or a share; 100% at first. There the group evicts its own pages, and only those that are pinned or
+ * cannot be written take it further. One of under 16 pages counts as 16.
+ */
+QUIRE_API int quire_group_create(quire_cache *cache, const char *name, const char *settings,
+                                 quire_group **out);
+
+/* Changes one setting. A lower ceiling has been reached when it returns. */
+QUIRE_API int quire_group_set(quire_group *group, const char *name, const char *value);
+
+/* Reads resident_pages, dirty_pages, floor_pages, ceiling_pages, hits, misses or evictions. */
+QUIRE_API int quire_group_counter(quire_group *group, const char *name, uint64_t *out);
+
+/* Ends a group. Gives -EBUSY while it has an object. */
+QUIRE_API int quire_group_destroy(quire_group *group);
 
 /* ---- Objects ---- */
 
@@ -136,6 +173,7 @@ struct quire_object_options {
     /* On a private copy of each page about to be written, on every path: flush the write-ahead log and
      * stamp a checksum here. An error leaves the page dirty, and reaches sync. */
     int (*before_write)(void *context, uint64_t offset, void *page, size_t length);
+    quire_group *group; /* NULL: the cache's default group */
 };
 
 /*
@@ -160,8 +198,8 @@ struct quire_pager {
  * write to part of a page reads the rest.
  *
  * Handles on one file (device and inode; rename and unlink do not matter) in one cache share its pages,
- * descriptors, map_size and callbacks. A later open inherits them with NULL options, and gets -EINVAL on a
- * conflict. Access mode and advice belong to the handle; a call that the mode forbids is -EBADF.
+ * descriptors, map_size, callbacks and group. A later open inherits them with NULL options, and gets -EINVAL
+ * on a conflict. Access mode and advice belong to the handle; a call that the mode forbids is -EBADF.
  */
 QUIRE_API int quire_open(quire_cache *cache, const char *path, int open_flags,
                          const struct quire_object_options *options, quire_object **out);

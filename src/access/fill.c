@@ -7,6 +7,7 @@
 #include "object/removal.h"
 #include "object/stash.h"
 #include "pager/user.h"
+#include "reclaim/ceiling.h"
 #include "reclaim/reclaim.h"
 
 #include <string.h>
@@ -94,6 +95,15 @@ static bool enlists_early(const struct fill *fill)
     return fill->placement->is_mapped && (fill->hints & POLICY_AHEAD);
 }
 
+/* Cuts the fill to what its group's ceiling leaves. A long one would push the whole group out at once. */
+static bool fits_group(struct fill *fill)
+{
+    struct group *group = group_of(fill->object);
+
+    fill->count = ceiling_room(fill->object->vm, group, (uint32_t)min_u64(fill->count, group->ceiling / 8));
+    return fill->count != 0;
+}
+
 static void end_fill(struct fill *fill, uint32_t good);
 
 enum fill_start fill_begin(struct fill *fill)
@@ -107,6 +117,8 @@ enum fill_start fill_begin(struct fill *fill)
         return FILL_STALE;
     fill->error = 0;
     grant.count = grant.zeroed = 0;
+    if (unlikely(object->group) && !fits_group(fill))
+        return FILL_STARVED;
     placement_choose(fill);
     if (!fill->placement->is_mapped || !areas_are_short(object->vm))
         fill->placement->take(fill, &grant);

@@ -94,8 +94,7 @@ static void take_staged(struct fill *fill, struct grant *grant)
     struct vm *vm = fill->object->vm;
 
     make_room(fill, 2 * fill->count);
-    uint32_t free = frames_free(&vm->frames);
-    uint32_t pairs = free > vm_kept_frames(vm) ? (free - vm_kept_frames(vm)) / 2 : 0;
+    uint32_t pairs = less_or_zero(frames_free(&vm->frames), vm_kept_frames(vm)) / 2;
     uint32_t taken =
         frames_take(&vm->frames, grant->staging, (uint32_t)min_u64(fill->count, pairs), vm_kept_frames(vm));
 

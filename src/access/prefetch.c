@@ -65,7 +65,8 @@ static bool has_room(const struct object *object, uint64_t first, uint64_t end)
     const struct vm *vm = object->vm;
 
     /* Frames that wait for slow stores must leave plenty for everyone else; one read is always allowed. */
-    if (vm->prefetching >= vm->frames.count / (object->reads.pages ? 4 : 2))
+    if (vm->prefetching >= vm->frames.count / (object->reads.pages ? 4 : 2) ||
+        object->reads.pages > object_frames(object) / 4)
         return false;
     /* A small page that is copied into a mapping takes two frames meanwhile. */
     return !object_is_mapped(object, first) || vm->window_ops->protects ||

@@ -158,8 +158,9 @@ struct stream *streams_note_miss(const struct reader *reader, uint64_t first, ui
 }
 
 /* All streams together stay within an eighth of the cache, in fair shares. */
-static uint64_t lead_limit(const struct vm *vm, const struct stream *own)
+static uint64_t lead_limit(const struct object *object, const struct stream *own)
 {
+    const struct vm *vm = object->vm;
     const struct streams *table = vm->streams;
     uint64_t total = vm->frames.count / 8;
     uint64_t outstanding = 0;
@@ -172,7 +173,8 @@ static uint64_t lead_limit(const struct vm *vm, const struct stream *own)
             active++;
         }
     }
-    return min_u64(min_u64(vm->limits.read_ahead, total / active), total - min_u64(total, outstanding));
+    return min_u64(min_u64(min_u64(vm->limits.read_ahead, object_frames(object) / 8), total / active),
+                   total - min_u64(total, outstanding));
 }
 
 /* The end of the stream's next chunk, or its start if that would go too far ahead. */
@@ -207,7 +209,7 @@ void stream_advance(const struct reader *reader, struct stream *stream)
         return;
     lock_acquire(&table->lock);
     stream->used = ++table->clock;
-    stream->lead = (uint32_t)min_u64(UINT64_C(2) * max_u64(stream->lead, 1), lead_limit(object->vm, stream));
+    stream->lead = (uint32_t)min_u64(UINT64_C(2) * max_u64(stream->lead, 1), lead_limit(object, stream));
     for (uint64_t first = stream->ahead, end = 0;
          stream->identity == reader->identity && stream->ahead == first &&
          (end = chunk_end(object, stream)) > first;

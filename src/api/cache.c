@@ -16,11 +16,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#ifndef LEAST_BUDGET /* the simulator lowers it, so that a short run fills a cache many times */
-#define LEAST_BUDGET (UINT64_C(4) << 20)
-#endif
-#define LEAST_PAGES 64
-
 /* The address space that a new cache needs beside its budget, for alignment and its first threads. */
 #define START_ROOM (UINT64_C(4) << 20)
 
@@ -73,18 +68,6 @@ static int settle_paths(struct settings *settings)
     return error ? error : make_absolute(settings->stats_file);
 }
 
-static int check_budget(uint64_t *budget, uint64_t page_size)
-{
-    uint64_t least = max_u64(LEAST_BUDGET, LEAST_PAGES * page_size);
-
-    if (*budget == 0)
-        *budget = clamp_u64(min_u64(os_memory_limit(), os_address_room()) / 4, least, QUIRE_MAX_BUDGET);
-    if (*budget < least || *budget > QUIRE_MAX_BUDGET)
-        return error_cause(-EINVAL, "a budget of %" PRIu64 " bytes is not between %" PRIu64 " MiB and 1 TiB",
-                           *budget, least >> 20);
-    return 0;
-}
-
 static int configure(struct settings *settings, const char *text, struct call *call)
 {
     const char *environment = os_environment("QUIRE_SETTINGS");
@@ -102,6 +85,7 @@ static int configure(struct settings *settings, const char *text, struct call *c
 static void stop(quire_cache *cache)
 {
     fork_delist(cache);
+    follower_stop(cache);
     stats_stop(&cache->stats);
     daemon_stop(&cache->daemon);
     mapping_shut_down(&cache->vm);
@@ -124,15 +108,15 @@ static void release(quire_cache *cache)
     const struct frames *frames = &cache->vm.frames;
 
     zeroer_stop(&cache->daemon.zeroer);
-    os_drop_pages(frames->arena, (size_t)frames->count << frames->shift);
+    os_drop_pages(frames->arena, (size_t)frames->extent << frames->shift);
     if (frames->spares.slots)
         os_drop_pages(frames->spares.base, frames->spares.slots * os_table_span());
     zeroer_join_then(&cache->daemon.zeroer, free_remains, cache);
 }
 
-static int start(quire_cache *cache, uint64_t budget)
+static int start(quire_cache *cache)
 {
-    int error = vm_create(&cache->vm, budget);
+    int error = vm_create(&cache->vm);
 
     if (error)
         return error;
@@ -145,12 +129,14 @@ static int start(quire_cache *cache, uint64_t budget)
         frames_destroy(&cache->vm.frames);
         return error;
     }
-    os_fence_raise(&cache->fence, cache->vm.frames.mapping, cache->vm.frames.mapping_size);
+    os_fence_raise(&cache->fence, cache->vm.frames.layout.base, cache->vm.frames.layout.size);
     error = watch_configure(&cache->vm, &cache->vm.settings);
     if (!error)
         error = stats_set_file(&cache->stats, cache->vm.settings.stats_file);
     if (!error && cache->vm.settings.fork == FORK_COPY)
         error = fork_enlist(cache);
+    if (!error)
+        error = follower_start(cache, &cache->vm.settings);
     if (error) { /* nothing has called for the idle thread yet */
         stop(cache);
         frames_destroy(&cache->vm.frames);
@@ -187,9 +173,9 @@ int quire_create(uint64_t budget, const char *settings, quire_cache **out)
     cache->vm.settings.budget = budget;
     error = configure(&cache->vm.settings, settings, &call);
     if (!error)
-        error = check_budget(&cache->vm.settings.budget, cache->vm.settings.page_size);
+        error = budget_settle(&cache->vm.settings);
     if (!error)
-        error = explain_shortage(start(cache, cache->vm.settings.budget), cache->vm.settings.budget);
+        error = explain_shortage(start(cache), cache->vm.settings.max_budget);
     if (error)
         os_free(allocation);
     else
@@ -215,7 +201,7 @@ int quire_destroy(quire_cache *cache)
     return (int)call_leave(&call, error);
 }
 
-/* The caller has the open mutex, so nobody else changes the settings. */
+/* The caller has the budget's mutex, so nobody else changes the settings. */
 static int change_setting(quire_cache *cache, const char *name, const char *value)
 {
     struct vm *vm = &cache->vm;
@@ -228,11 +214,15 @@ static int change_setting(quire_cache *cache, const char *name, const char *valu
         error = stats_set_file(&cache->stats, changed.stats_file);
     if (!error)
         error = watch_configure(vm, &changed);
+    if (!error)
+        error = budget_configure(cache, &changed);
     if (error)
         return error;
+    os_mutex_lock(&cache->open_mutex);
     os_mutex_lock(&vm->settings_mutex);
     vm->settings = changed;
     os_mutex_unlock(&vm->settings_mutex);
+    os_mutex_unlock(&cache->open_mutex);
     vm_apply_settings(vm);
     zeroer_configure(&cache->daemon.zeroer, &vm->settings);
     alarm_set(&vm->daemon, 0);
@@ -255,9 +245,9 @@ int quire_set(quire_cache *cache, const char *name, const char *value)
 
         copy_text(own_name, sizeof own_name, name);
         copy_text(own_value, sizeof own_value, value);
-        os_mutex_lock(&cache->open_mutex);
+        os_mutex_lock(&cache->vm.budget_mutex);
         error = change_setting(cache, own_name, own_value);
-        os_mutex_unlock(&cache->open_mutex);
+        os_mutex_unlock(&cache->vm.budget_mutex);
     }
     return (int)call_leave(&call, error);
 }
@@ -289,8 +279,9 @@ ssize_t quire_report(quire_cache *cache, enum quire_format format, char *buf, si
 
 const char *cache_check(quire_cache *cache)
 {
-    /* With no handle, only an open and the daemon could have frames in their hands. */
-    bool is_at_rest = !cache->handles && !cache->queues && os_mutex_try(&cache->open_mutex);
+    /* With no handle, only an open, a resize and the daemon could have frames in their hands. */
+    bool is_settled = !cache->handles && !cache->queues && os_mutex_try(&cache->vm.budget_mutex);
+    bool is_at_rest = is_settled && os_mutex_try(&cache->open_mutex);
     const char *broken = NULL;
 
     if (is_at_rest) {
@@ -303,5 +294,7 @@ const char *cache_check(quire_cache *cache)
         os_mutex_unlock(&cache->daemon.round);
         os_mutex_unlock(&cache->open_mutex);
     }
+    if (is_settled)
+        os_mutex_unlock(&cache->vm.budget_mutex);
     return broken ? broken : vm_check(&cache->vm, false);
 }

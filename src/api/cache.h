@@ -4,6 +4,7 @@
 
 #include "access/handle.h"
 #include "access/streams.h"
+#include "api/budget.h"
 #include "api/stats.h"
 #include "base/error.h"
 #include "os/fence.h"
@@ -23,10 +24,12 @@ struct quire_cache {
     _Atomic uint32_t handles_made, handles_attached;
     _Atomic uint64_t columns_taken;
 
-    /* Orders opens, last closes, first mappings and changes of settings. It may be held across a wait. */
+    /* Orders opens, last closes, first mappings and changes of settings. It may be held across a wait, and
+     * comes after the budget's mutex. */
     struct os_mutex open_mutex;
     void *files; /* a tsearch() tree of holders */
     struct stats stats;
+    struct follower follower;
 
     /* api/fork.c's. */
     struct link fork_link, barred;

@@ -157,7 +157,8 @@ static int advise(struct handle *handle, uint64_t from, uint64_t to, enum quire_
     case QUIRE_WILLNEED:
         /* Any more would only push out the range's own start. */
         if (from < to)
-            prefetch_all(object, first, min_u64(pages_in(vm, to), first + vm->frames.count / 4 * UINT64_C(3)),
+            prefetch_all(object, first,
+                         min_u64(pages_in(vm, to), first + object_frames(object) / 4 * UINT64_C(3)),
                          reader_hints(&reader));
         break;
     case QUIRE_DONTNEED:

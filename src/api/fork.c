@@ -99,6 +99,7 @@ static void before_fork(void)
 
         cache->is_forking = !os_in_callback(&cache->vm);
         if (cache->is_forking) {
+            os_mutex_lock(&cache->vm.budget_mutex);
             os_mutex_lock(&cache->open_mutex);
             bar_all(cache);
         }
@@ -129,6 +130,7 @@ static void thaw(quire_cache *cache)
         object_release(object);
     }
     os_mutex_unlock(&cache->open_mutex);
+    os_mutex_unlock(&cache->vm.budget_mutex);
 }
 
 static void end_fork(void)
@@ -152,6 +154,7 @@ static void forget_parent(quire_cache *cache)
 {
     cache->daemon = (struct daemon){0};
     cache->streams = (struct streams){0};
+    cache->follower = (struct follower){0};
     cache->stats = (struct stats){0};
     stats_init(&cache->stats, cache);
     cache->vm.settings.stats_file[0] = '\0';
@@ -187,6 +190,8 @@ static int inherit(quire_cache *cache)
     for (struct object *object = NULL; (object = take_barred(cache));)
         if (list_linked(&object->link))
             holder_inherit(holder_of(object));
+    if (follower_start(cache, &vm->settings) != 0)
+        vm->settings.follow_limit = false;
     return 0;
 }
 
@@ -219,7 +224,7 @@ int fork_enlist(quire_cache *cache)
     os_mutex_lock(&forks.mutex);
     int error = list_linked(&forks.caches) ? 0 : set_up();
     if (!error)
-        error = os_allow_fork(frames->mapping, frames->mapping_size);
+        error = os_allow_fork(frames->layout.base, frames->layout.size);
     if (!error)
         list_append(forks.caches.next, &cache->fork_link);
     os_mutex_unlock(&forks.mutex);

@@ -2,6 +2,7 @@
 
 #include "access/pin.h"
 #include "access/reshape.h"
+#include "api/group.h"
 #include "base/error.h"
 #include "frame/ledger.h"
 #include "map/mapping.h"
@@ -114,10 +115,10 @@ static quire_object *attach_handle(struct handle *handle, struct holder *holder,
     handle->page_mask = vm->frames.page_size - 1;
     handle->salt = object->salt;
     handle->lookaside = vm->lookaside;
-    handle->lookaside_mask = vm->lookaside_mask;
     handle->pages = vm->frames.pages;
     handle->arena = vm->frames.arena;
     lock_acquire(&vm->objects.lock);
+    handle->lookaside_mask = vm->lookaside_mask;
     list_append(&holder->handle_list, &handle->link);
     holder->handles++;
     lock_release(&vm->objects.lock);
@@ -147,6 +148,7 @@ static int start_object(struct vm *vm, struct holder *holder, uint64_t size,
     object_init(object, vm, pagers[holder->kind], size, holder->name);
     if (holder->kind != HOLDER_ANONYMOUS)
         object->hooks = (struct object_hooks){options->context, options->after_read, options->before_write};
+    object->group = group_number(vm, options->group);
     holder->map_size = options->map_size;
 
     int error = options->map_size

@@ -1,5 +1,6 @@
 /* Opening and closing objects. */
 #include "access/reshape.h"
+#include "api/group.h"
 #include "api/holder.h"
 #include "base/error.h"
 
@@ -51,6 +52,8 @@ static int begin(struct call *call, quire_cache *cache, const struct quire_objec
         error = copy_sized(options, sizeof *options, given, "the options");
     if (!error && options->map_size != QUIRE_TO_END && options->map_size > QUIRE_MAX_SIZE)
         error = error_cause(-EINVAL, "map_size is past the limit of 4 EiB");
+    if (!error && options->group && group_behind(options->group)->vm != &cache->vm)
+        error = error_cause(-EINVAL, "its group belongs to another cache, or has been destroyed");
     return error;
 }
 
@@ -76,6 +79,8 @@ static int check_conflict(const struct opening *opening, const struct holder *ho
         (!object->window || (map_size == QUIRE_TO_END ? object->window->map_size < object_size(object)
                                                       : object->window->map_size != map_size)))
         return error_cause(-EINVAL, "it is open with another map_size; pass the same, or NULL options");
+    if (group_number(object->vm, options->group) != object->group)
+        return error_cause(-EINVAL, "it is open in another group; pass the same, or NULL options");
     if (options->after_read != object->hooks.after_read ||
         options->before_write != object->hooks.before_write ||
         ((options->after_read || options->before_write) && options->context != object->hooks.context))

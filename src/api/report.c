@@ -1,6 +1,7 @@
 #include "api/report.h"
 
 #include "api/cache.h"
+#include "api/group.h"
 #include "api/holder.h"
 #include "base/error.h"
 #include "map/mapping.h"
@@ -17,6 +18,7 @@
 struct snapshot {
     uint64_t counters[COUNTER_COUNT];
     struct settings settings;
+    struct groups_snapshot groups;
     bool uses_rings, user_mode_only, swap_is_buffered;
     int ring_refusal, direct_refusal, zeroer_refusal;
     int write_error, flush_error;
@@ -61,12 +63,21 @@ static uint64_t count_pages(const struct vm *vm, bool in_windows)
     return min_u64(count, vm->frames.count); /* a frame may be met in two stripes */
 }
 
+static uint64_t budget_asked(struct vm *vm)
+{
+    os_mutex_lock(&vm->settings_mutex);
+    uint64_t budget = vm->settings.budget;
+    os_mutex_unlock(&vm->settings_mutex);
+    return budget;
+}
+
 uint64_t report_counter(quire_cache *cache, enum counter counter)
 {
     struct vm *vm = &cache->vm;
 
     switch (counter) {
     case COUNTER(budget):
+        return budget_asked(vm);
     case COUNTER(budget_now):
         return vm->budget;
     case COUNTER(page_size):
@@ -127,6 +138,7 @@ static void take_snapshot(quire_cache *cache, struct snapshot *snapshot)
     os_mutex_lock(&vm->settings_mutex);
     snapshot->settings = vm->settings;
     os_mutex_unlock(&vm->settings_mutex);
+    groups_take_snapshot(cache, &snapshot->groups);
     snapshot->user_mode_only = mapping_is_user_mode_only(vm);
     snapshot->swap_is_buffered = vm->swap.pager.is_open && vm->swap.pager.file.refusal;
     snapshot->zeroer_refusal = cache->daemon.zeroer.refusal;
@@ -236,6 +248,7 @@ static void write_text(quire_cache *cache, const struct snapshot *snapshot, stru
         settings_format(&snapshot->settings, i, text);
         text_add(text, "\n");
     }
+    groups_write_text(&snapshot->groups, text);
     text_add(text, "notes\n");
     add_notes(cache, &notes, snapshot);
 }
@@ -254,7 +267,9 @@ static void write_json(quire_cache *cache, const struct snapshot *snapshot, stru
         settings_format(&snapshot->settings, i, text);
         text_add(text, "\"");
     }
-    text_add(text, "},\"notes\":[");
+    text_add(text, "},");
+    groups_write_json(&snapshot->groups, text);
+    text_add(text, ",\"notes\":[");
     add_notes(cache, &notes, snapshot);
     text_add(text, "]}\n");
 }
@@ -268,6 +283,7 @@ static void write_prometheus(const struct snapshot *snapshot, struct text *text)
     for (int i = 0; i < COUNTER_COUNT; i++)
         add_metric(&exposition, counter_describe((enum counter)i), snapshot->counters[i]);
     add_metric(&exposition, &engine, snapshot->uses_rings);
+    groups_write_prometheus(&snapshot->groups, &exposition);
 }
 
 size_t report_write(quire_cache *cache, enum quire_format format, char *buffer, size_t size)

@@ -64,9 +64,25 @@ static const struct setting table[] = {
     {FIELD(compress), WORD_KIND, "off", NULL, "off, lz4 or zstd", WORDS("off", "lz4", "zstd"), true},
     {FIELD(forecast), FLAG_KIND, "off", NULL, .valid = "on or off"},
     {FIELD(trace_file), PATH_KIND, "none", "none", .valid = "the path of a file, or none"},
-    {FIELD(name), NAME_KIND, "none", "none",
-     .valid = "up to 63 bytes of UTF-8 with no control characters, or none"},
+    {FIELD(name), NAME_KIND, "none", "none", .valid = NAME_RULE ", or none"},
 };
+
+static const struct setting group_table[] = {
+    {"floor", offsetof(struct group_settings, floor), AMOUNT_KIND, "0", NULL,
+     .valid = "a size such as 64M, or a share such as 25%"},
+    {"ceiling", offsetof(struct group_settings, ceiling), AMOUNT_KIND, "100%", NULL,
+     .valid = "a size such as 64M, or a share such as 25%"},
+};
+
+/* A table, and the struct that it describes. */
+struct target {
+    const struct setting *table;
+    size_t count;
+    char *fields;
+    enum settings_source source;
+};
+
+#define TARGET(table, fields, source) (&(struct target){table, COUNT_OF(table), (char *)(fields), source})
 
 static bool parse_flag(const char *text, bool *flag)
 {
@@ -144,7 +160,7 @@ static bool parse_text(const char *text, bool may_be_empty, char *path, size_t s
     return true;
 }
 
-static bool parse_name(const char *text, char *name)
+bool parse_name(const char *text, char name[NAME_SIZE])
 {
     char parsed[NAME_SIZE] = "";
 
@@ -188,12 +204,11 @@ static bool parse_value(const struct setting *setting, const char *text, void *f
     return false;
 }
 
-void settings_default(struct settings *settings)
+static void set_defaults(const struct target *target)
 {
-    settings->page_size = os_page_size();
-    for (size_t i = 0; i < COUNT_OF(table); i++)
-        if (table[i].initial)
-            parse_value(&table[i], table[i].initial, (char *)settings + table[i].offset);
+    for (const struct setting *setting = target->table; setting < target->table + target->count; setting++)
+        if (setting->initial)
+            parse_value(setting, setting->initial, target->fields + setting->offset);
 }
 
 static int check_length(const char *text)
@@ -203,41 +218,41 @@ static int check_length(const char *text)
     return 0;
 }
 
-static int unknown_name(const char *name)
+static int unknown_name(const struct target *target, const char *name)
 {
     char buffer[512];
     struct text names = text_start(buffer, sizeof buffer);
 
-    for (size_t i = 0; i < COUNT_OF(table); i++)
-        text_add(&names, "%s%s", i ? ", " : "", table[i].name);
+    for (size_t i = 0; i < target->count; i++)
+        text_add(&names, "%s%s", i ? ", " : "", target->table[i].name);
     return error_cause(-EINVAL, "unknown setting \"%.100s\"; the settings are %s", name, buffer);
 }
 
-int settings_set(struct settings *settings, const char *name, const char *value, enum settings_source source)
+static int set_one(const struct target *target, const char *name, const char *value)
 {
-    const struct setting *setting = table;
+    const struct setting *setting = target->table;
     uint64_t ignored = 0;
 
     if (check_length(name) || (value && check_length(value)))
         return -EINVAL;
     while (!is_word(name, setting->name))
-        if (++setting == table + COUNT_OF(table))
-            return unknown_name(name);
+        if (++setting == target->table + target->count)
+            return unknown_name(target, name);
     if (!value)
         return error_cause(-EINVAL, "%s has no value; write %s= and then %s", setting->name, setting->name,
                            setting->valid);
-    if (source == SETTINGS_RUNNING && setting->is_fixed)
+    if (target->source == SETTINGS_RUNNING && setting->is_fixed)
         return error_cause(-EINVAL, "%s can only be set at creation", setting->name);
 
     /* A program's stored pages and checksums depend on its page size. */
-    bool ignore = source == SETTINGS_ENVIRONMENT && setting->kind == PAGE_SIZE_KIND;
-    if (!parse_value(setting, value, ignore ? (void *)&ignored : (char *)settings + setting->offset))
+    bool ignore = target->source == SETTINGS_ENVIRONMENT && setting->kind == PAGE_SIZE_KIND;
+    if (!parse_value(setting, value, ignore ? (void *)&ignored : target->fields + setting->offset))
         return error_cause(-EINVAL, "bad value \"%.100s\" for %s; it takes %s", value, setting->name,
                            setting->valid);
     return 0;
 }
 
-int settings_parse(struct settings *settings, const char *text, enum settings_source source)
+static int set_all(const struct target *target, const char *text)
 {
     char copy[QUIRE_MAX_SETTINGS + 1];
     char *rest = NULL;
@@ -252,9 +267,40 @@ int settings_parse(struct settings *settings, const char *text, enum settings_so
         if (value)
             *value++ = '\0';
         if (value || !is_word(item, ""))
-            error = settings_set(settings, item, value, source);
+            error = set_one(target, item, value);
     }
     return error;
+}
+
+void settings_default(struct settings *settings)
+{
+    settings->page_size = os_page_size();
+    set_defaults(TARGET(table, settings, SETTINGS_ARGUMENT));
+}
+
+int settings_parse(struct settings *settings, const char *text, enum settings_source source)
+{
+    return set_all(TARGET(table, settings, source), text);
+}
+
+int settings_set(struct settings *settings, const char *name, const char *value, enum settings_source source)
+{
+    return set_one(TARGET(table, settings, source), name, value);
+}
+
+void group_settings_default(struct group_settings *settings)
+{
+    set_defaults(TARGET(group_table, settings, SETTINGS_ARGUMENT));
+}
+
+int group_settings_parse(struct group_settings *settings, const char *text)
+{
+    return set_all(TARGET(group_table, settings, SETTINGS_ARGUMENT), text);
+}
+
+int group_settings_set(struct group_settings *settings, const char *name, const char *value)
+{
+    return set_one(TARGET(group_table, settings, SETTINGS_RUNNING), name, value);
 }
 
 const char *settings_name(size_t i)

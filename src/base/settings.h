@@ -53,6 +53,10 @@ struct settings {
     char swap_dir[PATH_MAX];
 };
 
+struct group_settings {
+    struct amount floor, ceiling;
+};
+
 enum settings_source {
     SETTINGS_ARGUMENT,    /* quire_create()'s */
     SETTINGS_ENVIRONMENT, /* page_size is checked, then ignored */
@@ -72,6 +76,15 @@ const char *settings_name(size_t i);
 
 /* Adds the value of setting number `i`, escaped, in a form that can be set again. */
 void settings_format(const struct settings *settings, size_t i, struct text *text);
+
+/* The same for a group's. */
+void group_settings_default(struct group_settings *settings);
+int group_settings_parse(struct group_settings *settings, const char *text);
+int group_settings_set(struct group_settings *settings, const char *name, const char *value);
+
+/* Copies a name without the spaces round it. False if it is too long, or not plain text. */
+#define NAME_RULE "up to 63 bytes of UTF-8 with no control characters"
+bool parse_name(const char *text, char name[NAME_SIZE]);
 
 /* An amount in pages, in a cache of `frames`. */
 uint64_t amount_pages(struct amount amount, uint64_t frames, unsigned page_shift);

@@ -3,7 +3,7 @@
 #define QUIRE_FRAME_FRAMES_H
 
 #include "base/event.h"
-#include "frame/page.h"
+#include "frame/layout.h"
 #include "frame/spares.h"
 #include "frame/stock.h"
 
@@ -19,15 +19,7 @@ struct frame_list {
 struct frame_set {
     uint64_t *bits;
     uint32_t count;
-    uint32_t cursor; /* a word of `bits` */
-};
-
-/* The part of the arena that one huge page can back. */
-struct plot {
-    uint16_t gaps;        /* (L) its frames with no memory behind them */
-    atomic_bool is_small; /* (A) the kernel has been told to keep it in small pages */
-    bool is_listed;       /* (L) */
-    uint32_t next_mended; /* (L) */
+    uint32_t cursor, last; /* words of `bits` */
 };
 
 struct frames {
@@ -36,23 +28,26 @@ struct frames {
     struct page *pages;
     size_t page_size;
     unsigned shift;
-    uint32_t count;
+    uint32_t most; /* ids lie below this, and any of them may be read */
 
     /* (C) */
     struct page_info *infos;
-    void *extra; /* the memory that frames_create() was asked to set aside */
     struct plot *plots;
     unsigned huge_shift; /* log2 of the frames in a huge page */
-    uint32_t reserve;    /* free frames that only write-back may take */
-    size_t mapping_size;
-    void *mapping;
+
+    /* (R) These follow the budget, so two reads may differ. */
+    _Atomic uint32_t count;
+    _Atomic uint32_t reserve; /* free frames that only write-back may take */
+    _Atomic uint32_t extent;  /* the frames from here on are fresh, and have no memory */
 
     _Alignas(CACHE_LINE) struct event freed; /* frames may be had that could not be before */
 
     _Alignas(CACHE_LINE) struct lock lock;
     struct frame_set free;          /* (L) */
     struct frame_list bare;         /* (L) */
-    uint32_t fresh_low, fresh_high; /* (L) the pool grows from below and lending from above */
+    uint32_t fresh_count;           /* (L) */
+    uint32_t fresh_low, fresh_high; /* (L) round them; the pool grows from below and lending from above */
+    uint64_t first_version;         /* (L) of a fresh frame */
     uint32_t first_mended;          /* (L) plots that have lost their last gap, or NO_FRAME */
 
     /* (R) What the lock's last holder left. */
@@ -66,14 +61,21 @@ struct frames {
     _Atomic uint32_t collateral_count;                 /* (R) */
     _Atomic uint64_t charged;                          /* (R) bytes of heap and page tables */
 
+    /* See frame/retire.h. */
+    _Atomic uint32_t stragglers;   /* (R) */
+    struct frame_list withheld[2]; /* (L) by whether they are gaps */
+    struct frame_list leaving;     /* (L) stragglers that have been freed, and still have their memory */
+    bool is_shrinking;             /* (L) */
+
+    struct layout layout; /* (C) */
+
     _Alignas(CACHE_LINE) struct stock to_zero;
     _Alignas(CACHE_LINE) struct stock zeroed;
     _Alignas(CACHE_LINE) struct spares spares;
 };
 
-/* Fits as many frames as it can in `budget`, beside their descriptors, page tables and extra_size(frames). */
-int frames_create(struct frames *frames, uint64_t budget, size_t page_size,
-                  size_t (*extra_size)(uint32_t count, size_t page_size));
+/* Reserves room for `most` frames. It has none until frames_grow(). */
+int frames_create(struct frames *frames, uint32_t most, size_t page_size);
 void frames_destroy(struct frames *frames);
 
 static inline char *frame_data(const struct frames *frames, uint32_t id)
@@ -81,7 +83,7 @@ static inline char *frame_data(const struct frames *frames, uint32_t id)
     return frames->arena + ((size_t)id << frames->shift);
 }
 
-/* The first frame from `id` on that has ever been used, or NO_FRAME. Nothing may be taking frames. */
+/* The first frame from `id` on that is not fresh, or NO_FRAME. Nothing may be taking frames. */
 uint32_t frames_next_used(const struct frames *frames, uint32_t id);
 
 #define frames_each(id, frames) \
@@ -97,9 +99,7 @@ static inline uint32_t frames_free(const struct frames *frames)
 /* The free frames beyond the reserve. The idle thread may lower this by one at any time. */
 static inline uint32_t frames_available(const struct frames *frames)
 {
-    uint32_t free = frames_free(frames);
-
-    return free > frames->reserve ? free - frames->reserve : 0;
+    return less_or_zero(frames_free(frames), frames->reserve);
 }
 
 /* The bare frames that pay for spares. */
@@ -118,11 +118,17 @@ uint32_t frames_lend(struct frames *frames, uint32_t *ids, uint32_t count, uint3
 /* Frees frames, pool or lent. */
 void frames_give(struct frames *frames, const uint32_t *ids, uint32_t count);
 
-/* For this layer's other files. The last three need the lock. */
+/* Makes the zeroed stock plain free frames again, and forgets the demand for it. */
+void frames_unstock(struct frames *frames);
+
+/* For this layer's other files, which hold the lock. */
 void frames_unlock(struct frames *frames);
 uint32_t frames_takeable(const struct frames *frames, uint32_t count, uint32_t leave);
 uint32_t frame_take(struct frames *frames);
 void frame_give(struct frames *frames, uint32_t id);
+
+/* Takes a frame that is FRAME_FREE or FRAME_BARE, as FRAME_POOL or FRAME_LENT. */
+void frame_pull(struct frames *frames, uint32_t id);
 
 /* A list is guarded by the lock of whoever keeps it. */
 void frame_list_append(struct frames *frames, struct frame_list *list, uint32_t id);

@@ -57,3 +57,21 @@ void ledger_refund(struct frames *frames, uint64_t bytes)
 {
     settle(frames, -bytes, NULL, 0);
 }
+
+void ledger_relocate(struct frames *frames, uint32_t id)
+{
+    uint32_t other = NO_FRAME;
+
+    if (!frames_lend(frames, &other, 1, frames->reserve))
+        return;
+    lock_acquire(&frames->lock);
+    if (frames->infos[id].use == FRAME_COLLATERAL) {
+        frame_list_remove(frames, &frames->collateral, id);
+        frames->infos[other].use = FRAME_COLLATERAL;
+        frame_list_append(frames, &frames->collateral, other);
+        other = id;
+    }
+    frame_give(frames, other);
+    frames_unlock(frames);
+    event_signal(&frames->freed);
+}

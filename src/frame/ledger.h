@@ -14,6 +14,9 @@ uint32_t ledger_cost(const struct frames *frames, uint64_t bytes);
 bool ledger_charge(struct frames *frames, uint64_t bytes);
 void ledger_refund(struct frames *frames, uint64_t bytes);
 
+/* Has another frame take the place of one that is FRAME_COLLATERAL, if that still is. */
+void ledger_relocate(struct frames *frames, uint32_t id);
+
 /* What a heap block of `size` bytes really takes. */
 static inline uint64_t ledger_heap_size(size_t size)
 {

@@ -48,17 +48,31 @@ struct page {
 };
 
 enum frame_use {
-    FRAME_FRESH,      /* free and never used */
+    FRAME_FRESH,      /* free, and needs neither memory nor a descriptor until it is taken */
     FRAME_FREE,       /* free, with old bytes in it */
     FRAME_BARE,       /* free, with no memory behind it */
     FRAME_STOCKED,    /* free, and zeroed or waiting to be */
     FRAME_POOL,       /* has a page or a copy in it, or lies in a stash */
     FRAME_NODES,      /* has index nodes in it */
     FRAME_PACKED,     /* has compressed pages in it */
+    FRAME_WITHHELD,   /* pays for a straggler; see frame/retire.h */
     FRAME_LENT,       /* for a page in a window */
     FRAME_COLLATERAL, /* lent for the ledger */
+    FRAME_WITHHELD_BARE,
     FRAME_USES
 };
+
+/* Whether a frame that is in use has no memory behind it. */
+static inline bool is_gap(uint8_t use)
+{
+    return use >= FRAME_LENT;
+}
+
+/* A difference of two counts that were read at different moments. */
+static inline uint32_t less_or_zero(uint64_t count, uint64_t taken)
+{
+    return count > taken ? (uint32_t)(count - taken) : 0;
+}
 
 /* page_info.flags */
 enum {

@@ -22,8 +22,9 @@ uint32_t frames_take_zeroed(struct frames *frames, uint32_t *ids, uint32_t count
     }
     /* A fill from the stock also replaces its frame, or a burst that the thread kept up with would leave
      * none. */
-    if (credit < STOCK_SHARE(frames->count))
-        frames->zero_credit += (uint32_t)min_u64(count + taken, STOCK_SHARE(frames->count) - credit);
+    uint32_t room = less_or_zero(STOCK_SHARE(frames->count), credit);
+    if (room)
+        frames->zero_credit += (uint32_t)min_u64(count + taken, room);
     return taken;
 }
 

@@ -17,6 +17,7 @@ struct tally {
     uint64_t pages, resident, staging, in_window, places[PAGE_PLACES];
     uint64_t dirty[2], noted[2], laundry[2]; /* by is_anonymous */
     uint64_t hot, twins, assigned, stored;
+    uint64_t held[GROUPS], group_dirty[GROUPS];
 };
 
 static const char *check_phase(const struct section *section, uint64_t index, uint32_t id)
@@ -54,7 +55,8 @@ static const char *check_place(const struct section *section, uint64_t index, ui
     REQUIRE(page_is(section, id, IS_VALID) ? place != PLACE_AWAY : place <= PLACE_AWAY);
     REQUIRE((place != PLACE_LAUNDRY && place != PLACE_STUCK) || page_is(section, id, IS_DIRTY));
     REQUIRE(place != PLACE_STUCK || !page_is(section, id, IS_WRITING));
-    REQUIRE(place != PLACE_CLEANED || !page_is(section, id, IS_DIRTY));
+    REQUIRE((place != PLACE_CLEANED && place != PLACE_SHELTERED) || !page_is(section, id, IS_DIRTY));
+    REQUIRE(group_number_of(section->vm, id) == section->object->group);
     return NULL;
 }
 
@@ -77,7 +79,7 @@ static const char *check_page(const struct section *section, uint64_t index, str
     struct object *object = section->object;
     uint32_t id = section_frame(section, index);
 
-    REQUIRE(id < section->vm->frames.count);
+    REQUIRE(id < section->vm->frames.extent);
     const struct page_info *info = info_of(section->vm, id);
     REQUIRE(info->object == object && frame_has(page_of(section->vm, id), object->id, index));
     REQUIRE(info->use == (object_in_window(object, index) ? FRAME_LENT : FRAME_POOL));
@@ -86,6 +88,8 @@ static const char *check_page(const struct section *section, uint64_t index, str
     if (!broken)
         broken = check_place(section, index, id);
     tally->pages++;
+    tally->held[object->group] += page_phase(section, id) != PHASE_LEAVING;
+    tally->group_dirty[object->group] += page_is(section, id, IS_DIRTY);
     tally->resident += page_is(section, id, IS_VALID);
     tally->staging += page_has_twin(section, id) ||
                       (page_is(section, id, IS_ARRIVING | IS_WRITING) && info->staging != NO_FRAME);
@@ -192,6 +196,8 @@ static const char *check_totals(const struct vm *vm, const struct tally *tally)
     for (size_t i = 0; i < COUNT_OF(dirts); i++)
         REQUIRE(tally->dirty[i] == dirts[i]->pages && tally->noted[i] == dirts[i]->pinned &&
                 tally->laundry[i] == dirts[i]->laundry);
+    for (uint32_t i = 1; i < GROUPS; i++)
+        REQUIRE(tally->held[i] == vm->groups.all[i].held && tally->group_dirty[i] == vm->groups.all[i].dirty);
     REQUIRE(tally->hot == vm->files.hot && tally->twins == vm->twins);
     REQUIRE(tally->places[PLACE_LAUNDRY] == places_count(vm, PLACE_LAUNDRY));
     REQUIRE(tally->places[PLACE_PARKED] == places_count(vm, PLACE_PARKED));
@@ -205,11 +211,17 @@ static const char *check_frames(const struct vm *vm, const struct tally *tally, 
     const struct frames *frames = &vm->frames;
     uint64_t uses[FRAME_USES] = {0};
     uint64_t in_pool = tally->pages - tally->in_window;
+    uint64_t stragglers = 0;
 
     frames_each (id, frames) {
         uses[frames->infos[id].use]++;
+        stragglers += id >= frames->count;
     }
-    REQUIRE(uses[FRAME_FRESH] == 0 && uses[FRAME_FREE] == frames->free.count);
+    REQUIRE(stragglers == frames->stragglers &&
+            uses[FRAME_WITHHELD] + uses[FRAME_WITHHELD_BARE] <= stragglers);
+    REQUIRE(uses[FRAME_WITHHELD] == frames->withheld[0].count &&
+            uses[FRAME_WITHHELD_BARE] == frames->withheld[1].count);
+    REQUIRE(uses[FRAME_FREE] == frames->free.count);
     REQUIRE(uses[FRAME_BARE] == frames->bare.count);
     REQUIRE(frames_pledged(frames) <= frames->bare.count);
     REQUIRE(uses[FRAME_POOL] >= in_pool + tally->staging);
@@ -218,6 +230,9 @@ static const char *check_frames(const struct vm *vm, const struct tally *tally, 
     if (!is_at_rest)
         return NULL;
     REQUIRE(uses[FRAME_POOL] == stashes_frames(vm) && !uses[FRAME_LENT]);
+    REQUIRE(frames_free(frames) + uses[FRAME_POOL] + uses[FRAME_NODES] + uses[FRAME_PACKED] +
+                uses[FRAME_COLLATERAL] + 1 - frames->count <=
+            1); /* the idle thread may have one */
     REQUIRE(frames->charged <= LEDGER_ALLOWANCE + ((uint64_t)frames->collateral.count << frames->shift));
     REQUIRE(!vm->swap.blocks.used);
     REQUIRE(!vm->files.promised && !vm->anonymous.promised && !vm->pins.blanks && !vm->idle_tables);

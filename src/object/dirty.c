@@ -47,6 +47,10 @@ void page_note_dirty(const struct section *section, uint32_t id, bool is_dirty)
         twin_drop(section, id);
     }
     object->dirt->pages += step;
+    if (object->group) {
+        group_of(object)->dirty += step;
+        group_of(object)->dirty_in_files += object->is_anonymous ? 0 : step;
+    }
     if (page_is_hot(section, id))
         object->dirt->hot += step;
     if (atomic_fetch_add(&object->dirty, step) + step == is_dirty) {
@@ -70,7 +74,7 @@ void page_set_changed(const struct section *section, uint32_t id)
     ASSERT(page_is(section, id, IS_CHANGED) && !page_is(section, id, IS_SEALED));
     info_of(section->vm, id)->flags &= (uint8_t)~PAGE_UNWANTED;
     twin_drop(section, id);
-    if (page_place(section->vm, id) == PLACE_CLEANED)
+    if (page_place(section->vm, id) == PLACE_CLEANED || page_place(section->vm, id) == PLACE_SHELTERED)
         page_set_place(section, id, PLACE_QUEUED);
 }
 
@@ -151,6 +155,8 @@ static void count_write_pinned(const struct section *section, uint32_t step)
 {
     section->object->write_pinned += step;
     section->object->dirt->pinned += step;
+    if (section->object->group && !section->object->is_anonymous)
+        group_of(section->object)->write_pinned_in_files += step;
     event_signal(&section->vm->written);
 }
 

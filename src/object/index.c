@@ -280,3 +280,42 @@ uint64_t index_next_without(const struct nodes *nodes, const struct index *index
     }
     return end;
 }
+
+static void replace_node(const struct frames *frames, struct index *index, const struct path *path,
+                         uint64_t key, unsigned level, uint32_t copy)
+{
+    uint32_t old = path->nodes[level];
+
+    *node_header(frames, copy) = *node_header(frames, old);
+    for (unsigned slot = 0; slot < NODE_SLOTS; slot++)
+        store_relaxed(&node_slots(frames, copy)[slot], load_relaxed(&node_slots(frames, old)[slot]));
+    if (level + 1 < path->height)
+        store_release(&node_slots(frames, path->nodes[level + 1])[position(key, level + 1)], copy);
+    else
+        set_root(index, copy, path->height);
+}
+
+uint32_t index_relocate(struct nodes *nodes, struct index *index, uint64_t *key)
+{
+    const struct frames *frames = nodes->frames;
+    struct path path;
+
+    *key =
+        index_next(nodes, index, *key, index_next(nodes, index, *key, NO_PAGE, MARK_PRESENT), MARK_ASSIGNED);
+    if (*key == NO_PAGE || !find_leaf(frames, index, *key, &path)) {
+        *key = NO_PAGE;
+        return 0;
+    }
+    for (unsigned level = 0; level < path.height; level++) {
+        uint32_t copy = node_straggles(frames, path.nodes[level]) ? node_allocate(nodes) : 0;
+
+        if (copy && !node_straggles(frames, copy)) {
+            replace_node(frames, index, &path, *key, level, copy);
+            return path.nodes[level];
+        }
+        if (copy)
+            node_scrap(nodes, copy);
+    }
+    *key = round_down(*key, NODE_SLOTS) + NODE_SLOTS;
+    return 0;
+}

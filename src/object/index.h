@@ -33,7 +33,7 @@ static ALWAYS_INLINE uint32_t index_peek_run(const struct frames *frames, const 
     uint64_t root = load_acquire(&index->root);
     unsigned bits = (unsigned)(root >> 32);
     uint32_t value = (uint32_t)root;
-    uint64_t limit = (uint64_t)frames->count << (frames->shift - NODE_SHIFT);
+    uint64_t limit = (uint64_t)frames->most << (frames->shift - NODE_SHIFT);
 
     if (unlikely(key >> bits || !value)) {
         *run = NO_PAGE - key;
@@ -72,7 +72,7 @@ static ALWAYS_INLINE uint32_t index_peek_to_change(const struct frames *frames, 
     uint64_t root = load_acquire(&index->root);
     unsigned bits = (unsigned)(root >> 32);
     uint32_t value = key >> bits ? 0 : (uint32_t)root;
-    uint64_t limit = (uint64_t)frames->count << (frames->shift - NODE_SHIFT);
+    uint64_t limit = (uint64_t)frames->most << (frames->shift - NODE_SHIFT);
 
     racy_begin();
     while (bits && value - UINT64_C(1) < limit - 1) {
@@ -109,5 +109,12 @@ uint64_t index_next(const struct nodes *nodes, const struct index *index, uint64
                     enum mark mark);
 uint64_t index_next_without(const struct nodes *nodes, const struct index *index, uint64_t key, uint64_t end,
                             enum mark mark);
+
+/*
+ * Replaces the first straggling node on the way to the first leaf from `*key` on, and gives the old one, for
+ * node_scrap() once lock-free readers have been warned. If it replaces none it gives 0, and moves `*key` past
+ * that leaf, or to NO_PAGE.
+ */
+uint32_t index_relocate(struct nodes *nodes, struct index *index, uint64_t *key);
 
 #endif

@@ -9,6 +9,7 @@ struct slab {
     uint32_t used;
     uint32_t carved; /* nodes that have ever been used */
     uint32_t first_free;
+    bool is_roomy; /* on that list */
 };
 
 _Static_assert(sizeof(struct slab) + NODES_PER_BLOCK * sizeof(struct node) <=
@@ -25,18 +26,29 @@ static uint32_t slab_capacity(const struct frames *frames)
     return (uint32_t)(frames->page_size / NODE_BLOCK_SIZE * NODES_PER_BLOCK);
 }
 
+static void set_roomy(struct nodes *nodes, uint32_t id, bool is_roomy)
+{
+    struct slab *slab = slab_of(nodes->frames, id);
+
+    if (slab->is_roomy != is_roomy)
+        (is_roomy ? frame_list_append : frame_list_remove)(nodes->frames, &nodes->roomy, id);
+    slab->is_roomy = is_roomy;
+}
+
 static uint32_t cut(struct nodes *nodes)
 {
     struct frames *frames = nodes->frames;
-    uint32_t id = nodes->roomy.first;
+    uint32_t id = NO_FRAME;
 
     ASSERT_LOCKED(&nodes->lock);
+    while ((id = nodes->roomy.first) != NO_FRAME && id >= frames->count)
+        set_roomy(nodes, id, false);
     if (id == NO_FRAME) {
         if (!frames_take(frames, &id, 1, frames->reserve))
             return 0;
         frames->infos[id].use = FRAME_NODES;
         *slab_of(frames, id) = (struct slab){0};
-        frame_list_append(frames, &nodes->roomy, id);
+        set_roomy(nodes, id, true);
         nodes->frame_count++;
     }
 
@@ -52,7 +64,7 @@ static uint32_t cut(struct nodes *nodes)
         memset((void *)node_slots(frames, reference), 0, (size_t)1 << NODE_SHIFT);
     }
     if (++slab->used == slab_capacity(frames))
-        frame_list_remove(frames, &nodes->roomy, id);
+        set_roomy(nodes, id, false);
     return reference;
 }
 
@@ -62,12 +74,10 @@ static void put_back(struct nodes *nodes, uint32_t reference)
     uint32_t id = reference >> (frames->shift - NODE_SHIFT);
     struct slab *slab = slab_of(frames, id);
 
-    if (slab->used-- == slab_capacity(frames))
-        frame_list_append(frames, &nodes->roomy, id);
+    set_roomy(nodes, id, --slab->used != 0);
     node_header(frames, reference)->next_free = slab->first_free;
     slab->first_free = reference;
     if (slab->used == 0) {
-        frame_list_remove(frames, &nodes->roomy, id);
         nodes->frame_count--;
         frames_give(frames, &id, 1);
     }
@@ -76,13 +86,16 @@ static void put_back(struct nodes *nodes, uint32_t reference)
 void nodes_init(struct nodes *nodes, struct frames *frames)
 {
     nodes->frames = frames;
-    /* A stashed node can keep a whole frame. This is two batches of evictions, in a cache that can afford it.
-     */
-    nodes->stash_most = (uint32_t)min_u64(frames->count / 128, 128);
     nodes->lock.rank = RANK_NODES;
     nodes->roomy = FRAME_LIST_EMPTY;
     for (int i = 0; i < STASHES; i++)
         nodes->stashes[i].lock.rank = RANK_NODE_STASH;
+}
+
+/* A stashed node can keep a whole frame. This is two batches of evictions, in a cache that can afford it. */
+static uint32_t stash_most(const struct nodes *nodes)
+{
+    return (uint32_t)min_u64(load_relaxed(&nodes->frames->count) / 128, 128);
 }
 
 static void push(const struct nodes *nodes, struct node_stash *stash, uint32_t reference)
@@ -121,8 +134,9 @@ uint32_t node_allocate(struct nodes *nodes)
     } else {
         lock_acquire(&nodes->lock);
         reference = cut(nodes);
-        while (nodes->roomy.count && load_relaxed(&stash->count) < nodes->stash_most / 8)
-            push(nodes, stash, cut(nodes));
+        for (uint32_t more = 0; nodes->roomy.count && load_relaxed(&stash->count) < stash_most(nodes) / 8 &&
+                                (more = cut(nodes));)
+            push(nodes, stash, more);
         lock_release(&nodes->lock);
     }
     lock_release(&stash->lock);
@@ -135,9 +149,19 @@ void node_free(struct nodes *nodes, uint32_t reference)
 
     lock_acquire(&stash->lock);
     push(nodes, stash, reference);
-    if (load_relaxed(&stash->count) > nodes->stash_most)
-        trim(nodes, stash, nodes->stash_most / 2);
+    if (load_relaxed(&stash->count) > stash_most(nodes))
+        trim(nodes, stash, stash_most(nodes) / 2);
     lock_release(&stash->lock);
+}
+
+void node_scrap(struct nodes *nodes, uint32_t reference)
+{
+    for (unsigned slot = 0; slot < NODE_SLOTS; slot++)
+        store_relaxed(&node_slots(nodes->frames, reference)[slot], 0);
+    *node_header(nodes->frames, reference) = (struct node){0};
+    lock_acquire(&nodes->lock);
+    put_back(nodes, reference);
+    lock_release(&nodes->lock);
 }
 
 bool nodes_drain(struct nodes *nodes)

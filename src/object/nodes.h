@@ -45,7 +45,6 @@ struct node_stash {
 
 struct nodes {
     struct frames *frames;                             /* (C) */
-    uint32_t stash_most;                               /* (C) */
     _Alignas(CACHE_LINE) _Atomic uint32_t frame_count; /* (R) */
     _Alignas(CACHE_LINE) struct lock lock;
     struct frame_list roomy; /* (L) the frames that have a free node */
@@ -72,6 +71,15 @@ uint32_t node_allocate(struct nodes *nodes);
 
 /* Its slots and marks are all zero. */
 void node_free(struct nodes *nodes, uint32_t reference);
+
+/* The same for a node that is not empty, and that is not to be used again soon. */
+void node_scrap(struct nodes *nodes, uint32_t reference);
+
+/* Whether its frame is to be emptied; see frame/retire.h. */
+static inline bool node_straggles(const struct frames *frames, uint32_t reference)
+{
+    return reference >> (frames->shift - NODE_SHIFT) >= frames->count;
+}
 
 /* Empties the stashes, which may free frames. True if any had a node. */
 bool nodes_drain(struct nodes *nodes);

@@ -42,6 +42,7 @@ void object_enlist(struct object *object)
     object->salt = objects->next_salt;
     objects->next_salt += object->size ? object_pages(object) + 1 : vm->frames.count / 3 | 1;
     list_append(&objects->all, &object->link);
+    group_of(object)->objects++;
     lock_release(&objects->lock);
     vm_count(vm, COUNTER(objects), 1);
 }
@@ -50,6 +51,7 @@ void object_delist(struct object *object)
 {
     lock_acquire(&object->vm->objects.lock);
     list_remove(&object->link);
+    group_of(object)->objects--;
     lock_release(&object->vm->objects.lock);
     vm_count(object->vm, COUNTER(objects), UINT64_MAX);
 }

@@ -91,6 +91,7 @@ struct object {
     uint8_t group;               /* (C) */
     bool is_snapshot;            /* (C) a file that a forked child has inherited, and never writes */
     atomic_bool is_closing;      /* (A) */
+    _Atomic uint32_t node_moves; /* (A) changes before a node that has been replaced is cleared */
     struct index trees[TREES];   /* (S) */
     struct object_holes holes;
     const char *name; /* (C) */
@@ -121,9 +122,22 @@ void object_delist(struct object *object);
  */
 void object_relist(struct object *object);
 
+static inline struct group *group_of(const struct object *object)
+{
+    return &object->vm->groups.all[object->group];
+}
+
+/* The most frames that its pages can have. */
+static inline uint32_t object_frames(const struct object *object)
+{
+    return (uint32_t)min_u64(object->vm->frames.count, group_of(object)->ceiling);
+}
+
 static inline void object_count_misses(const struct object *object, uint64_t pages)
 {
     vm_count(object->vm, COUNTER(misses), pages);
+    if (object->group)
+        group_of(object)->misses += pages;
 }
 
 /* For a hit that has no handle. */

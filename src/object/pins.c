@@ -92,7 +92,7 @@ void page_reopen(const struct section *section, uint32_t id)
 
 uint32_t pin_limit(const struct vm *vm)
 {
-    return (uint32_t)min_u64(vm->frames.count - vm->frames.count / 16 * 3, vm_capacity(vm));
+    return (uint32_t)min_u64(pinnable(vm->frames.count), vm_capacity(vm));
 }
 
 uint64_t pins_counted(const struct vm *vm)
@@ -137,10 +137,10 @@ static bool grant(struct vm *vm, uint32_t lane, uint64_t pages, bool takes_back)
 {
     struct lane *own = &vm->lanes[lane];
     int64_t wanted = own->pinned + (int64_t)pages;
-    int64_t limit = pin_limit(vm);
-    int64_t left = limit - wanted;
 
     lock_acquire(&vm->pins.lock);
+    int64_t limit = pin_limit(vm);
+    int64_t left = limit - wanted;
     for (struct lane *other = vm->lanes; other < vm->lanes + OS_LANES; other++) {
         int64_t pinned = load_relaxed(&other->pinned);
 
@@ -164,16 +164,29 @@ static bool grant(struct vm *vm, uint32_t lane, uint64_t pages, bool takes_back)
     return is_granted;
 }
 
+static int grant_afresh(struct vm *vm, uint32_t lane, uint64_t pages)
+{
+    for (uint32_t other = 0; other < POSTING_LANES; other++)
+        vm->lanes[other].may_post = false;
+    count_all_posts(vm);
+    return grant(vm, lane, pages, true) ? 0 : pins_over_limit(vm);
+}
+
+int pins_fit(struct vm *vm)
+{
+    lock_acquire(&vm->pins.lock);
+    bool fits = vm->pins.allowed <= pin_limit(vm);
+    lock_release(&vm->pins.lock);
+    return fits ? 0 : grant_afresh(vm, os_lane(), 0);
+}
+
 int pins_allow(struct vm *vm, uint32_t lane, uint64_t pages)
 {
     const struct lane *own = &vm->lanes[lane];
 
     if (!pages || own->pinned + (int64_t)pages <= own->pin_allowance || grant(vm, lane, pages, false))
         return 0;
-    for (uint32_t other = 0; other < POSTING_LANES; other++)
-        vm->lanes[other].may_post = false;
-    count_all_posts(vm);
-    return grant(vm, lane, pages, true) ? 0 : pins_over_limit(vm);
+    return grant_afresh(vm, lane, pages);
 }
 
 uint32_t pins_in_column(const struct vm *vm, unsigned column)

@@ -87,6 +87,12 @@ void page_count_posts(const struct section *section, uint32_t id);
 bool page_close(const struct section *section, uint32_t id, uint64_t obstacles);
 void page_reopen(const struct section *section, uint32_t id);
 
+/* The share of a cache that pins may have. */
+static inline uint32_t pinnable(uint32_t count)
+{
+    return count - count / 16 * 3;
+}
+
 uint32_t pin_limit(const struct vm *vm);
 
 /* Without the posts, which are few. */
@@ -98,6 +104,9 @@ uint64_t pinned_pages(struct vm *vm);
 /* Lets a lane pin `pages` more, or gives -ENOBUFS. */
 int pins_allow(struct vm *vm, uint32_t lane, uint64_t pages);
 int pins_over_limit(const struct vm *vm);
+
+/* Takes back the allowances that no longer fit under the limit. -ENOBUFS if the pins themselves do not. */
+int pins_fit(struct vm *vm);
 
 /* The posts and spans of the handle with this column. */
 uint32_t pins_in_column(const struct vm *vm, unsigned column);

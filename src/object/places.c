@@ -1,5 +1,11 @@
 #include "object/places.h"
 
+#include <string.h>
+
+/* Under one hold of the lock, a group's hand visits at most so many pages, or runs of others' frames. */
+#define HAND_STEPS 512
+#define HAND_SPAN 1024
+
 /* The finaliser of SplitMix64: every bit of the object and the page number reaches every bit of the key. */
 static uint64_t history_key(uint32_t owner, uint64_t index)
 {
@@ -15,23 +21,34 @@ static uint64_t key_of_frame(const struct vm *vm, uint32_t id)
     return history_key(load_relaxed(&page_of(vm, id)->owner), page_index(vm, id));
 }
 
-static struct frame_list *list_of(struct places *places, enum page_place place)
+static struct frame_list *list_of(struct vm *vm, struct group *group, enum page_place place)
 {
-    return place == PLACE_CLEANED ? &places->cleaned : place == PLACE_STUCK ? &places->stuck : NULL;
+    return place == PLACE_CLEANED     ? &group->cleaned
+           : place == PLACE_SHELTERED ? &group->sheltered
+           : place == PLACE_STUCK     ? &vm->places.stuck
+                                      : NULL;
+}
+
+static ALWAYS_INLINE void count_move(_Atomic uint32_t *counts, enum page_place from, enum page_place to)
+{
+    store_relaxed(&counts[from], load_relaxed(&counts[from]) - 1);
+    store_relaxed(&counts[to], load_relaxed(&counts[to]) + 1);
 }
 
 static ALWAYS_INLINE void move(struct vm *vm, uint32_t id, enum page_place to)
 {
-    struct places *places = &vm->places;
+    uint8_t number = group_number_of(vm, id);
+    struct group *group = &vm->groups.all[number];
     enum page_place from = page_place(vm, id);
 
-    ASSERT_LOCKED(&places->lock);
-    if (list_of(places, from))
-        frame_list_remove(&vm->frames, list_of(places, from), id);
-    if (list_of(places, to))
-        frame_list_append(&vm->frames, list_of(places, to), id);
-    store_relaxed(&places->counts[from], load_relaxed(&places->counts[from]) - 1);
-    store_relaxed(&places->counts[to], load_relaxed(&places->counts[to]) + 1);
+    ASSERT_LOCKED(&vm->places.lock);
+    if (list_of(vm, group, from))
+        frame_list_remove(&vm->frames, list_of(vm, group, from), id);
+    if (list_of(vm, group, to))
+        frame_list_append(&vm->frames, list_of(vm, group, to), id);
+    count_move(vm->places.counts, from, to);
+    if (number)
+        count_move(group->places, from, to);
     store_relaxed(&info_of(vm, id)->place, (uint8_t)to);
 }
 
@@ -63,33 +80,87 @@ void places_admit(struct vm *vm, const struct page_name *pages, uint32_t count, 
     event_signal(&vm->frames.freed);
 }
 
-uint32_t places_choose(struct vm *vm, enum page_place from, struct page_name *victims, uint32_t most)
+/* Releases the policy's lock. */
+static uint32_t name_victims(struct vm *vm, struct page_name *victims, uint32_t count)
 {
-    struct places *places = &vm->places;
-    const struct frame_list *list = list_of(places, from);
-    uint32_t count = 0;
-
-    if (!places_count(vm, from))
-        return 0;
-    lock_acquire(&places->lock);
-    for (; count < most; count++) {
-        uint32_t id = list ? list->first : policy_victim(places->policy);
-
-        if (id == NO_FRAME)
-            break;
-        victims[count].id = id;
-        __builtin_prefetch(info_of(vm, id), 1);
-        if (list)
-            move(vm, id, PLACE_CHOSEN);
-    }
     for (uint32_t i = 0; i < count; i++) {
-        if (!list)
+        if (page_place(vm, victims[i].id) != PLACE_CHOSEN)
             move(vm, victims[i].id, PLACE_CHOSEN);
         /* One that has just left gets the life that it had, which no page has. */
         victims[i].life = (page_life(vm, victims[i].id) - 1) | 1;
     }
-    lock_release(&places->lock);
+    lock_release(&vm->places.lock);
     return count;
+}
+
+static uint32_t take_listed(struct vm *vm, const struct frame_list *list, struct page_name *victims,
+                            uint32_t most)
+{
+    uint32_t count = 0;
+
+    for (; count < most && list->count; count++) {
+        victims[count].id = list->first;
+        move(vm, list->first, PLACE_CHOSEN);
+    }
+    return count;
+}
+
+uint32_t places_choose(struct vm *vm, enum page_place from, struct page_name *victims, uint32_t most)
+{
+    uint32_t count = 0;
+
+    if (!places_count(vm, from))
+        return 0;
+    lock_acquire(&vm->places.lock);
+    if (from == PLACE_QUEUED) {
+        for (; count < most && (victims[count].id = policy_victim(vm->places.policy)) != NO_FRAME; count++)
+            __builtin_prefetch(info_of(vm, victims[count].id), 1);
+    } else {
+        for (uint32_t number = vm->groups.end; number-- && count < most;)
+            count +=
+                take_listed(vm, list_of(vm, &vm->groups.all[number], from), victims + count, most - count);
+    }
+    return name_victims(vm, victims, count);
+}
+
+/* The hand goes round the frames in order, so it needs no list of the group's own. */
+static uint32_t turn_hand(struct vm *vm, struct group *group, struct page_name *victims, uint32_t most)
+{
+    const uint8_t *numbers = vm->groups.numbers;
+    uint8_t number = (uint8_t)(group - vm->groups.all);
+    uint32_t extent = vm->frames.extent;
+    uint32_t count = 0;
+
+    for (int step = 0; step < HAND_STEPS && count < most; step++) {
+        if (group->next >= extent) {
+            policy_hand_turn(&group->hand);
+            group->next = 0;
+        }
+        uint32_t span = (uint32_t)min_u64(extent - group->next, HAND_SPAN);
+        racy_begin();
+        const uint8_t *found = memchr(numbers + group->next, number, span);
+        racy_end();
+        uint32_t id = found ? (uint32_t)(found - numbers) : NO_FRAME;
+
+        group->next = found ? id + 1 : group->next + span;
+        if (found && page_place(vm, id) == PLACE_QUEUED && numbers[id] == number &&
+            policy_hand_visit(vm->places.policy, &group->hand, id)) {
+            move(vm, id, PLACE_CHOSEN);
+            victims[count++].id = id;
+        }
+    }
+    return count;
+}
+
+uint32_t places_choose_in(struct vm *vm, struct group *group, enum page_place from, struct page_name *victims,
+                          uint32_t most)
+{
+    if (!group->places[from])
+        return 0;
+    lock_acquire(&vm->places.lock);
+    return name_victims(vm, victims,
+                        from == PLACE_QUEUED ? turn_hand(vm, group, victims, most)
+                                             : take_listed(vm, list_of(vm, group, from), victims, most));
 }
 
 bool places_choose_with(const struct section *section, uint32_t victim, const uint32_t *ids, uint32_t count)
@@ -156,6 +227,25 @@ void page_set_place(const struct section *section, uint32_t id, enum page_place 
     if (from == PLACE_LAUNDRY && place != PLACE_LAUNDRY)
         count_laundry(section, id, false);
     event_signal(&vm->frames.freed);
+}
+
+void page_renumber(const struct section *section, uint32_t from, uint32_t to)
+{
+    struct vm *vm = section->vm;
+
+    ASSERT_LOCKED(&section->stripe->lock);
+    lock_acquire(&vm->places.lock);
+    enum page_place place = page_place(vm, from);
+    if (!list_of(vm, group_of(section->object), place))
+        info_of(vm, to)->leaf = info_of(vm, from)->leaf;
+    move(vm, from, PLACE_NONE);
+    policy_renumber(vm->places.policy, from, to);
+    if (place == PLACE_CHOSEN) { /* its chooser will not find it */
+        policy_restore(vm->places.policy, to);
+        place = PLACE_QUEUED;
+    }
+    move(vm, to, place);
+    lock_release(&vm->places.lock);
 }
 
 void page_keep(const struct section *section, uint32_t id)

@@ -38,6 +38,8 @@ void page_remove(struct removal *removal, const struct section *section, uint32_
 
     if (page_is(section, id, IS_VALID))
         store_relaxed(&section->stripe->resident, load_relaxed(&section->stripe->resident) - 1);
+    if (section->object->group)
+        group_of(section->object)->held--;
     removal->ids[removal->count++] = id | (remember ? REMEMBERED : 0);
     if (info_of(vm, id)->use == FRAME_LENT) {
         /* It stays in the index until its memory has gone, which also keeps its object. */

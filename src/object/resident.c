@@ -1,5 +1,11 @@
 #include "object/resident.h"
 
+void page_join_group(struct vm *vm, uint32_t id, uint8_t number)
+{
+    if (group_number_of(vm, id) != number)
+        vm->groups.numbers[id] = number;
+}
+
 bool page_claim(const struct section *section, uint64_t index, uint32_t id, enum page_phase phase)
 {
     struct vm *vm = section->vm;
@@ -18,6 +24,9 @@ bool page_claim(const struct section *section, uint64_t index, uint32_t id, enum
     info->object = section->object;
     info->leaf = leaf;
     info->flags = 0;
+    page_join_group(vm, id, section->object->group);
+    if (section->object->group)
+        group_of(section->object)->held++;
     page_enter(section, id, phase);
     store_release(&page->refs, load_relaxed(&page->refs) + REFS_LIFE);
     if (info->use == FRAME_LENT)

@@ -8,6 +8,9 @@
 /* Gives a frame to an absent page, as PHASE_FILLING or PHASE_BLANK. False if the index has no room. */
 bool page_claim(const struct section *section, uint64_t index, uint32_t id, enum page_phase phase);
 
+/* For a frame that the policy does not know. */
+void page_join_group(struct vm *vm, uint32_t id, uint8_t number);
+
 /* Lets everyone see a filled page. */
 void page_publish(const struct section *section, uint32_t id, bool is_unprotected);
 

@@ -63,7 +63,7 @@ static void forget_waiters(struct vm *vm)
     vm->jobs = (struct jobs){0};
     jobs_init(&vm->jobs, &vm->io.workers, &vm->daemon);
     vm->pins.lock = vm->swap.blocks.lock = (struct lock){0};
-    vm->settings_mutex = vm->swap.tables.mutex = (struct os_mutex){0};
+    vm->settings_mutex = vm->budget_mutex = vm->swap.tables.mutex = (struct os_mutex){0};
     io_forget_parent(&vm->io);
 }
 
@@ -97,6 +97,8 @@ static void forget_pins(struct vm *vm)
     vm->pins.allowed = vm->pins.blanks = 0;
     vm->files.promised = vm->anonymous.promised = vm->files.pinned = vm->anonymous.pinned = 0;
     vm->writing = vm->prefetching = 0;
+    for (uint32_t i = 1; i < vm->groups.end; i++)
+        vm->groups.all[i].write_pinned_in_files = 0;
 }
 
 /* Most pages need nothing, and a store would copy their descriptors. */
@@ -223,6 +225,7 @@ void vm_salvage(struct vm *vm)
 
     *spares = (struct spares){.base = spares->base};
     forget_waiters(vm);
+    vm->frames.leaving = FRAME_LIST_EMPTY; /* they are strays */
     vm->idle_tables = 0;
     list_init(&vm->objects.windows);
     list_each (link, &vm->objects.all) {

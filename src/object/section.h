@@ -66,9 +66,14 @@ static ALWAYS_INLINE struct stripe *stripe_of_tree(struct vm *vm, uint32_t owner
 static ALWAYS_INLINE uint32_t object_frame(const struct frames *frames, const struct object *object,
                                            uint64_t index)
 {
-    uint32_t id = index_peek(frames, &object->trees[tree_of(index)], key_of(index)) - SLOT_FRAME;
+    uint32_t moves = 0;
+    uint32_t id = 0;
 
-    return id < frames->count ? id : NO_FRAME;
+    do {
+        moves = load_acquire(&object->node_moves);
+        id = index_peek(frames, &object->trees[tree_of(index)], key_of(index)) - SLOT_FRAME;
+    } while (unlikely(load_relaxed(&object->node_moves) != moves));
+    return id < frames->most ? id : NO_FRAME;
 }
 
 static ALWAYS_INLINE void section_describe(struct section *section, struct object *object, uint64_t index)

@@ -37,8 +37,7 @@ uint32_t stash_take_frame(struct vm *vm)
 uint32_t stash_fill(struct vm *vm, const uint32_t *ids, uint32_t count)
 {
     struct stash *stash = own_stash(vm);
-    uint32_t free = frames_free(&vm->frames);
-    uint32_t owed = free < vm_kept_frames(vm) ? vm_kept_frames(vm) - free : 0;
+    uint32_t owed = less_or_zero(vm_kept_frames(vm), frames_free(&vm->frames));
 
     lock_acquire(&stash->lock);
     count = stash->frame_count || count <= owed ? 0 : (uint32_t)min_u64(count - owed, vm->limits.batch);

@@ -2,6 +2,7 @@
 
 #include "frame/ledger.h"
 #include "frame/restock.h"
+#include "frame/retire.h"
 #include "os/machine.h"
 #include "os/memory.h"
 
@@ -15,23 +16,6 @@
 /* Two frames of index nodes, two page tables and their own index, at the deepest. */
 #define CLAIM_BYTES (UINT64_C(24) << 10)
 
-/* With three entries or more for a frame, few resident pages share one. */
-static size_t lookaside_entries(uint32_t frames)
-{
-    return (size_t)1 << (64 - __builtin_clzll(UINT64_C(3) * frames | 63));
-}
-
-static size_t lookaside_at(uint32_t frames)
-{
-    return round_up(policy_size(frames), CACHE_LINE);
-}
-
-static size_t extra_size(uint32_t frames, size_t page_size)
-{
-    (void)page_size;
-    return lookaside_at(frames) + lookaside_entries(frames) * sizeof(uint32_t);
-}
-
 static void ask_daemon(struct workers *workers)
 {
     alarm_set(&container_of(workers, struct vm, io.workers)->daemon, 0);
@@ -40,7 +24,10 @@ static void ask_daemon(struct workers *workers)
 static void init_parts(struct vm *vm)
 {
     struct frames *frames = &vm->frames;
-    char *extra = frames->extra;
+    const struct layout *layout = &frames->layout;
+    struct policy_memory policy = {layout_array(layout, ARRAY_POLICY),
+                                   layout_array(layout, ARRAY_POLICY_NODES),
+                                   layout_array(layout, ARRAY_HISTORY)};
 
     for (int i = 0; i < STRIPES; i++) {
         vm->stripes[i].lock.rank = RANK_STRIPE;
@@ -55,23 +42,40 @@ static void init_parts(struct vm *vm)
     list_init(&vm->objects.windows);
     vm->watch.lock.rank = RANK_WATCH;
     vm->places.lock.rank = RANK_POLICY;
-    vm->places.cleaned = vm->places.stuck = FRAME_LIST_EMPTY;
-    vm->places.policy =
-        policy_init(extra, frames->count, &vm->clock, &frames->pages[0].mark, sizeof(struct page));
+    vm->places.stuck = FRAME_LIST_EMPTY;
+    vm->places.policy = policy_init_apart(&policy, &vm->clock, &frames->pages[0].mark, sizeof(struct page));
+    groups_init(vm);
     nodes_init(&vm->nodes, frames);
     vm->swap.tables.frames = frames;
     vm->swap.blocks.tables = &vm->swap.tables;
     swap_pager_init(&vm->swap.pager, &vm->settings, &vm->settings_mutex);
-    vm->lookaside = (void *)(extra + lookaside_at(frames->count));
-    vm->lookaside_mask = lookaside_entries(frames->count) - 1;
+    vm->lookaside = layout_array(layout, ARRAY_LOOKASIDE);
     vm->io.workers.ask_for_starts = ask_daemon;
     jobs_init(&vm->jobs, &vm->io.workers, &vm->daemon);
 }
 
-int vm_create(struct vm *vm, uint64_t budget)
+static uint64_t without_fixed_cost(uint64_t budget)
 {
-    uint64_t fixed = LEDGER_ALLOWANCE + clamp_u64(budget / 256, FIXED_COST_LEAST, FIXED_COST);
-    int error = frames_create(&vm->frames, budget - fixed, vm->settings.page_size, extra_size);
+    return budget - LEDGER_ALLOWANCE - clamp_u64(budget / 256, FIXED_COST_LEAST, FIXED_COST);
+}
+
+uint32_t vm_frames_for(const struct vm *vm, uint64_t budget)
+{
+    return frames_fitting(without_fixed_cost(budget), vm->settings.page_size, vm->frames.most);
+}
+
+void vm_fit_tables(struct vm *vm, uint32_t count)
+{
+    lock_acquire(&vm->places.lock);
+    policy_resize(vm->places.policy, count, history_frames(count, vm->frames.most));
+    lock_release(&vm->places.lock);
+    vm->lookaside_mask = lookaside_entries(count) - 1;
+}
+
+int vm_create(struct vm *vm)
+{
+    int error =
+        frames_create(&vm->frames, vm_frames_for(vm, vm->settings.max_budget), vm->settings.page_size);
 
     if (error)
         return error;
@@ -80,9 +84,11 @@ int vm_create(struct vm *vm, uint64_t budget)
         frames_destroy(&vm->frames);
         return error;
     }
+    vm->budget = vm->settings.budget;
+    frames_grow(&vm->frames, vm_frames_for(vm, vm->budget));
     init_parts(vm);
+    vm_fit_tables(vm, vm->frames.count);
     vm->has_huge_pages = os_huge_pages_enabled();
-    vm->budget = budget;
     vm_apply_settings(vm);
     error = packer_open(vm);
     if (error) {
@@ -131,9 +137,14 @@ void vm_apply_settings(struct vm *vm)
     limits->idle_tables = (uint32_t)max_u64((count << shift) / 64 / os_page_size(), 15);
     limits->swap = settings->swap_limit >> shift;
     limits->dirty_age = settings->dirty_age;
+    limits->release_after = settings->release_after;
     limits->idle_zero = settings->idle_zero;
     /* All the stashes together then keep at most a thirty-second of the frames. */
     limits->batch = (uint32_t)clamp_u64((count + 32) / (UINT64_C(32) * STASHES), 1, BATCH_MOST);
+
+    os_mutex_lock(&vm->settings_mutex);
+    groups_apply(vm);
+    os_mutex_unlock(&vm->settings_mutex);
 }
 
 uint64_t vm_counted(const struct vm *vm, enum counter counter)
@@ -147,7 +158,8 @@ uint64_t vm_counted(const struct vm *vm, enum counter counter)
 
 void vm_note_stock(struct vm *vm)
 {
-    if (vm->daemon.due && vm->limits.idle_zero && frames_stock_is_low(&vm->frames))
+    if (vm->daemon.due && ((vm->limits.idle_zero && frames_stock_is_low(&vm->frames)) ||
+                           (!vm->is_releasing && vm->limits.release_after != SETTING_UNSET)))
         alarm_set(&vm->daemon, 0);
 }
 

@@ -12,6 +12,7 @@
 #include "drive/job.h"
 #include "io/engine.h"
 #include "object/blocks.h"
+#include "object/group.h"
 #include "object/nodes.h"
 #include "object/packer.h"
 #include "object/watch.h"
@@ -31,9 +32,6 @@
 
 /* Handles for which a thread remembers the last page that it touched. */
 #define RECENT_WAYS 8
-
-/* The default group, and those that can be created. */
-#define GROUPS 65
 
 /* What one thread keeps for its hits and pins. Only that thread changes it, but for the allowance and posts.
  */
@@ -61,7 +59,7 @@ struct limits {
     _Atomic uint32_t read_ahead;  /* for one stream */
     _Atomic uint32_t idle_tables; /* page tables that may map no page, or only zeros */
     _Atomic uint64_t swap;
-    _Atomic uint64_t dirty_age;
+    _Atomic uint64_t dirty_age, release_after;
     atomic_bool idle_zero;
 };
 
@@ -93,24 +91,10 @@ struct stash {
     uint8_t hints[BATCH_MOST];             /* (L) */
 };
 
-/* Where a page stands with the policy. From PLACE_CHOSEN on, the policy has chosen it to leave. */
-enum page_place {
-    PLACE_NONE,    /* filling, or an arrival in a stash */
-    PLACE_QUEUED,  /* in the policy's queues */
-    PLACE_CHOSEN,  /* in a thread's hands; whoever has its stripe may move it on */
-    PLACE_AWAY,    /* still filling */
-    PLACE_PARKED,  /* pinned */
-    PLACE_LAUNDRY, /* dirty, and waiting for its write */
-    PLACE_STUCK,   /* dirty, with no swap to go to */
-    PLACE_CLEANED, /* ready to leave */
-    PLACE_KEPT,    /* in a forked child, which could not get it back: it stays until it is dropped by name */
-    PAGE_PLACES
-};
-
 struct places {
     _Alignas(CACHE_LINE) struct lock lock;
     struct policy *policy;                /* (L) */
-    struct frame_list cleaned, stuck;     /* (L) */
+    struct frame_list stuck;              /* (L) */
     _Atomic uint32_t counts[PAGE_PLACES]; /* (R) but for PLACE_NONE */
 };
 
@@ -169,11 +153,12 @@ struct vm {
     /* Changed seldom. */
     _Alignas(CACHE_LINE) struct limits limits;
     _Atomic uint32_t *lookaside;             /* (C) see access/hit.h */
-    uint64_t lookaside_mask;                 /* (C) */
-    _Atomic uint64_t budget;                 /* (C) */
+    _Atomic uint64_t lookaside_mask;         /* (A) */
+    _Atomic uint64_t budget;                 /* (A) what the frames are fitted to now */
     bool has_huge_pages;                     /* (C) */
     struct streams *streams;                 /* (C) the access layer's */
     _Atomic(struct window_ops *) window_ops; /* the map layer's, from the first mapping on */
+    atomic_bool is_releasing;                /* (A) the daemon will look at the free memory again */
     atomic_bool wants_area_count;            /* (A) see object/areas.h */
     struct pins pins;
 
@@ -198,18 +183,27 @@ struct vm {
     struct jobs jobs;
     struct os_mutex settings_mutex;
     struct settings settings;
+    struct os_mutex
+        budget_mutex; /* held, across waits, by whoever changes the settings or the count of frames */
+    uint64_t straggler_charge; /* under that */
+    struct groups groups;
     struct stripe stripes[STRIPES];
     struct stash stashes[STASHES];
     struct lane lanes[OS_LANES];
 };
 
-/* `vm` is zeroed but for its settings. */
-int vm_create(struct vm *vm, uint64_t budget);
+/* `vm` is zeroed but for its settings, which have both budgets. */
+int vm_create(struct vm *vm);
+
+uint32_t vm_frames_for(const struct vm *vm, uint64_t budget);
+
+/* Fits the policy and the lookaside to a count of frames. */
+void vm_fit_tables(struct vm *vm, uint32_t count);
 
 /* Undoes all of that but the frames, which frames_destroy() frees. */
 void vm_stop(struct vm *vm);
 
-/* Works the limits out again from the settings. */
+/* Works the limits out again from the settings and the count of frames. The budget's mutex is held. */
 void vm_apply_settings(struct vm *vm);
 
 static inline struct stash *own_stash(struct vm *vm)
@@ -225,7 +219,7 @@ static inline void vm_count(struct vm *vm, enum counter counter, uint64_t amount
 
 uint64_t vm_counted(const struct vm *vm, enum counter counter);
 
-/* Calls the daemon if the zeroed stock is short, and there are frames for it. */
+/* Frames have been freed or zero-filled. Calls the daemon if that gives it work: zeroing, or a release. */
 void vm_note_stock(struct vm *vm);
 
 /* Calls the daemon if free frames are short. */
@@ -244,9 +238,7 @@ static inline uint32_t vm_bookkeeping(const struct vm *vm)
 /* Frames that could hold pages, less the floor. */
 static inline uint32_t vm_capacity(const struct vm *vm)
 {
-    uint32_t taken = vm_bookkeeping(vm) + vm->limits.floor;
-
-    return vm->frames.count > taken ? vm->frames.count - taken : 0;
+    return less_or_zero(vm->frames.count, vm_bookkeeping(vm) + vm->limits.floor);
 }
 
 /* The free frames that a page must leave: the reserve, and those for its bookkeeping. */
@@ -268,6 +260,12 @@ static inline struct page *page_of(const struct vm *vm, uint32_t id)
 static inline struct page_info *info_of(const struct vm *vm, uint32_t id)
 {
     return &vm->frames.infos[id];
+}
+
+/* For a frame that has a page. */
+static inline uint8_t group_number_of(const struct vm *vm, uint32_t id)
+{
+    return load_relaxed(&vm->groups.end) > 1 ? vm->groups.numbers[id] : 0;
 }
 
 static inline uint64_t page_index(const struct vm *vm, uint32_t id)

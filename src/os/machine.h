@@ -5,9 +5,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* The machine's memory or the tightest limit on this process's cgroup, whichever is less. */
-uint64_t os_memory_limit(void);
-
 /* The address space that the process's resource limits leave it. */
 uint64_t os_address_room(void);
 

@@ -14,7 +14,9 @@ static uint32_t count_buckets(uint64_t records)
 
 static struct history_way *ways_of(const struct history *history, uint64_t key)
 {
-    return history->buckets[(key >> 32) * history->bucket_count >> 32].ways;
+    uint32_t count = atomic_load_explicit(&history->bucket_count, memory_order_relaxed);
+
+    return history->buckets[(key >> 32) * count >> 32].ways;
 }
 
 static uint32_t fingerprint(uint64_t key)
@@ -31,7 +33,13 @@ size_t history_size(uint64_t records)
 
 void history_init(struct history *history, void *memory, uint64_t records)
 {
-    *history = (struct history){.buckets = memory, .bucket_count = count_buckets(records)};
+    *history = (struct history){.buckets = memory};
+    history_resize(history, records);
+}
+
+void history_resize(struct history *history, uint64_t records)
+{
+    atomic_store_explicit(&history->bucket_count, count_buckets(records), memory_order_relaxed);
 }
 
 void history_prefetch(const struct history *history, uint64_t key)

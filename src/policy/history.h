@@ -2,6 +2,7 @@
 #ifndef QUIRE_POLICY_HISTORY_H
 #define QUIRE_POLICY_HISTORY_H
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -23,8 +24,8 @@ struct history_way {
 
 struct history {
     struct history_bucket *buckets;
-    uint32_t bucket_count;
-    uint64_t puts; /* until the first, a lookup leaves the table's memory untouched */
+    _Atomic uint32_t bucket_count; /* history_prefetch() takes no lock */
+    uint64_t puts;                 /* until the first, a lookup leaves the table's memory untouched */
     uint64_t delayed_keys[HISTORY_DELAY];
     struct history_way delayed[HISTORY_DELAY];
 };
@@ -34,6 +35,9 @@ size_t history_size(uint64_t records);
 
 /* `memory` is zeroed and aligned to 64 bytes. */
 void history_init(struct history *history, void *memory, uint64_t records);
+
+/* For one whose memory has room. Most records are then in the wrong bucket, and fall out. */
+void history_resize(struct history *history, uint64_t records);
 
 /* Starts bringing in the memory that a call with this key will touch. */
 void history_prefetch(const struct history *history, uint64_t key);

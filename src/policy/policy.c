@@ -152,9 +152,11 @@ static void recall(struct policy *policy, struct page_node *node, uint64_t key)
 
     uint32_t since = (policy->exits[record.word & LEFT_MAIN].units - record.serial) % HISTORY_SERIALS;
     bool near = (uint64_t)since * epoch_length(policy) * NEAR < policy->capacity;
+    uint32_t away_bits = 32 - (uint32_t)__builtin_clz(age(policy, record.word) | 1);
 
     node->stamp = epoch_of(record.word);
-    node->past = (uint8_t)(RETURNED | (record.word & (LEFT_MAIN | LEFT_BLIND)) | (near ? NEAR_MISS : 0));
+    node->past = (uint8_t)(RETURNED | (record.word & (LEFT_MAIN | LEFT_BLIND)) | (near ? NEAR_MISS : 0) |
+                           (away_bits < AWAY_BITS_MOST ? away_bits : AWAY_BITS_MOST) << AWAY_SHIFT);
 }
 
 void policy_expect(const struct policy *policy, uint64_t key)
@@ -390,6 +392,19 @@ void policy_remove(struct policy *policy, uint32_t id)
     node->place = NOWHERE;
 }
 
+void policy_renumber(struct policy *policy, uint32_t from, uint32_t to)
+{
+    struct page_node *node = &policy->nodes[from];
+
+    policy->nodes[to] = *node;
+    mark_set(policy, to, mark_get(policy, from));
+    if (node->place != NOWHERE && !(node->flags & CHOSEN))
+        page_queue_renumber(&policy->queues[node->place], policy->nodes, from, to);
+    if (policy->cursor == from)
+        policy->cursor = to;
+    node->place = NOWHERE;
+}
+
 /* ---- Setting up ---- */
 
 static size_t round_to_line(size_t size)
@@ -397,31 +412,61 @@ static size_t round_to_line(size_t size)
     return (size + 63) & ~(size_t)63;
 }
 
-size_t policy_size(uint32_t frames)
+_Static_assert(sizeof(struct page_node) == POLICY_NODE_SIZE, "callers lay the nodes out");
+
+size_t policy_state_size(void)
 {
-    return round_to_line(sizeof(struct policy)) + round_to_line(frames * sizeof(struct page_node)) +
-           history_size((uint64_t)frames * HISTORY_PER_FRAME);
+    return round_to_line(sizeof(struct policy));
 }
 
-struct policy *policy_init(void *memory, uint32_t frames, struct policy_clock *clock,
-                           struct policy_mark *marks, size_t stride)
+size_t policy_history_size(uint32_t frames)
 {
-    struct policy *policy = memory;
-    char *nodes = (char *)memory + round_to_line(sizeof(struct policy));
+    return history_size((uint64_t)frames * HISTORY_PER_FRAME);
+}
+
+size_t policy_size(uint32_t frames)
+{
+    return policy_state_size() + round_to_line(frames * sizeof(struct page_node)) +
+           policy_history_size(frames);
+}
+
+struct policy *policy_init_apart(const struct policy_memory *memory, struct policy_clock *clock,
+                                 struct policy_mark *marks, size_t stride)
+{
+    struct policy *policy = memory->state;
 
     *policy = (struct policy){
         .clock = clock,
         .marks = (char *)marks,
         .stride = stride,
-        .nodes = (struct page_node *)(void *)nodes,
-        .frames = frames,
-        .capacity = frames,
+        .nodes = memory->nodes,
         .small_share = SHARE_FIRST,
-        .low_limits = {NO_SHORTAGE, NO_SHORTAGE},
         .cursor = POLICY_NONE,
     };
-    history_init(&policy->history, nodes + round_to_line(frames * sizeof(struct page_node)),
-                 (uint64_t)frames * HISTORY_PER_FRAME);
+    history_init(&policy->history, memory->history, 0);
     atomic_store_explicit(&clock->now, now(policy), memory_order_relaxed);
+    return policy;
+}
+
+void policy_resize(struct policy *policy, uint32_t frames, uint32_t history_frames)
+{
+    if (frames > policy->frames) {
+        policy->capacity += frames - policy->frames;
+        policy->low_limits[0] = policy->low_limits[1] = NO_SHORTAGE;
+    }
+    policy->frames = frames;
+    if (policy->capacity > frames)
+        policy->capacity = frames;
+    history_resize(&policy->history, (uint64_t)history_frames * HISTORY_PER_FRAME);
+}
+
+struct policy *policy_init(void *memory, uint32_t frames, struct policy_clock *clock,
+                           struct policy_mark *marks, size_t stride)
+{
+    char *nodes = (char *)memory + policy_state_size();
+    struct policy_memory parts = {memory, nodes, nodes + round_to_line(frames * sizeof(struct page_node))};
+    struct policy *policy = policy_init_apart(&parts, clock, marks, stride);
+
+    policy_resize(policy, frames, frames);
     return policy;
 }

@@ -56,6 +56,22 @@ size_t policy_size(uint32_t frames);
 struct policy *policy_init(void *memory, uint32_t frames, struct policy_clock *clock,
                            struct policy_mark *marks, size_t stride);
 
+/* The same in three parts, for a cache whose size changes. */
+#define POLICY_NODE_SIZE 16
+struct policy_memory {
+    void *state, *nodes, *history;
+};
+
+size_t policy_state_size(void);
+size_t policy_history_size(uint32_t frames);
+
+/* It has no frames until policy_resize(). */
+struct policy *policy_init_apart(const struct policy_memory *memory, struct policy_clock *clock,
+                                 struct policy_mark *marks, size_t stride);
+
+/* Ids may lie past `frames` for as long as their nodes do. A new size of history forgets most of it. */
+void policy_resize(struct policy *policy, uint32_t frames, uint32_t history_frames);
+
 /* Whether a hit would tell the policy nothing new. */
 static inline bool policy_is_fresh(const struct policy_clock *clock, const struct policy_mark *mark)
 {
@@ -111,5 +127,8 @@ void policy_evict(struct policy *policy, uint32_t id, uint64_t key);
 
 /* A queued or chosen page left with no history: truncated, closed or given up by advice. */
 void policy_remove(struct policy *policy, uint32_t id);
+
+/* A queued or chosen page has a new id, and keeps its standing. */
+void policy_renumber(struct policy *policy, uint32_t from, uint32_t to);
 
 #endif

@@ -45,4 +45,12 @@ static inline void page_queue_unlink(struct page_queue *queue, struct page_node 
         nodes[node->next].previous = node->previous;
 }
 
+/* Node `to` is a copy of `from`, and takes its place. */
+static inline void page_queue_renumber(struct page_queue *queue, struct page_node *nodes, uint32_t from,
+                                       uint32_t to)
+{
+    *(queue->head == from ? &queue->head : &nodes[nodes[to].previous].next) = to;
+    *(queue->tail == from ? &queue->tail : &nodes[nodes[to].next].previous) = to;
+}
+
 #endif

@@ -41,10 +41,15 @@ enum {
     CHOSEN = 1,      /* off its place's queue; stamp: its mark when chosen */
     SECOND_TURN = 2, /* has been through SMALL once */
     UNUSED = 4,      /* no reference to it counts, so it leaves no history */
+    PASSED = 8,      /* a subset's hand has been by; see policy/subset.h */
 };
 
 /* page_node.past: what the history said. The first two are stored in a record's word, below the epoch. */
 enum { LEFT_MAIN = 1, LEFT_BLIND = 2, RETURNED = 4, NEAR_MISS = 8 };
+
+/* The rest of `past`: the bits in the count of epochs for which it was away. */
+#define AWAY_SHIFT 4
+#define AWAY_BITS_MOST 15U
 
 #define NO_SHORTAGE UINT32_MAX
 

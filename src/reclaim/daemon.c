@@ -63,7 +63,7 @@ static uint64_t work(struct daemon *daemon, uint64_t *zero_fills, bool *lingers)
     has_more |= !is_in_burst && zeroer_feed(&daemon->zeroer, vm);
     uint64_t due = min_u64(min_u64(cleaner_age(vm), jobs_wake_due(&vm->jobs)), do_chores(daemon));
     due = min_u64(min_u64(due, swap_review_in_time(vm)), crowding_relieve(&daemon->crowding, vm));
-    due = min_u64(due, watch_tidy(vm));
+    due = min_u64(min_u64(due, watch_tidy(vm)), unused_release(&daemon->unused, vm));
     *lingers = is_in_burst || before != activity(vm);
     return has_more ? 0 : *lingers ? min_u64(due, os_now() + LINGER) : due;
 }

@@ -4,6 +4,7 @@
 #define QUIRE_RECLAIM_DAEMON_H
 
 #include "reclaim/crowding.h"
+#include "reclaim/unused.h"
 #include "reclaim/zeroer.h"
 
 /* A duty that a higher layer gives the daemon. It runs in each round, never waits, and says when it is next
@@ -22,6 +23,7 @@ struct daemon {
     struct link chores;    /* under `round` */
     struct zeroer zeroer;
     struct crowding crowding;
+    struct unused unused;
 };
 
 int daemon_start(struct daemon *daemon, struct vm *vm);

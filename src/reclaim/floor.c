@@ -22,9 +22,7 @@ static uint32_t least_floor(const struct vm *vm)
 /* What is left above `floor` beside bookkeeping and `tied` pages. */
 static uint32_t left_beside(const struct vm *vm, uint64_t tied, uint32_t floor)
 {
-    uint64_t taken = vm_bookkeeping(vm) + tied + floor;
-
-    return vm->frames.count > taken ? (uint32_t)(vm->frames.count - taken) : 0;
+    return less_or_zero(vm->frames.count, vm_bookkeeping(vm) + tied + floor);
 }
 
 static uint32_t promised_to_others(const struct tying *tying)
@@ -54,7 +52,9 @@ static uint64_t unsorted_or_tied(struct vm *vm)
     stashes_drain(vm, false);
     lock_acquire(&vm->places.lock);
     for (int place = PLACE_QUEUED; place < PAGE_PLACES; place++)
-        count += place == PLACE_CLEANED || place == PLACE_AWAY ? 0 : places_count(vm, (enum page_place)place);
+        count += place == PLACE_CLEANED || place == PLACE_SHELTERED || place == PLACE_AWAY
+                     ? 0
+                     : places_count(vm, (enum page_place)place);
     lock_release(&vm->places.lock);
     return count;
 }

@@ -7,6 +7,7 @@
 #include "object/swap_map.h"
 #include "object/window.h"
 #include "os/memory.h"
+#include "reclaim/ceiling.h"
 #include "reclaim/laundry.h"
 #include "reclaim/victims.h"
 #include "writeback/cleaner.h"
@@ -46,10 +47,9 @@ static void evict_for(struct vm *vm, uint32_t wanted, const struct object *asker
 
     if (vm->idle_tables > vm->limits.idle_tables)
         windows_sweep(vm);
-    uint32_t free = frames_free(&vm->frames);
-    if (free >= wanted + vm->frames.reserve)
+    uint32_t lacking = less_or_zero((uint64_t)wanted + vm->frames.reserve, frames_free(&vm->frames));
+    if (!lacking)
         return;
-    uint32_t lacking = wanted + vm->frames.reserve - free;
     bool was_cleaning = outgoing(vm) != 0;
 
     if (asker)
@@ -58,7 +58,7 @@ static void evict_for(struct vm *vm, uint32_t wanted, const struct object *asker
     scan_start(&scan, vm);
     scan.removal.fills_stash = fills_stash;
     while (scan.evicted < lacking && scan.setbacks < SETBACKS_MOST &&
-           (scan_cleaned(&scan, lacking - scan.evicted) ||
+           (scan_cleaned(&scan, lacking - scan.evicted) || scan_sheltered(&scan, lacking - scan.evicted) ||
             (!laundry_is_full(vm, asker) && scan_policy(&scan, lacking - scan.evicted, true))))
         continue;
     scan_finish_huge(&scan);
@@ -81,7 +81,7 @@ uint32_t reclaim_frame(const struct object *asker)
 
     if (id != NO_FRAME)
         return id;
-    evict_for(vm, vm_kept_frames(vm) - vm->frames.reserve + vm->limits.batch, asker, true);
+    evict_for(vm, vm->limits.claim - 3 + vm->limits.batch, asker, true);
     vm_note_demand(vm);
     return stash_take_frame(vm);
 }
@@ -92,12 +92,26 @@ uint32_t reclaim_frame(const struct object *asker)
 static bool are_coming(struct vm *vm, uint32_t needed)
 {
     lock_acquire(&vm->places.lock);
-    uint64_t tied =
-        (uint64_t)places_count(vm, PLACE_PARKED) + places_count(vm, PLACE_STUCK) + vm->pins.blanks;
+    uint64_t tied = (uint64_t)places_count(vm, PLACE_PARKED) + places_count(vm, PLACE_STUCK) +
+                    places_count(vm, PLACE_SHELTERED) + vm->pins.blanks;
     lock_release(&vm->places.lock);
 
     /* One more, which the idle thread may have and never announces. */
     return vm_bookkeeping(vm) + tied + laundry_failing(vm) + vm->frames.reserve + needed < vm->frames.count;
+}
+
+/* Floors give way only where a call would otherwise fail, and the asker's own first. */
+static bool break_floors(struct vm *vm, uint32_t needed, const struct object *asker)
+{
+    struct scan scan;
+
+    scan_start(&scan, vm);
+    scan.breaks_floors = true;
+    bool took =
+        (asker && asker->group && scan_group(&scan, group_of(asker), PLACE_SHELTERED, needed, true)) ||
+        scan_sheltered(&scan, needed);
+    scan_end(&scan);
+    return took;
 }
 
 int reclaim_await(struct operation *operation, struct vm *vm, uint32_t needed, const struct object *asker)
@@ -119,6 +133,8 @@ int reclaim_await(struct operation *operation, struct vm *vm, uint32_t needed, c
         return STEP_PAUSE;
     if (verdict == 1 || are_coming(vm, needed))
         return laundry_await(operation, vm, asker);
+    if (break_floors(vm, needed, asker))
+        return STEP_AGAIN;
     if (verdict)
         return verdict;
     if (places_count(vm, PLACE_STUCK))
@@ -157,9 +173,10 @@ static int charge_step(struct operation *operation)
     const struct charging *charging = container_of(operation, struct charging, operation);
     struct vm *vm = charging->vm;
     uint64_t cost = ledger_cost(&vm->frames, charging->bytes);
+    uint32_t count = vm->frames.count;
 
-    if (cost && (vm_bookkeeping(vm) + cost + uncleanable(vm) + half_floor(vm) > vm->frames.count ||
-                 vm->frames.collateral_count + cost > vm->frames.count - vm->frames.count / 4))
+    if (cost && (vm_bookkeeping(vm) + cost + uncleanable(vm) + half_floor(vm) > count ||
+                 vm->frames.collateral_count + cost > count - count / 4))
         return nodes_drain(&vm->nodes) ? STEP_AGAIN : bookkeeping_is_full();
     return ledger_charge(&vm->frames, charging->bytes)
                ? STEP_DONE
@@ -185,4 +202,12 @@ void *reclaim_allocate(struct vm *vm, size_t size, int *error)
         *error = -ENOMEM;
     }
     return memory;
+}
+
+int reclaim_await_claim(struct operation *operation, const struct object *object)
+{
+    int result = object->group ? ceiling_await(operation, object->vm, group_of(object), 1) : STEP_DONE;
+
+    return result == STEP_DONE ? reclaim_await(operation, object->vm, object->vm->limits.claim, object)
+                               : result;
 }

@@ -15,10 +15,7 @@ uint32_t reclaim_frame(const struct object *asker);
 int reclaim_await(struct operation *operation, struct vm *vm, uint32_t needed, const struct object *asker);
 
 /* The same, for a page that could not be claimed. */
-static inline int reclaim_await_claim(struct operation *operation, const struct object *object)
-{
-    return reclaim_await(operation, object->vm, object->vm->limits.claim, object);
-}
+int reclaim_await_claim(struct operation *operation, const struct object *object);
 
 /* Charges `bytes` of bookkeeping to the budget, if that leaves the cache usable. It waits in this thread. */
 int reclaim_charge(struct vm *vm, uint64_t bytes);

@@ -10,6 +10,7 @@ void scan_start(struct scan *scan, struct vm *vm)
 {
     scan->vm = vm;
     scan->evicted = scan->laundered = scan->setbacks = 0;
+    scan->breaks_floors = false;
     scan->after.id = NO_FRAME;
     removal_start(&scan->removal, vm);
 }
@@ -27,7 +28,7 @@ static bool is_edge(const struct object *object, uint64_t index)
     return object_is_barred(object) && (object->edges[0] == index || object->edges[1] == index);
 }
 
-static void evict(struct scan *scan, const struct section *section, uint32_t id)
+static bool try_evict(struct scan *scan, const struct section *section, uint32_t id)
 {
     struct vm *vm = scan->vm;
 
@@ -35,11 +36,28 @@ static void evict(struct scan *scan, const struct section *section, uint32_t id)
         !page_close(section, id, REFS_PINS | REFS_READERS)) {
         page_set_place(section, id, page_is_pinned(vm, id) ? PLACE_PARKED : PLACE_QUEUED);
         scan->setbacks++;
-        return;
+        return false;
     }
     page_remove(&scan->removal, section, id, true);
     scan->evicted++;
     scan->setbacks = 0;
+    return true;
+}
+
+static void evict(struct scan *scan, const struct section *section, uint32_t id)
+{
+    struct group *group = group_of(section->object);
+
+    if (likely(!section->object->group)) {
+        try_evict(scan, section, id);
+        return;
+    }
+    /* Counted as gone first, so that two threads cannot both take the last page above the floor. */
+    if (group->held-- <= group->floor && !scan->breaks_floors)
+        page_set_place(section, id, PLACE_SHELTERED);
+    else if (try_evict(scan, section, id))
+        group->evictions++;
+    group->held++;
 }
 
 /* Evicts the rest of a victim's huge page with it, if all of it can go and none has proved useful. */
@@ -143,6 +161,30 @@ uint32_t scan_cleaned(struct scan *scan, uint32_t most)
     return settle_all(scan, victims,
                       places_choose(scan->vm, PLACE_CLEANED, victims, (uint32_t)min_u64(most, VICTIMS_MOST)),
                       true);
+}
+
+uint32_t scan_group(struct scan *scan, struct group *group, enum page_place from, uint32_t most, bool evicts)
+{
+    struct page_name victims[VICTIMS_MOST];
+
+    return settle_all(scan, victims,
+                      places_choose_in(scan->vm, group, from, victims, (uint32_t)min_u64(most, VICTIMS_MOST)),
+                      evicts);
+}
+
+uint32_t scan_sheltered(struct scan *scan, uint32_t most)
+{
+    struct groups *groups = &scan->vm->groups;
+    uint32_t count = 0;
+
+    for (uint32_t number = 1; number < groups->end && count < most; number++) {
+        struct group *group = &groups->all[number];
+        uint32_t spare = scan->breaks_floors ? most : less_or_zero(group->held, group->floor);
+
+        if (spare)
+            count += scan_group(scan, group, PLACE_SHELTERED, (uint32_t)min_u64(most - count, spare), true);
+    }
+    return count;
 }
 
 /* Pages that found no swap come first, once there is some. */

@@ -1,11 +1,17 @@
-/* os/machine.h: a machine with no huge pages, no limits and no environment. */
+/* os/machine.h: a machine with no huge pages and no environment, whose memory is short now and then. */
 #include "os/machine.h"
+
+#include "os/headroom.h"
+#include "simulator/failure.h"
+#include "simulator/scheduler.h"
 
 #include <stddef.h>
 
-uint64_t os_memory_limit(void)
+struct os_headroom os_headroom(void)
 {
-    return UINT64_C(1) << 30;
+    const uint64_t limit = UINT64_C(1) << 30;
+
+    return (struct os_headroom){limit, sim_one_in(4) ? 0 : limit};
 }
 
 uint64_t os_address_room(void)

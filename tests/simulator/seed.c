@@ -20,6 +20,8 @@ static struct soak_plan make_plan(uint64_t seed)
     plan.io = sim_one_in(3) ? "threads" : "auto";
     plan.direct = sim_one_in(4) ? "off" : "auto";
     plan.faults = sim_one_in(2);
+    plan.resizes = sim_one_in(2);
+    plan.has_groups = sim_one_in(3);
     plan.lopsided = !sim_one_in(4);
     plan.budget = (plan.subjects && plan.subjects <= 3 && sim_one_in(2) ? 64 : 96) * PAGE;
     if (sim_one_in(64)) { /* the least that a user can have */

@@ -1,5 +1,5 @@
 # A program that links the engine supplies world.h: kernel.c here, or the simulator.
-add_library(soak_engine STATIC backing.c claim.c number.c op_copy.c op_queue.c op_shape.c op_sync.c op_view.c promise.c
+add_library(soak_engine STATIC backing.c claim.c governor.c number.c op_copy.c op_queue.c op_shape.c op_sync.c op_view.c promise.c
             round.c stamped.c step.c subject.c trouble.c watchdog.c)
 target_link_libraries(soak_engine PUBLIC test_touch test_support)
 

@@ -90,6 +90,8 @@ static struct soak_plan plan_round(const struct options *options, uint64_t seed)
         .direct = seed % 11 % 3 == 1 ? "off" : "auto",
         .threads = options->threads ? (unsigned)options->threads : threads[seed % 7],
         .faults = seed % 2 == 0,
+        .resizes = seed % 17 % 2 == 1,
+        .has_groups = seed % 19 % 3 == 2,
         .steps = UINT64_MAX,
         .milliseconds = ROUND_MILLISECONDS,
         .patience = (unsigned)options->patience,

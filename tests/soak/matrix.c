@@ -15,6 +15,8 @@ static void run_rounds(const char *io, const char *direct)
             .io = io,
             .direct = direct,
             .threads = 4,
+            .resizes = i != 1,
+            .has_groups = i == 0,
             .steps = test_option("steps", 2000),
             .patience = SOAK_PATIENCE,
         };
@@ -58,6 +60,7 @@ TEST(many_threads_with_injected_failures)
         .direct = "auto",
         .threads = 16,
         .faults = true,
+        .resizes = true,
         .steps = 3 * test_option("steps", 2000),
         .patience = SOAK_PATIENCE,
     };

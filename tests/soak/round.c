@@ -2,6 +2,7 @@
 #include "soak/round.h"
 
 #include "api/check.h"
+#include "soak/governor.h"
 #include "soak/stamped.h"
 #include "soak/step.h"
 #include "soak/subject.h"
@@ -15,7 +16,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { LEAST_PAGES = 64, FAVOURED_WEIGHT = 200 };
+enum { FAVOURED_WEIGHT = 200 };
 
 static const struct operation {
     const char *name;
@@ -145,8 +146,9 @@ static bool create_cache(struct round *round, const struct world_file *file, str
     char settings[QUIRE_MAX_SETTINGS];
     void *address;
 
-    snprintf(settings, sizeof settings, "page_size=%zu,io=%s,direct=%s,swap_dir=%s", plan->page_size,
-             plan->io, plan->direct, world_directory());
+    snprintf(settings, sizeof settings, "page_size=%zu,io=%s,direct=%s,swap_dir=%s,max_budget=%" PRIu64,
+             plan->page_size, plan->io, plan->direct, world_directory(),
+             round->budget * (plan->resizes ? GOVERNOR_REACH : 1));
     int error = quire_create(round->budget, settings, &round->cache);
     if (!error)
         error = quire_open(round->cache, world_file_path(file), O_RDWR, &options, &probe);
@@ -171,7 +173,11 @@ static void run_workers(struct worker *supervisor)
 
         worker->thread = world_thread_start(work, worker);
     }
+    pthread_t governor = world_thread_start(governor_run, round);
     supervise(supervisor);
+    os_wake(&round->stop, true);
+    watchdog_beat(supervisor, "wait for the budget to settle");
+    os_thread_join(governor);
     watchdog_beat(supervisor, NULL);
     for (unsigned i = 0; i < round->plan->threads; i++)
         os_thread_join(round->workers[i].thread);
@@ -197,6 +203,7 @@ static void play(struct worker *supervisor, struct soak_result *result)
     struct round *round = supervisor->round;
 
     weigh_operations(supervisor);
+    governor_create_groups(round);
     subjects_create(supervisor);
     round->stamped[0] = stamped_create(round, false);
     round->stamped[1] = stamped_create(round, true);
@@ -208,6 +215,7 @@ static void play(struct worker *supervisor, struct soak_result *result)
     stamped_destroy(round->stamped[1]);
     for (unsigned i = 0; i < round->subject_count; i++)
         subject_destroy(supervisor, &round->subjects[i]);
+    governor_destroy_groups(round);
     destroy_cache(round, result);
 }
 

@@ -13,6 +13,8 @@
 
 enum { STEP_MAX_BYTES = 384 * 1024, SUBJECTS = 11, OPERATIONS = 23 };
 
+enum { SOAK_GROUPS = 2, LEAST_PAGES = 64 };
+
 enum kind { KIND_FILE, KIND_ANONYMOUS, KIND_PAGER };
 
 enum trait {
@@ -44,6 +46,7 @@ struct subject {
     enum kind kind;
     unsigned traits;
     struct round *round;
+    quire_group *group;
     uint64_t origin;
     uint64_t capacity;
     uint64_t window; /* 0: none */
@@ -77,6 +80,7 @@ struct round {
     const struct soak_plan *plan;
     quire_cache *cache;
     uint64_t budget;
+    quire_group *groups[SOAK_GROUPS + 1]; /* the last is the default */
     bool can_map;
     size_t longest_step;
     unsigned weights[OPERATIONS];

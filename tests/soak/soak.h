@@ -23,6 +23,8 @@ struct soak_plan {
     unsigned subjects;     /* how many kinds of object share the work; 0: all */
     bool lopsided;         /* leave some operations out and favour others, by the seed */
     bool faults;           /* fail system calls, pagers and callbacks at random */
+    bool resizes;          /* move the budget at random, never below `budget` */
+    bool has_groups;       /* put objects in groups, and move their floors and ceilings */
     uint64_t steps;        /* of all threads together */
     unsigned milliseconds; /* stop early after this long; 0: never */
     unsigned patience;     /* the seconds after which one step is a hang */

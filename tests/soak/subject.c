@@ -52,7 +52,7 @@ static int before_write(void *context, uint64_t offset, void *page, size_t lengt
 
 quire_object *subject_open(struct worker *worker, struct subject *subject, int access)
 {
-    struct quire_object_options options = {.struct_size = sizeof options};
+    struct quire_object_options options = {.struct_size = sizeof options, .group = subject->group};
     bool inherit = subject->handle && one_in(worker, 2);
     quire_object *handle = NULL;
     int result;
@@ -211,6 +211,7 @@ static void subject_create(struct worker *worker, struct subject *subject, unsig
     subject->kind = kinds[index].kind;
     subject->traits = kinds[index].traits;
     subject->round = round;
+    subject->group = round->groups[index % COUNT_OF(round->groups)];
     subject->capacity = nominal + rng_below(&worker->rng, round->plan->page_size);
     subject->origin = subject->traits & TRAIT_FAR ? FAR_BOUNDARY - nominal / 2 : 0;
     if (subject->traits & TRAIT_WINDOW)

@@ -1,0 +1,21 @@
+/* Changing the count of frames. The caller has the budget's mutex, and waits in this thread. */
+#ifndef QUIRE_RECLAIM_RESIZE_H
+#define QUIRE_RECLAIM_RESIZE_H
+
+#include "object/vm.h"
+
+void resize_grow(struct vm *vm, uint32_t count);
+
+/* Refuses a count that the pins and the pages with nowhere to go plainly do not fit in. */
+int resize_check(struct vm *vm, uint32_t count);
+
+/*
+ * Evicts the coldest pages, moves the others together, and gives the frames' memory back. A failure leaves as
+ * few frames as it could.
+ */
+int resize_shrink(struct vm *vm, uint32_t count);
+
+/* Gives back what stragglers have left since. It never waits. */
+void resize_tidy(struct vm *vm);
+
+#endif
