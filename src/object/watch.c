@@ -146,7 +146,9 @@ int watch_curve(struct vm *vm, struct curve *curve)
 
 static struct scale scale_of(const struct vm *vm)
 {
-    return (struct scale){vm->budget, vm->frames.count};
+    uint64_t budget = vm->budget;
+
+    return (struct scale){budget, vm_frames_for(vm, budget)};
 }
 
 static void discard(struct vm *vm, struct forecast *forecast)
@@ -184,12 +186,15 @@ static bool is_near(struct scale made_for, struct scale now)
 static void follow_budget(struct vm *vm)
 {
     struct watch *watch = &vm->watch;
-    struct scale scale = scale_of(vm);
 
-    if (watch->forecast && watch->budget != scale.budget && !is_near(forecast_scale(watch->forecast), scale))
+    if (!watch->wants_forecast || (watch->forecast && watch->budget == vm->budget))
+        return;
+
+    struct scale scale = scale_of(vm);
+    if (watch->forecast && !is_near(forecast_scale(watch->forecast), scale))
         replace_forecast(vm, NULL, scale);
     watch->budget = scale.budget;
-    if (watch->wants_forecast && !watch->forecast)
+    if (!watch->forecast)
         replace_forecast(vm, vm_allocate(vm, forecast_size(scale)), scale);
 }
 

@@ -158,6 +158,33 @@ TEST(it_takes_under_a_hundredth_of_a_full_cache_and_gives_that_back)
     }
 }
 
+static void set_budget(quire_cache *cache, uint64_t budget)
+{
+    char text[32];
+
+    snprintf(text, sizeof text, "%zu", (size_t)budget);
+    expect_ok(quire_set(cache, "budget", text));
+}
+
+TEST(it_outlasts_a_small_move_of_the_budget_and_starts_anew_after_a_large_one)
+{
+    struct site site = site_start(BUDGET, PLAIN ",max_budget=1G");
+    double ratio = 0;
+
+    measure(site, loop, PAGES * 3 / 4);
+    int64_t foretold = forecast(site.cache, BUDGET / 2);
+    set_budget(site.cache, BUDGET + BUDGET / 16);
+    expect_equal(forecast(site.cache, BUDGET / 2), foretold);
+
+    set_budget(site.cache, BUDGET / 2);
+    await(quire_forecast(site.cache, BUDGET / 2, &ratio) == -EAGAIN);
+    expect_error(quire_forecast(site.cache, 4 * BUDGET, &ratio), ERANGE, "4 times");
+    expect_at_most(llabs(measure(site, loop, PAGES * 3 / 4) - foretold), TOLERANCE);
+    expect_at_most(llabs(forecast(site.cache, BUDGET / 2) - foretold), TOLERANCE);
+    expect_at_most(forecast(site.cache, BUDGET), TOLERANCE);
+    site_end(site);
+}
+
 TEST(refusals_name_their_cause)
 {
     struct site site = site_start(BUDGET, NULL);
