@@ -100,7 +100,7 @@ static void measure_error(struct bench *bench, double budgets, const char *setti
 {
     static const uint64_t others[] = {LOOP_BUDGET / 4, LOOP_BUDGET / 2, 2 * LOOP_BUDGET};
     unsigned passes = (unsigned)most_of(bench_scaled(bench, LOOP_PASSES), 1);
-    uint64_t size = (uint64_t)(budgets * (double)(LOOP_BUDGET / MIB)) * MIB;
+    uint64_t size = (uint64_t)(budgets * (double)LOOP_BUDGET);
     char work[BENCH_MAX_WORK];
     struct subject watched;
     double worst = 0;

@@ -167,11 +167,11 @@ static bool is_line_end(const char *at)
 static bool find_value(const struct parser *parser, struct series *series)
 {
     const char *at = series->rest + strspn(series->rest, BLANKS);
-    if (*at == '{' && !(at = skip_labels(at)))
-        return refuse(parser, "line %u: the labels of %.*s do not end", parser->line_number, NAME_OF(series));
-    series->value = at + strspn(at, BLANKS);
+    const char *end = *at == '{' ? skip_labels(at) : at;
+    series->value = end ? end + strspn(end, BLANKS) : at;
     series->value_length = strcspn(series->value, BLANKS);
-    return true;
+    return end ||
+           refuse(parser, "line %u: the labels of %.*s do not end", parser->line_number, NAME_OF(series));
 }
 
 static bool take_count(const struct parser *parser, struct series *series, unsigned *found_on,

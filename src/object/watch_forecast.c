@@ -17,14 +17,14 @@
 #define PERIOD_STRETCH 64U
 
 /*
- * Work is counted in steps: one use of one miniature. A hit pays for a small part of one, and a miss, which
- * takes a hundred times as long at best, for many. With nothing left the forecast rests, until it can pay for
- * all of its periods again.
+ * Each hit earns one unit of work, and a step, which is one use of one miniature, costs so many that the
+ * forecast stays near 2% of a hit's time. A miss is slow enough to pay for many steps. With nothing left the
+ * forecast rests, until it can pay for all of its periods again.
  */
-#define HITS_PER_STEP 64U
-#define STEPS_PER_MISS 128U
-#define STEPS_PER_WAIT 32
-#define STEPS_SAVED_MOST (INT64_C(1) << 20)
+#define STEP_COST INT64_C(256)
+#define WAIT_COST (32 * STEP_COST)
+#define MISS_EARNS (32 * STEP_COST)
+#define CREDIT_MOST (STEP_COST << 20)
 
 /* Streams that are followed at once, and the samples that make one. */
 #define CLIMBS 4U
@@ -63,7 +63,7 @@ struct climb {
 struct forecast {
     struct scale scale;
     uint64_t last_key;
-    int64_t steps_left;
+    int64_t credit;
     bool rests;
     uint64_t period_number; /* of the one under way */
     uint64_t gap_most;
@@ -117,7 +117,7 @@ struct forecast *forecast_init(void *memory, struct scale scale)
 
     next += -(uintptr_t)next % CACHE_LINE;
     forecast->scale = scale;
-    forecast->steps_left = STEPS_SAVED_MOST;
+    forecast->credit = CREDIT_MOST;
     for (unsigned size = 0; size < FORECAST_SIZES; size++) {
         struct model *model = &forecast->models[size];
         uint32_t slots = slots_at(scale, most, size);
@@ -165,21 +165,21 @@ bool forecast_rests(const struct forecast *forecast)
     return forecast->rests;
 }
 
-static int64_t steps_for_all_periods(const struct forecast *forecast)
+static int64_t cost_of_all_periods(const struct forecast *forecast)
 {
     double steps = 0;
 
     for (unsigned size = 0; size < FORECAST_SIZES; size++)
         steps += forecast->models[size].share * forecast->scale.frames * PERIOD_LENGTH * PERIODS;
-    return (int64_t)min_u64((uint64_t)steps, STEPS_SAVED_MOST);
+    return (int64_t)min_u64((uint64_t)steps * STEP_COST, CREDIT_MOST);
 }
 
 static void earn(struct forecast *forecast, uint64_t hits, uint64_t misses)
 {
-    forecast->steps_left += (int64_t)(hits / HITS_PER_STEP + misses * STEPS_PER_MISS);
-    if (forecast->steps_left > STEPS_SAVED_MOST)
-        forecast->steps_left = STEPS_SAVED_MOST;
-    forecast->rests = forecast->steps_left < (forecast->rests ? steps_for_all_periods(forecast) : 0);
+    forecast->credit += (int64_t)hits + (int64_t)misses * MISS_EARNS;
+    if (forecast->credit > CREDIT_MOST)
+        forecast->credit = CREDIT_MOST;
+    forecast->rests = forecast->credit < (forecast->rests ? cost_of_all_periods(forecast) : 0);
 }
 
 static struct period *this_period(struct forecast *forecast)
@@ -212,7 +212,7 @@ bool forecast_count(struct forecast *forecast, uint64_t hits, uint64_t misses)
 
 void forecast_note_wait(struct forecast *forecast)
 {
-    forecast->steps_left -= STEPS_PER_WAIT;
+    forecast->credit -= WAIT_COST;
 }
 
 static uint64_t owner_bits(uint32_t owner)
@@ -263,7 +263,7 @@ void forecast_use(struct forecast *forecast, struct sample sample)
 
     if (forecast->rests || sample.hash >= forecast_bound(forecast))
         return;
-    forecast->steps_left--; /* for getting here */
+    forecast->credit -= STEP_COST; /* for getting here */
     if (key == forecast->last_key)
         return;
 
@@ -271,7 +271,7 @@ void forecast_use(struct forecast *forecast, struct sample sample)
     for (; size < FORECAST_SIZES && sample.hash < forecast->models[size].bound; size++)
         period->misses[size] += model_use(&forecast->models[size], key, sample.hints, streamed);
     period->references += size > TODAY;
-    forecast->steps_left -= size;
+    forecast->credit -= size * STEP_COST;
     forecast->last_key = key;
 }
 

@@ -137,7 +137,7 @@ TEST(it_rests_among_hits_and_misses_wake_it)
     }
     expect_equal(resting, 100);
     expect_equal(forecast(site.cache, BUDGET / 2), before);
-    read_loop(site.object, 2 * PAGES, 1);
+    read_loop(site.object, 3 * PAGES, 1);
     expect(!rests(site.cache));
     site_end(site);
 }

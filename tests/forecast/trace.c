@@ -318,6 +318,9 @@ static void go_on_in_child(void *argument)
 
 TEST(a_forked_child_starts_afresh_and_leaves_the_file_alone)
 {
+    if (instrumentation() && strcmp(instrumentation(), "ASan") != 0)
+        skip_because("a forked child cannot start threads under %s", instrumentation());
+
     const char *path = scratch_path("trace");
     struct site site = {make_cache(LEAST_BUDGET, "fork=copy,faults=signal,forecast=on"), NULL};
 
