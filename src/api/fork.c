@@ -112,11 +112,7 @@ static void before_fork(void)
 
 static struct object *take_barred(quire_cache *cache)
 {
-    struct object *object = list_empty(&cache->barred) ? NULL : barred_at(cache->barred.next);
-
-    if (object)
-        list_remove(&object->fork_link);
-    return object;
+    return list_empty(&cache->barred) ? NULL : barred_at(list_take_first(&cache->barred));
 }
 
 static void thaw(quire_cache *cache)

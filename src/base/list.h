@@ -43,6 +43,17 @@ static inline void list_remove(struct link *link)
     link->previous = link->next = NULL;
 }
 
+/* The list is not empty. */
+static inline struct link *list_take_first(struct link *head)
+{
+    struct link *link = head->next;
+
+    head->next = link->next;
+    link->next->previous = head;
+    link->previous = link->next = NULL;
+    return link;
+}
+
 static inline void list_move_first(struct link *head, struct link *link)
 {
     link->previous->next = link->next;

@@ -215,12 +215,8 @@ void queue_advance(struct queue *queue)
 
     list_init(&landed);
     flights_collect(&queue->flights, &landed);
-    while (!list_empty(&landed)) {
-        struct flight *flight = container_of(landed.next, struct flight, link);
-
-        list_remove(&flight->link);
-        resume(queue, flight->slot);
-    }
+    while (!list_empty(&landed))
+        resume(queue, container_of(list_take_first(&landed), struct flight, link)->slot);
     if (queue->has_mail)
         resume_mail(queue);
     resume_held_back(queue);

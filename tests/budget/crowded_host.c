@@ -80,7 +80,7 @@ static void grow_heap(char *heap, uint64_t size)
     }
     clock_gettime(CLOCK_MONOTONIC, &due);
     printf("the heap grew at %.0f MiB/s\n",
-           (double)(size / MIB) /
+           (double)size / MIB /
                ((double)(due.tv_sec - start.tv_sec) + (double)(due.tv_nsec - start.tv_nsec) / 1e9));
 }
 

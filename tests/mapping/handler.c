@@ -121,8 +121,8 @@ static const uint8_t *touched_in_handler;
 static void touch_in_handler(int number)
 {
     (void)number;
-    expect_pattern(touched_in_handler, MIB, 0,
-                   OLD); /* NOLINT(bugprone-signal-handler,cert-sig30-c): raised */
+    /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): it is raised, and interrupts nothing */
+    expect_pattern(touched_in_handler, MIB, 0, OLD);
 }
 
 TEST(another_signals_handler_may_fault)

@@ -11,6 +11,6 @@ void governor_create_groups(struct round *round);
 void governor_destroy_groups(struct round *round);
 
 /* For world_thread_start(), with the round. It ends when that stops. */
-void *governor_run(void *round);
+void *governor_run(void *argument);
 
 #endif
