@@ -14,6 +14,8 @@ void bench_zfod(struct bench *bench);
 void bench_swap(struct bench *bench);
 void bench_map(struct bench *bench);
 void bench_run(struct bench *bench);
+void bench_budget(struct bench *bench);
+void bench_forecast(struct bench *bench);
 void bench_md(struct bench *bench);
 
 #endif

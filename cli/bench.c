@@ -13,6 +13,9 @@ static const struct bench_experiment experiments[] = {
     {"run", bench_run, "unmodified programs under quire run, beside a heap in a file", BENCH_NO_INPUT},
     {"zero", bench_zero, "reading zeros, beside /dev/zero and memset", BENCH_NO_INPUT},
     {"scan", bench_scan, "what scans and loops do to a working set", BENCH_NO_INPUT},
+    {"budget", bench_budget, "shrinking a full cache, and hits and misses in a group", BENCH_NO_INPUT},
+    {"forecast", bench_forecast, "what the forecast and the trace cost, and how near the forecast is",
+     BENCH_NO_INPUT},
     {"md", bench_md, "memory disks over NBD, beside nbdkit's own plugins", BENCH_NO_INPUT},
 };
 

@@ -45,6 +45,7 @@ _quire_options() {
     'md create'*) _quire_words --type --size --memory --file --read-only --reserve --settings --timeout ;;
     'md destroy'*) _quire_words --force ;;
     run*) _quire_words --memory --swap-dir --swap-limit --compress --map --name --summary ;;
+    stat*) _quire_words --forecast ;;
     sim*)
         _quire_words --pages --policy --page-size --json
         _quire_words --layout --columns --offset-unit --size-unit --device-column --event
@@ -58,7 +59,7 @@ _quire_operands() {
     case $1 in
     '') _quire_words "$commands" help ;;
     help) _quire_words "$commands" ;;
-    bench) _quire_words read miss queue sync zfod swap map run zero scan md ;;
+    bench) _quire_words read miss queue sync zfod swap map run zero scan forecast md ;;
     'bench read' | sim) _quire_paths default ;;
     run) mapfile -t COMPREPLY < <(compgen -c -- "$current") ;;
     'run '*) _quire_paths default ;;

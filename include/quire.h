@@ -118,6 +118,13 @@ QUIRE_API int quire_set(quire_cache *cache, const char *name, const char *value)
 /* Reads one counter. An unknown name is -EINVAL, and the message lists the valid ones. */
 QUIRE_API int quire_counter(quire_cache *cache, const char *name, uint64_t *out);
 
+/*
+ * Stores the miss ratio, 0 to 1, that recent traffic would have had with another budget, from 1/8 to 4 times
+ * today's (else -ERANGE). A page that would be read ahead counts as a miss, and hits in mappings are not
+ * seen. Gives -ENOTSUP unless forecast=on, and -EAGAIN until there is enough traffic to say.
+ */
+QUIRE_API int quire_forecast(quire_cache *cache, uint64_t budget, double *miss_ratio);
+
 /* The forms of a report. */
 enum quire_format { QUIRE_FORMAT_TEXT, QUIRE_FORMAT_JSON, QUIRE_FORMAT_PROMETHEUS };
 

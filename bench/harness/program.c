@@ -40,7 +40,7 @@ static void print_help(const struct program *program)
            "Experiments:\n",
            command, accepts(program, BENCH_FILE) ? " [FILE]" : "");
     for (size_t i = 0; i < program->count; i++)
-        printf("  %-8s%s\n", program->experiments[i].name, program->experiments[i].summary);
+        printf("  %-10s%s\n", program->experiments[i].name, program->experiments[i].summary);
     printf("\nOptions:\n");
     if (accepts(program, BENCH_LIBRARY))
         printf("  --against LIB  in miss, also measure LIB, another build of libquire.so\n");

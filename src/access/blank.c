@@ -83,6 +83,7 @@ static void publish(struct fill *fill, uint32_t write_pin)
     struct section section;
 
     object_count_misses(fill->object, fill->count);
+    watch_misses(fill->object, fill->first, fill->count, fill->hints | WATCH_WRITE);
     vm->pins.blanks -= fill->count;
     fill_enlist(fill, fill->count);
     section_lock(&section, fill->object, fill->first);

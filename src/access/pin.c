@@ -102,7 +102,7 @@ bool pin_hit(struct handle *handle, uint32_t lane, uint64_t offset, size_t lengt
         unpin_page(handle->vm, lane, id);
         return false;
     }
-    handle_hit(handle, lane, id);
+    handle_hit(handle, lane, index, id, writes ? WATCH_WRITE : 0);
     span_set(span, handle, lane, offset, length, id, flags);
     return true;
 }
@@ -263,7 +263,8 @@ static int pin_one(struct pinning *pinning, uint64_t index)
     enum pin_result result = id == NO_FRAME ? PIN_ABSENT : pin_page(object, lane, index, id, 0);
 
     if (result == PIN_TAKEN) {
-        demand_note_use(pinning->handle, lane, pinning->demand.served, index, id);
+        demand_note_use(pinning->handle, lane, pinning->demand.served, index, id,
+                        demand_how(&pinning->demand));
         return STEP_DONE;
     }
     if (pinning->byte_end > object_size(object))
@@ -287,7 +288,7 @@ static void pin_resident(struct pinning *pinning)
         id = next_frame(handle->object, index, id);
         if (id == NO_FRAME || pin_page(handle->object, lane, index, id, 0) != PIN_TAKEN)
             break;
-        demand_note_use(handle, lane, pinning->demand.served, index, id);
+        demand_note_use(handle, lane, pinning->demand.served, index, id, demand_how(&pinning->demand));
     }
     pinning->next = index;
 }
@@ -371,6 +372,7 @@ void pin_start(struct pinning *pinning, struct handle *handle, uint64_t offset, 
     pinning->has_blanks = pinning->has_tail = false;
     pinning->yielding = (struct yielding){0};
     demand_init(&pinning->demand, allow_step, reader_of(handle), pinning->end, true);
+    pinning->demand.writes = flags & QUIRE_WRITE;
 }
 
 int pin_end(struct pinning *pinning, int error, struct quire_span *span)

@@ -36,8 +36,8 @@ static ALWAYS_INLINE void span_set(struct quire_span *span, struct handle *handl
 
 enum posting { POSTED, POST_REFUSED, POST_OUTDATED };
 
-/* A read pin by a post, in a thread with a lane of its own. After POST_OUTDATED the caller has to end the
- * post.
+/* A read pin by a post, in a thread with a lane of its own. After POSTED the caller has to count the
+ * hit, and after POST_OUTDATED to end the post.
  */
 static ALWAYS_INLINE enum posting pin_by_post(struct handle *handle, struct spot spot,
                                               struct quire_span *span)
@@ -64,7 +64,6 @@ static ALWAYS_INLINE enum posting pin_by_post(struct handle *handle, struct spot
     *span = (struct quire_span){address_in(handle, spot, state),
                                 spot.length,
                                 {(uintptr_t)handle, (uintptr_t)post, 0, handle->generation}};
-    own_lane_hit(handle, page);
     return POSTED;
 }
 

@@ -104,6 +104,7 @@ static enum fill_start start_run(struct object *object, uint64_t *first, uint64_
         object_count_misses(object, count);
     else
         vm_count(vm, COUNTER(read_ahead_pages), count);
+    watch_misses(object, *first, hints & FILL_POLLED ? count : 0, hints);
     object->users++;
     workers_submit(&vm->io.workers, &prefetch->task, TASK_READ);
     *first += count;

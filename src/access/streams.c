@@ -62,20 +62,21 @@ static bool resumes(const struct reader *reader, struct stream *stream, uint64_t
 }
 
 /* This thread's last stream comes first, which spares it a look at those of other threads. */
-static struct stream *streams_resume(const struct reader *reader, uint64_t first, uint64_t end)
+static bool streams_resume(const struct reader *reader, uint64_t first, uint64_t end, struct stream **out)
 {
     struct streams *table = reader->object->vm->streams;
     _Atomic uint32_t *last = &table->threads[os_local.lane % STASHES].last_stream;
-    uint32_t live = reader->pattern == QUIRE_RANDOM ? 0 : load_relaxed(&table->live);
+    uint32_t live = load_relaxed(&table->live);
 
     for (uint32_t number = load_relaxed(last); live; number = live ? (uint32_t)__builtin_ctz(live) : 0) {
         if ((live >> number & 1) && resumes(reader, &table->streams[number], first, end)) {
             store_relaxed(last, number);
-            return &table->streams[number];
+            *out = &table->streams[number];
+            return true;
         }
         live &= ~(UINT32_C(1) << number);
     }
-    return NULL;
+    return false;
 }
 
 static uint64_t mix(const struct reader *reader, uint64_t value)
@@ -130,9 +131,11 @@ static void put_candidate(_Atomic uint64_t *bucket, union candidate own)
 struct stream *streams_note_miss(const struct reader *reader, uint64_t first, uint64_t end)
 {
     struct vm *vm = reader->object->vm;
-    struct stream *stream = streams_resume(reader, first, end);
+    struct stream *stream = NULL;
 
-    if (stream || reader->pattern == QUIRE_RANDOM)
+    if (reader->pattern == QUIRE_RANDOM)
+        return NULL;
+    if (streams_resume(reader, first, end, &stream))
         return stream;
     if (reader->pattern == QUIRE_SEQUENTIAL)
         return new_stream(reader, end, vm->limits.run);

@@ -63,7 +63,7 @@ static int copy_in(struct writing *writing, struct section *section, uint64_t in
     memmove(page_data(section->object, index, id) + (position(writing) & writing->handle->page_mask),
             writing->buffer + writing->done, length);
     page_unlock(page);
-    demand_note_use(writing->handle, os_local.lane, writing->demand.served, index, id);
+    demand_note_use(writing->handle, os_local.lane, writing->demand.served, index, id, WATCH_WRITE);
     writing->done += length;
     return STEP_AGAIN;
 }
@@ -113,6 +113,7 @@ static int fill_in(struct writing *writing, uint64_t index, uint32_t pages, bool
     admit_end(&writing->demand.admission, object);
     store_relaxed(&object->next_write, index + fill.count);
     object_count_misses(object, fill.count);
+    watch_misses(object, index, fill.count, demand_how(&writing->demand));
     handle_moves_to(writing->handle, os_local.lane, fill_frame(&fill, fill.count - 1));
 
     int error = fill_write(&fill, writing->buffer + writing->done, part_in_page(writing));
@@ -160,7 +161,7 @@ static int write_bytes(struct writing *writing)
         copy_over(handle, &handle->pages[id],
                   spot_in(handle, id, opaque_length(part_in_page(writing)), position(writing)),
                   writing->buffer + writing->done)) {
-        handle_hit(handle, os_local.lane, id);
+        handle_hit(handle, os_local.lane, index, id, WATCH_WRITE);
         writing->done += part_in_page(writing);
         return STEP_AGAIN;
     }
@@ -300,6 +301,7 @@ void write_start(struct writing *writing, const struct handle *handle, const cha
                  uint64_t offset)
 {
     demand_init(&writing->demand, write_step, reader_of(handle), 0, true);
+    writing->demand.writes = true;
     writing->handle = handle;
     writing->buffer = buffer;
     writing->length = length;

@@ -11,6 +11,7 @@
 #include "os/file.h"
 #include "os/machine.h"
 #include "os/memory.h"
+#include "reclaim/reclaim.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -130,7 +131,7 @@ static int start(quire_cache *cache)
         return error;
     }
     os_fence_raise(&cache->fence, cache->vm.frames.layout.base, cache->vm.frames.layout.size);
-    error = watch_configure(&cache->vm, &cache->vm.settings);
+    error = watch_configure(&cache->vm, &cache->vm.settings, reclaim_allocate);
     if (!error)
         error = stats_set_file(&cache->stats, cache->vm.settings.stats_file);
     if (!error && cache->vm.settings.fork == FORK_COPY)
@@ -213,7 +214,7 @@ static int change_setting(quire_cache *cache, const char *name, const char *valu
     if (!error && strcmp(changed.stats_file, vm->settings.stats_file) != 0)
         error = stats_set_file(&cache->stats, changed.stats_file);
     if (!error)
-        error = watch_configure(vm, &changed);
+        error = watch_configure(vm, &changed, reclaim_allocate);
     if (!error)
         error = budget_configure(cache, &changed);
     if (error)

@@ -314,7 +314,7 @@ static ALWAYS_INLINE bool hit(struct handle *handle, struct quire_operation *ope
            try_pin(handle, operation->offset, operation->length, flags, &operation->span);
 }
 
-int quire_submit(quire_queue *queue, struct quire_operation *operation)
+static ALWAYS_INLINE int hit_or_submit(quire_queue *queue, struct quire_operation *operation)
 {
     struct handle *handle = operation ? handle_of(operation->object) : NULL;
 
@@ -324,6 +324,14 @@ int quire_submit(quire_queue *queue, struct quire_operation *operation)
     operation->result = operation->op == QUIRE_OP_PIN ? 0 : (ssize_t)operation->length;
     operation->error = NULL;
     return 1;
+}
+
+int quire_submit(quire_queue *queue, struct quire_operation *operation)
+{
+    trace_hurry(true);
+    int result = hit_or_submit(queue, operation);
+    trace_end_hurry(true);
+    return result;
 }
 
 /* ---- Reaping and cancelling ---- */
@@ -368,7 +376,10 @@ int quire_reap(quire_queue *queue, struct quire_operation **done, unsigned most,
 
     if (!error && !done && most)
         error = null_argument("the array for what is done");
-    return (int)call_leave(&call, error ? error : reap(queue, done, most, timeout_ms));
+    trace_hurry(true);
+    int result = error ? error : reap(queue, done, most, timeout_ms);
+    trace_end_hurry(true);
+    return (int)call_leave(&call, result);
 }
 
 static int cancel(struct queue *queue, const struct quire_operation *operation)

@@ -1,6 +1,7 @@
 #include "api/report.h"
 
 #include "api/cache.h"
+#include "api/forecast.h"
 #include "api/group.h"
 #include "api/holder.h"
 #include "base/error.h"
@@ -19,6 +20,7 @@ struct snapshot {
     uint64_t counters[COUNTER_COUNT];
     struct settings settings;
     struct groups_snapshot groups;
+    struct outlook outlook;
     bool uses_rings, user_mode_only, swap_is_buffered;
     int ring_refusal, direct_refusal, zeroer_refusal;
     int write_error, flush_error;
@@ -139,6 +141,7 @@ static void take_snapshot(quire_cache *cache, struct snapshot *snapshot)
     snapshot->settings = vm->settings;
     os_mutex_unlock(&vm->settings_mutex);
     groups_take_snapshot(cache, &snapshot->groups);
+    outlook_take(vm, &snapshot->outlook);
     snapshot->user_mode_only = mapping_is_user_mode_only(vm);
     snapshot->swap_is_buffered = vm->swap.pager.is_open && vm->swap.pager.file.refusal;
     snapshot->zeroer_refusal = cache->daemon.zeroer.refusal;
@@ -192,6 +195,17 @@ static void note_swap(struct notes *notes, const struct snapshot *snapshot)
         note(notes, "the swap file uses buffered I/O, because its file system refuses O_DIRECT");
 }
 
+static void note_outlook(struct notes *notes, const struct outlook *outlook)
+{
+    for (unsigned number = 0; number < OUTLOOK_NOTES; number++) {
+        char line[NAME_MOST];
+        struct text text = text_start(line, sizeof line);
+
+        if (outlook_note(outlook, number, &text))
+            note(notes, "%s", line);
+    }
+}
+
 static void add_notes(quire_cache *cache, struct notes *notes, const struct snapshot *snapshot)
 {
     uint64_t buffered = snapshot->counters[COUNTER(buffered_files)];
@@ -224,6 +238,7 @@ static void add_notes(quire_cache *cache, struct notes *notes, const struct snap
         note(notes, "there is no idle zeroing, because SCHED_IDLE was refused: %s",
              error_text(snapshot->zeroer_refusal));
     note_swap(notes, snapshot);
+    note_outlook(notes, &snapshot->outlook);
     if (snapshot->write_error)
         note(notes, "warning: writes fail (%s) for %s", error_text(snapshot->write_error),
              snapshot->failing_name);
@@ -249,6 +264,7 @@ static void write_text(quire_cache *cache, const struct snapshot *snapshot, stru
         text_add(text, "\n");
     }
     groups_write_text(&snapshot->groups, text);
+    outlook_write_text(&snapshot->outlook, text);
     text_add(text, "notes\n");
     add_notes(cache, &notes, snapshot);
 }
@@ -271,7 +287,9 @@ static void write_json(quire_cache *cache, const struct snapshot *snapshot, stru
     groups_write_json(&snapshot->groups, text);
     text_add(text, ",\"notes\":[");
     add_notes(cache, &notes, snapshot);
-    text_add(text, "]}\n");
+    text_add(text, "]");
+    outlook_write_json(&snapshot->outlook, text);
+    text_add(text, "}\n");
 }
 
 static void write_prometheus(const struct snapshot *snapshot, struct text *text)
@@ -284,6 +302,7 @@ static void write_prometheus(const struct snapshot *snapshot, struct text *text)
         add_metric(&exposition, counter_describe((enum counter)i), snapshot->counters[i]);
     add_metric(&exposition, &engine, snapshot->uses_rings);
     groups_write_prometheus(&snapshot->groups, &exposition);
+    outlook_write_prometheus(&snapshot->outlook, &exposition);
 }
 
 size_t report_write(quire_cache *cache, enum quire_format format, char *buffer, size_t size)

@@ -86,8 +86,11 @@ ssize_t quire_read(quire_object *object, void *buf, size_t length, uint64_t offs
         return read_pages(handle, buf, length, offset);
     if (unlikely(!is_usual(handle, length, offset, SHORT_COPY)))
         return read_guessed(handle, buf, length, offset);
-    if (likely(read_hit(handle, usual_spot(handle, length, offset), buf)))
-        return (ssize_t)length;
+
+    struct spot spot = usual_spot(handle, length, offset);
+    struct page *page = &handle->pages[spot.id];
+    if (likely(copy_out(handle, page, spot, buf)))
+        return spot_hit(handle, page, spot, (ssize_t)length, 0);
     return read_pages(handle, buf, length, offset);
 }
 
@@ -141,10 +144,14 @@ ssize_t quire_write(quire_object *object, const void *buf, size_t length, uint64
 {
     const struct handle *handle = handle_of(object);
 
-    if (likely(may_overwrite(handle, buf) && !is_near_mappings(buf, length) &&
-               is_usual(handle, length, offset, SHORT_COPY)) &&
-        likely(write_hit(handle, usual_spot(handle, length, offset), buf)))
-        return (ssize_t)length;
+    if (unlikely(!may_overwrite(handle, buf) || is_near_mappings(buf, length) ||
+                 !is_usual(handle, length, offset, SHORT_COPY)))
+        return write_pages(handle, buf, length, offset);
+
+    struct spot spot = usual_spot(handle, length, offset);
+    struct page *page = &handle->pages[spot.id];
+    if (likely(copy_over(handle, page, spot, buf)))
+        return spot_hit(handle, page, spot, (ssize_t)length, WATCH_WRITE);
     return write_pages(handle, buf, length, offset);
 }
 
@@ -224,6 +231,7 @@ int quire_read_batch(struct quire_request *requests, size_t count, unsigned flag
         return call_report(
             &call, error_cause(-EINVAL, "%zu requests is past the limit of %d", count, QUIRE_MAX_BATCH));
 
+    trace_hurry(flags != 0);
     for (size_t start = 0; start < count; start += BATCH_GROUP) {
         struct quire_request *group = requests + start;
         size_t size = min_u64(count - start, BATCH_GROUP);
@@ -244,6 +252,7 @@ int quire_read_batch(struct quire_request *requests, size_t count, unsigned flag
         if (!is_plain && !first_error)
             first_error = report_first_failure(group, size);
     }
+    trace_end_hurry(flags != 0);
     return first_error;
 }
 
@@ -304,30 +313,34 @@ static NOINLINE int pin_after_post(struct handle *handle, uint64_t offset, size_
 static ALWAYS_INLINE int pin_spot(struct handle *handle, struct spot spot, unsigned flags,
                                   struct quire_span *span)
 {
+    struct page *page = &handle->pages[spot.id];
     enum posting posting = pin_by_post(handle, spot, span);
 
     if (likely(posting == POSTED))
-        return 0;
+        return (int)own_lane_hit(handle, page, 0, load_relaxed(&page->index), 0);
     return posting == POST_REFUSED ? pin_counted(handle, spot.offset, spot.length, flags, span)
                                    : pin_after_post(handle, spot.offset, spot.length, flags, span, spot.id);
 }
 
-/* A read pin that is not the usual one, which has no flags. */
+/* A pin that is not the usual one, which has no flags. */
 static NOINLINE int pin_guessed(struct handle *handle, uint64_t offset, size_t length, unsigned flags,
                                 struct quire_span *span)
 {
-    if ((flags & ~(unsigned)QUIRE_NOWAIT) || !within_page(handle, length, offset))
-        return pin_counted(handle, offset, length, flags, span);
-    return pin_spot(handle, guessed_spot(handle, length, offset), flags, span);
+    trace_hurry(flags & QUIRE_NOWAIT);
+    int result = !span || !reading_lane(handle) || (flags & ~(unsigned)QUIRE_NOWAIT) ||
+                         !within_page(handle, length, offset)
+                     ? pin_counted(handle, offset, length, flags, span)
+                     : pin_spot(handle, guessed_spot(handle, length, offset), flags, span);
+    trace_end_hurry(flags & QUIRE_NOWAIT);
+    return result;
 }
 
 int quire_pin(quire_object *object, uint64_t offset, size_t length, unsigned flags, struct quire_span *span)
 {
     struct handle *handle = handle_of(object);
 
-    if (unlikely(!reading_lane(handle) || !span))
-        return pin_counted(handle, offset, length, flags, span);
-    if (unlikely(flags || !is_usual(handle, length, offset, 1U << USUAL_SHIFT)))
+    if (unlikely(!reading_lane(handle) || !span || flags ||
+                 !is_usual(handle, length, offset, 1U << USUAL_SHIFT)))
         return pin_guessed(handle, offset, length, flags, span);
     return pin_spot(handle, usual_spot(handle, length, offset), 0, span);
 }

@@ -111,6 +111,7 @@ int serve_untouched(struct serving *serving)
         return fill_setback(&demand->operation, &fill, start);
     admit_end(&demand->admission, object);
     object_count_misses(object, writes);
+    watch_misses(object, serving->index, writes, demand_how(demand));
     int error = shares ? share_zeros(serving, &fill) : fill_write(&fill, NULL, 0);
 
     /* A backward run that was cut short has not reached the page. */

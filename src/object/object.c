@@ -54,6 +54,7 @@ void object_delist(struct object *object)
     group_of(object)->objects--;
     lock_release(&object->vm->objects.lock);
     vm_count(object->vm, COUNTER(objects), UINT64_MAX);
+    watch_forget(object);
 }
 
 /* True if it has joined. */

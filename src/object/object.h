@@ -140,10 +140,10 @@ static inline void object_count_misses(const struct object *object, uint64_t pag
         group_of(object)->misses += pages;
 }
 
-/* For a hit that has no handle. */
-static inline void object_count_hit(const struct object *object)
+/* For a hit that has no handle. Gives the lane's new count. */
+static inline uint64_t object_count_hit(const struct object *object)
 {
-    object->vm->lanes[0].hits[object->group]++;
+    return ++object->vm->lanes[0].hits[object->group];
 }
 
 static inline uint64_t object_size(const struct object *object)

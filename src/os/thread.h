@@ -37,8 +37,9 @@ struct os_local {
     uint32_t lane;
     uint32_t locks; /* how many of base/lock.h's it holds; it makes no system call until that is 0 */
     uint32_t deferred_count;
-    uint32_t ranks; /* of those locks, in test builds */
-    uint32_t traps; /* the page faults that it is serving in a signal handler */
+    uint32_t ranks;   /* of those locks, in test builds */
+    uint32_t traps;   /* the page faults that it is serving in a signal handler */
+    uint32_t hurries; /* the calls that it is in which must not wait for the trace */
     bool registered;
     uintptr_t last_trap;
     struct os_callback *callback;

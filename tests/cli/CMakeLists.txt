@@ -15,7 +15,7 @@ if(NOT Python3_FOUND OR CMAKE_CROSSCOMPILING)
   message(STATUS "Leaving out the command's tests: they need Python 3.9 and a native build")
   return()
 endif()
-foreach(suite harness command experiments)
+foreach(suite harness command experiments stat)
   add_test(NAME cli_${suite} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_${suite}.py -v)
   set_tests_properties(cli_${suite} PROPERTIES TIMEOUT 600 ENVIRONMENT
                        "QUIRE_COMMAND=$<TARGET_FILE:quire_cli>;SCRIPTED_BENCH=$<TARGET_FILE:scripted_bench>")

@@ -72,8 +72,12 @@ int os_open(const char *path, int flags, mode_t mode)
     struct disk_file *file = look_up(path);
 
     (void)mode;
+    if (!error && !file && (flags & O_CREAT))
+        file = disk_create(path);
     if (!error && !file)
         error = -ENOENT;
+    if (!error && (flags & O_TRUNC))
+        disk_resize(file, 0);
     return error ? error : descriptor_open(file, flags);
 }
 

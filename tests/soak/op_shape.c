@@ -138,6 +138,24 @@ void op_advise(struct step *step)
     step_end(step);
 }
 
+/* Either may find no memory or no thread, and an injected failure makes the trace's path a bad value. */
+static void tune_watch(struct worker *worker)
+{
+    struct round *round = worker->round;
+    bool is_on = rng_below(&worker->rng, 3) != 0;
+    double ratio = 0;
+    int result = rng_below(&worker->rng, 2)
+                     ? quire_set(round->cache, "forecast", is_on ? "on" : "off")
+                     : quire_set(round->cache, "trace_file", is_on ? round->trace_path : "none");
+
+    if (result != -ENOMEM && result != -EAGAIN && (result != -EINVAL || !round->plan->faults))
+        succeeded(result, "set", "the forecast or the trace");
+    result = quire_forecast(round->cache, round->budget, &ratio);
+    if (result != -ENOTSUP && result != -EAGAIN && result != -ERANGE &&
+        (result || !(ratio >= 0 && ratio <= 1)))
+        soak_fail("the forecast gave %d and a miss ratio of %g", result, ratio);
+}
+
 void op_tune(struct step *step)
 {
     static const struct {
@@ -155,6 +173,7 @@ void op_tune(struct step *step)
     enum quire_format format = (enum quire_format)rng_below(&worker->rng, QUIRE_FORMAT_PROMETHEUS + 1);
 
     succeeded(quire_set(worker->round->cache, settings[which].name, value), "set", settings[which].name);
+    tune_watch(worker);
     succeeded(quire_report(worker->round->cache, format, (char *)worker->buffer, STEP_MAX_BYTES), "report",
               "the cache");
 }

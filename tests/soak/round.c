@@ -239,8 +239,11 @@ bool soak_run(const struct soak_plan *plan, struct soak_result *result)
     struct world_file *probe = world_file_create("probe", 0);
     bool allowed = create_cache(round, probe, result);
     world_file_destroy(probe);
+    struct world_file *trace = world_file_create("trace", 0);
+    round->trace_path = world_file_path(trace);
     if (allowed)
         play(supervisor, result);
+    world_file_destroy(trace);
     world_end();
 
     result->faults_injected = trouble_end();

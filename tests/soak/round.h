@@ -79,6 +79,7 @@ struct worker {
 struct round {
     const struct soak_plan *plan;
     quire_cache *cache;
+    const char *trace_path;
     uint64_t budget;
     quire_group *groups[SOAK_GROUPS + 1]; /* the last is the default */
     bool can_map;
