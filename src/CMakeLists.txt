@@ -12,7 +12,7 @@ target_include_directories(quire_objects PUBLIC ${PROJECT_SOURCE_DIR}/include ${
 target_include_directories(quire_objects SYSTEM PRIVATE ${URING_INCLUDE_DIR})
 target_compile_definitions(quire_objects PRIVATE QUIRE_VERSION="${PROJECT_VERSION}")
 target_compile_options(quire_objects PRIVATE -fno-plt -fno-lto)
-target_link_libraries(quire_objects PUBLIC ${URING_LIBRARY} Threads::Threads)
+target_link_libraries(quire_objects PUBLIC ${URING_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
 
 # nodelete: the destructors of thread-local state must outlive a dlclose().
 add_library(quire SHARED $<TARGET_OBJECTS:quire_objects>)
@@ -34,6 +34,6 @@ set_target_properties(quire_static PROPERTIES OUTPUT_NAME quire LINKER_LANGUAGE 
 foreach(library quire quire_static)
   target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                              $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-  target_link_libraries(${library} PRIVATE ${URING_LIBRARY} Threads::Threads)
+  target_link_libraries(${library} PRIVATE ${URING_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
   add_library(quire::${library} ALIAS ${library})
 endforeach()

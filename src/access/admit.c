@@ -1,5 +1,6 @@
 #include "access/admit.h"
 
+#include "object/swap_map.h"
 #include "reclaim/floor.h"
 #include "writeback/cleaner.h"
 #include "writeback/throttle.h"
@@ -11,7 +12,8 @@ bool admit_is_assured(const struct section *section, uint64_t index)
     int error = section->object->writes.error;
 
     return section->object->is_anonymous && (!error || error == -ENOSPC || error == -EDQUOT) &&
-           (section_marked(section, index, MARK_STORED) || section_marked(section, index, MARK_RESERVED));
+           (section_marked(section, index, MARK_STORED) || section_marked(section, index, MARK_RESERVED)) &&
+           swap_has_block(section, index);
 }
 
 static bool is_throttled(const struct admission *admission, const struct object *object)

@@ -8,6 +8,9 @@
 /* The most blocks in one hole: they cannot be taken while it is punched. */
 #define TRIM_MOST (UINT64_C(1) << 18)
 
+/* The most words that one search for a long run looks at. */
+#define SEARCH_MOST 4096
+
 static size_t words_size(uint32_t capacity)
 {
     return capacity / 64 * sizeof(struct block_word);
@@ -73,8 +76,10 @@ void blocks_open(struct blocks *blocks)
     lock_acquire(&blocks->lock);
     uint64_t needed = blocks->end + (uint64_t)++blocks->takers * (BLOCKS_AT_ONCE + 64);
     lock_release(&blocks->lock);
-    if (min_u64(needed, SWAP_BLOCKS_MOST) > blocks->capacity)
-        grow(blocks, (uint32_t)min_u64(round_up(needed + needed / 4, 64), SWAP_BLOCKS_MOST));
+
+    uint32_t most = SWAP_BLOCKS_MOST - blocks->withheld;
+    if (min_u64(needed, most) > blocks->capacity)
+        grow(blocks, (uint32_t)min_u64(round_up(needed + needed / 4, 64), most));
     tables_unlock(blocks->tables);
 }
 
@@ -115,6 +120,15 @@ static struct range lengthen(struct blocks *blocks, uint64_t count)
     return run;
 }
 
+static struct range run_from(const struct blocks *blocks, uint32_t first, uint32_t count)
+{
+    uint32_t end = first + 1;
+
+    while (end - first < count && is_free(blocks, end))
+        end++;
+    return (struct range){first, end};
+}
+
 static struct range choose_run(struct blocks *blocks, uint32_t count, uint64_t limit)
 {
     uint64_t length = blocks->end - blocks->watermark;
@@ -128,10 +142,7 @@ static struct range choose_run(struct blocks *blocks, uint32_t count, uint64_t l
             return lengthen(blocks, length < roomy ? min_u64(count, roomy - length) : 1);
         first = find_free(blocks, blocks->empty_words != 0);
     }
-    uint32_t end = first + 1;
-    while (end - first < count && is_free(blocks, end))
-        end++;
-    return (struct range){first, end};
+    return run_from(blocks, first, count);
 }
 
 struct range blocks_take(struct blocks *blocks, uint32_t count, uint64_t limit)
@@ -140,6 +151,41 @@ struct range blocks_take(struct blocks *blocks, uint32_t count, uint64_t limit)
     struct range run = choose_run(blocks, count, limit);
     set_used(blocks, run, true);
     blocks->cursor = (uint32_t)run.end;
+    lock_release(&blocks->lock);
+    return run;
+}
+
+/* A bit for each block of a word at which LONG_RUN free ones begin. */
+static uint64_t long_starts(uint64_t used)
+{
+    uint64_t starts = ~used;
+
+    for (unsigned length = 1; length < LONG_RUN; length *= 2)
+        starts &= starts >> length;
+    return starts;
+}
+
+static struct range choose_long_run(struct blocks *blocks, uint32_t count)
+{
+    uint32_t first = blocks->watermark / 64;
+    uint32_t end = blocks->end / 64;
+
+    for (uint64_t left = min_u64(end - first, SEARCH_MOST); left; left--, blocks->run_cursor++) {
+        if (blocks->run_cursor < first || blocks->run_cursor >= end)
+            blocks->run_cursor = first;
+
+        uint64_t starts = long_starts(blocks->words[blocks->run_cursor].used);
+        if (starts)
+            return run_from(blocks, blocks->run_cursor * 64 + (uint32_t)__builtin_ctzll(starts), count);
+    }
+    return lengthen(blocks, count);
+}
+
+struct range blocks_take_long(struct blocks *blocks, uint32_t count)
+{
+    lock_acquire(&blocks->lock);
+    struct range run = choose_long_run(blocks, count);
+    set_used(blocks, run, true);
     lock_release(&blocks->lock);
     return run;
 }

@@ -23,11 +23,13 @@ struct block_word {
 
 struct blocks {
     struct tables *tables; /* (C) */
+    uint32_t withheld;     /* (C) so many of the highest numbers mean something else */
     struct lock lock;
     struct block_word *words;     /* (L) */
     uint32_t capacity;            /* (L) blocks that `words` covers */
     uint32_t takers;              /* (L) */
     uint32_t cursor, end;         /* (L) no block from `end` on has been used */
+    uint32_t run_cursor;          /* (L) a word */
     uint32_t empty_words;         /* (L) between the watermark and `end` */
     uint32_t frozen;              /* (L) blocks in use below the watermark */
     _Atomic uint32_t watermark;   /* (R) blocks below it are never taken or trimmed; a multiple of 64 */
@@ -43,6 +45,10 @@ void blocks_close(struct blocks *blocks);
  * has no free one.
  */
 struct range blocks_take(struct blocks *blocks, uint32_t count, uint64_t limit);
+
+/* Up to `count` blocks in a row, and at least LONG_RUN of them, for which the file grows if it has to. */
+#define LONG_RUN 16
+struct range blocks_take_long(struct blocks *blocks, uint32_t count);
 
 /* Gives back the end of a run that was never written. */
 void blocks_untake(struct blocks *blocks, struct range run);

@@ -1,6 +1,10 @@
 #include "object/swap_map.h"
 
 #include "base/error.h"
+#include "object/packer_entries.h"
+#include "object/packer_read.h"
+#include "object/packer_share.h"
+#include "object/packer_store.h"
 #include "object/swap_share.h"
 
 #include <errno.h>
@@ -9,11 +13,56 @@
 /* Objects that are cleaned at the same time take turns in the file by this many blocks. */
 #define LEASE_BLOCKS 256
 
+/* Spills take only long runs, so the blocks between those go stale. They may be twice those in use, and these. */
+#define STALE_SLACK 4096
+
+/* What a page's home names: a block, a record, or NO_BLOCK. */
 static uint32_t block_of(const struct section *section, uint64_t index)
 {
     uint32_t home = swap_home(section, index);
 
     return home == SLOT_EMPTY ? NO_BLOCK : home - SLOT_BLOCK;
+}
+
+static bool is_record(const struct vm *vm, uint32_t block)
+{
+    return block != NO_BLOCK && swap_is_record(vm, block);
+}
+
+/* The block that a page has to itself, or NO_BLOCK. */
+static uint32_t own_block(const struct section *section, uint64_t index)
+{
+    uint32_t block = block_of(section, index);
+
+    if (!is_record(section->vm, block))
+        return block;
+    return section_marked(section, index, MARK_RESERVED) ? packer_reserved_block(section->vm, block) : NO_BLOCK;
+}
+
+bool swap_has_block(const struct section *section, uint64_t index)
+{
+    return own_block(section, index) != NO_BLOCK;
+}
+
+/* Counts from `least` to `most` blocks against swap_limit, and says how many; 0 if there is no room. */
+static uint32_t hold_blocks(struct vm *vm, uint32_t least, uint32_t most)
+{
+    uint64_t held = vm->swap.held;
+    uint64_t count = 0;
+
+    do {
+        uint64_t limit = vm->limits.swap;
+
+        count = min_u64(most, limit - min_u64(limit, held));
+    } while (count >= least && !atomic_compare_exchange_weak(&vm->swap.held, &held, held + count));
+    return count >= least ? (uint32_t)count : 0;
+}
+
+void swap_give_block(struct vm *vm, uint32_t block)
+{
+    blocks_give(&vm->swap.blocks, block);
+    if (vm->packer.codec)
+        vm->swap.held--;
 }
 
 /* For a page that is present or assigned. */
@@ -28,6 +77,19 @@ static void set_block(const struct section *section, uint64_t index, uint32_t bl
         info_of(section->vm, id)->home = home;
 }
 
+/* Gives back all that the page had, but for a block that stays its home. */
+static void move_home(const struct section *section, uint64_t index, uint32_t block)
+{
+    uint32_t old = block_of(section, index);
+    uint32_t own = own_block(section, index);
+
+    set_block(section, index, block);
+    if (is_record(section->vm, old))
+        packer_drop(section->vm, old);
+    if (own != NO_BLOCK && own != block)
+        swap_give_block(section->vm, own);
+}
+
 static bool swap_assign(const struct section *section, uint64_t index)
 {
     struct swap_space *swap = &section->vm->swap;
@@ -36,7 +98,7 @@ static bool swap_assign(const struct section *section, uint64_t index)
     if (section_marked(section, index, MARK_ASSIGNED))
         return true;
     do {
-        if (assigned >= min_u64(section->vm->limits.swap, SWAP_BLOCKS_MOST))
+        if (assigned >= swap_pages_most(section->vm))
             return false;
     } while (!atomic_compare_exchange_weak(&swap->assigned, &assigned, assigned + 1));
     if (section_mark(section, index, MARK_ASSIGNED))
@@ -47,15 +109,23 @@ static bool swap_assign(const struct section *section, uint64_t index)
 
 static uint64_t swap_locate(const struct section *section, uint64_t index)
 {
-    return (uint64_t)block_of(section, index) << section->vm->frames.shift;
+    uint32_t block = block_of(section, index);
+
+    return is_record(section->vm, block) ? PACKED_OFFSET + section_frame(section, index)
+                                         : (uint64_t)block << section->vm->frames.shift;
 }
 
-/* The end of the stored pages from `index` on that lie in a row in swap. */
+/* The end of the stored pages from `index` on that lie in a row in swap, or that all have records. */
 static uint64_t run_end(const struct section *section, uint64_t index, uint64_t end)
 {
     uint32_t block = block_of(section, index);
 
     end = section_next_without(section, index, end, MARK_STORED);
+    if (is_record(section->vm, block)) {
+        while (++index < end && is_record(section->vm, block_of(section, index)))
+            continue;
+        return index;
+    }
     while (++index < end && block_of(section, index) == ++block)
         continue;
     return index;
@@ -86,16 +156,26 @@ static size_t swap_write_length(const struct object *object, uint64_t index)
 static void settle_block(const struct section *section, uint64_t index, uint32_t block, int error)
 {
     struct swap_space *swap = &section->vm->swap;
-    uint32_t old = block_of(section, index);
+    bool is_new = block != own_block(section, index);
 
-    if (block == old)
-        return;
-    if (swap->is_tight != (error != 0))
+    if (is_new && swap->is_tight != (error != 0))
         swap->is_tight = error != 0;
     if (!error)
-        set_block(section, index, block);
-    if (error || old != NO_BLOCK)
-        blocks_give(&swap->blocks, error ? block : old);
+        move_home(section, index, block);
+    else if (is_new)
+        swap_give_block(section->vm, block);
+}
+
+static bool mark_stored(const struct section *section, uint64_t index)
+{
+    return !section_marked(section, index, MARK_STORED) && section_mark(section, index, MARK_STORED);
+}
+
+void swap_note_record(const struct section *section, uint64_t index, uint32_t name)
+{
+    move_home(section, index, name);
+    if (mark_stored(section, index))
+        section->vm->swap.stored++;
 }
 
 static void swap_note_write(const struct section *section, struct range pages, uint64_t store_end, int error)
@@ -105,8 +185,7 @@ static void swap_note_write(const struct section *section, struct range pages, u
 
     for (uint64_t index = pages.first; index < pages.end; index++) {
         settle_block(section, index, (uint32_t)(end_block - (pages.end - index)), error);
-        new_copies += !error && !section_marked(section, index, MARK_STORED) &&
-                      section_mark(section, index, MARK_STORED);
+        new_copies += !error && mark_stored(section, index);
     }
     section->vm->swap.stored += new_copies;
 }
@@ -128,9 +207,35 @@ void swap_trim(struct vm *vm, struct range within)
     }
 }
 
+int swap_take_run(struct vm *vm, uint32_t least, uint32_t most, struct range *run)
+{
+    struct blocks *blocks = &vm->swap.blocks;
+    uint32_t count = hold_blocks(vm, least, most);
+
+    if (!count)
+        return -EAGAIN;
+    if (vm->swap.is_tight || blocks->stale > swap_block_room(vm) ||
+        blocks->stale > UINT64_C(2) * blocks->used + STALE_SLACK)
+        swap_trim(vm, (struct range){0, NO_BLOCK});
+    blocks_open(blocks);
+    *run = blocks_take_long(blocks, count);
+    blocks_close(blocks);
+    vm->swap.held -= count - (run->end - run->first);
+    if (run->end - run->first >= least)
+        return 0;
+    swap_untake_run(vm, *run);
+    return -ENOMEM;
+}
+
+void swap_untake_run(struct vm *vm, struct range run)
+{
+    blocks_untake(&vm->swap.blocks, run);
+    vm->swap.held -= run.end - run.first;
+}
+
 void lease_open(struct lease *lease, struct vm *vm)
 {
-    *lease = (struct lease){.vm = vm};
+    *lease = (struct lease){.vm = vm, .has_entries = vm->packer.codec && entries_make_room(vm, PACK_MOST)};
     if (vm->swap.is_tight)
         swap_trim(vm, (struct range){0, NO_BLOCK});
     blocks_open(&vm->swap.blocks);
@@ -146,9 +251,15 @@ static uint32_t take_block(struct lease *lease)
 {
     struct vm *vm = lease->vm;
 
+    if (vm->packer.codec && !hold_blocks(vm, 1, 1))
+        return NO_BLOCK;
     if (lease->run.first == lease->run.end)
         lease->run = blocks_take(&vm->swap.blocks, LEASE_BLOCKS, vm->limits.swap);
-    return lease->run.first < lease->run.end ? (uint32_t)lease->run.first++ : NO_BLOCK;
+    if (lease->run.first < lease->run.end)
+        return (uint32_t)lease->run.first++;
+    if (vm->packer.codec)
+        vm->swap.held--;
+    return NO_BLOCK;
 }
 
 static bool is_writable(const struct vm *vm, uint32_t block)
@@ -165,28 +276,58 @@ static bool may_move(const struct lease *lease)
            swap->blocks.used - (lease->run.end - lease->run.first) < lease->vm->limits.swap;
 }
 
+/* A full log spills before it refuses a page, so only one that can stay in its block goes round it. */
+static bool goes_to_packer(const struct section *section, bool may_stay)
+{
+    struct vm *vm = section->vm;
+
+    if (!vm->packer.codec || (may_stay && log_is_full(vm)))
+        return false;
+    return packer_wants_page(section->object) || (vm->swap.is_tight && !may_stay);
+}
+
 uint32_t swap_place(struct lease *lease, const struct section *section, uint64_t index)
 {
-    uint32_t old = block_of(section, index);
+    uint32_t old = own_block(section, index);
     bool may_stay = is_writable(section->vm, old);
 
-    if (may_stay && (section_marked(section, index, MARK_RESERVED) || !may_move(lease)))
+    if (may_stay && section_marked(section, index, MARK_RESERVED))
         return old;
-    uint32_t block = take_block(lease);
-    return block == NO_BLOCK && may_stay ? old : block;
+    if (goes_to_packer(section, may_stay))
+        return TO_PACKER;
+    uint32_t block = may_stay && !may_move(lease) ? old : take_block(lease);
+    if (block != NO_BLOCK)
+        return block;
+    return may_stay ? old : section->vm->packer.codec ? TO_PACKER : NO_BLOCK;
+}
+
+/* A record stays the page's home until its next write. */
+static int add_block(struct lease *lease, const struct section *section, uint64_t index, uint32_t *block)
+{
+    struct vm *vm = section->vm;
+    uint32_t name = block_of(section, index);
+
+    *block = take_block(lease);
+    if (*block == NO_BLOCK)
+        return vm->packer.codec && !swap_block_room(vm) ? -ENOSPC : -ENOMEM;
+    if (name == NO_BLOCK) {
+        set_block(section, index, *block);
+    } else if (!packer_reserve_block(vm, name, *block)) {
+        swap_give_block(vm, *block);
+        return lease->has_entries ? -EAGAIN : -ENOMEM;
+    }
+    return 0;
 }
 
 int swap_reserve(struct lease *lease, const struct section *section, uint64_t index, uint32_t *block)
 {
     if (!swap_assign(section, index))
         return swap_room(section->vm) ? -EAGAIN : -ENOSPC;
-    *block = block_of(section, index);
-    if (*block == NO_BLOCK) {
-        *block = take_block(lease);
-        if (*block == NO_BLOCK)
-            return -ENOMEM;
-        set_block(section, index, *block);
-    }
+    *block = own_block(section, index);
+
+    int error = *block == NO_BLOCK ? add_block(lease, section, index, block) : 0;
+    if (error)
+        return error;
     section_mark(section, index, MARK_RESERVED);
     *block = is_writable(section->vm, *block) ? *block : NO_BLOCK;
     return 0;
@@ -219,7 +360,7 @@ static bool is_needed(const struct section *section, uint64_t index, bool reserv
     return needed >> index % NODE_SLOTS & 1;
 }
 
-/* Widens `freed` over the page's block. */
+/* Widens `freed` over the page's block, or over all for a record, which may have been anywhere. */
 static void release_page(const struct section *section, uint64_t index, struct range *freed)
 {
     struct swap_space *swap = &section->vm->swap;
@@ -227,9 +368,10 @@ static void release_page(const struct section *section, uint64_t index, struct r
 
     section_note_removal(section);
     if (block != NO_BLOCK) {
-        set_block(section, index, NO_BLOCK);
-        blocks_give(&swap->blocks, block);
-        *freed = (struct range){min_u64(freed->first, block), max_u64(freed->end, block + UINT64_C(1))};
+        move_home(section, index, NO_BLOCK);
+        *freed = is_record(section->vm, block)
+                     ? (struct range){0, NO_BLOCK}
+                     : (struct range){min_u64(freed->first, block), max_u64(freed->end, block + UINT64_C(1))};
     }
     section_unmark(section, index, MARK_RESERVED);
     section_unmark(section, index, MARK_ASSIGNED);
@@ -254,6 +396,7 @@ void swap_release(struct object *object, uint64_t first, uint64_t end, bool rese
     }
     if (freed.first >= freed.end)
         return;
+    packer_rest(vm);
     swap_review(vm);
     /* The blocks that pages have moved from are left for the next writes, until they are the greater part. */
     swap_trim(vm, blocks->stale > blocks->used ? (struct range){0, NO_BLOCK} : freed);

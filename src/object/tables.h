@@ -23,4 +23,24 @@ void tables_lock(struct tables *tables);
 /* Also settles with the ledger, as far as there are frames. */
 void tables_unlock(struct tables *tables);
 
+/* A table that grows by chunks, so that growing copies little and needs no room for two of it. */
+struct column {
+    char **chunks;        /* (L) its owner's lock */
+    uint32_t count, room; /* (L) chunks; they change only under the tables' mutex too */
+};
+
+#define COLUMN_CHUNK ((size_t)8 << 10)
+
+/* Needs the owner's lock. `size` is a cell's, and a power of two. */
+static inline void *column_cell(const struct column *column, uint32_t index, size_t size)
+{
+    return column->chunks[index * size / COLUMN_CHUNK] + index * size % COLUMN_CHUNK;
+}
+
+/* Adds zeros until it has `bytes`. It needs the mutex, and takes the owner's lock. False if the heap fails. */
+bool column_cover(struct tables *tables, struct column *column, struct lock *lock, uint64_t bytes);
+
+/* Needs the mutex. Nobody else can reach the column any more. */
+void column_free(struct tables *tables, struct column column);
+
 #endif

@@ -1,6 +1,8 @@
 #include "writeback/batch.h"
 
 #include "object/kind.h"
+#include "object/packer_log.h"
+#include "object/packer_store.h"
 #include "object/pins.h"
 #include "object/removal.h"
 #include "object/twins.h"
@@ -8,6 +10,7 @@
 #include "pager/user.h"
 #include "writeback/gather.h"
 
+#include <errno.h>
 #include <string.h>
 
 static uint32_t frame_of(const struct object *object, uint64_t index)
@@ -154,13 +157,27 @@ static void finish_pages(const struct cluster *cluster, int error)
     }
 }
 
+static void announce_end(const struct cluster *cluster)
+{
+    struct object *object = cluster->batch->object;
+    struct vm *vm = object->vm;
+
+    store_relaxed(&object->writes.last_progress, os_now());
+    vm->writing -= cluster->count;
+    object->writes.in_flight -= cluster->count;
+    if (places_count(vm, PLACE_CLEANED))
+        vm_note_demand(vm);
+    event_signal(&vm->written);
+    event_signal(&vm->frames.freed);
+    event_signal(object_event(object));
+}
+
 /* On any thread. */
 static void finish_cluster(struct transfer *transfer, int error)
 {
     const struct cluster *cluster = container_of(transfer, struct cluster, transfer);
     struct batch *batch = cluster->batch;
-    struct object *object = batch->object;
-    struct vm *vm = object->vm;
+    struct vm *vm = batch->object->vm;
     int none = 0;
 
     if (error) {
@@ -172,14 +189,89 @@ static void finish_cluster(struct transfer *transfer, int error)
         batch->written += cluster->count;
     }
     finish_pages(cluster, error);
-    store_relaxed(&object->writes.last_progress, os_now());
-    vm->writing -= cluster->count;
-    object->writes.in_flight -= cluster->count;
-    if (places_count(vm, PLACE_CLEANED))
-        vm_note_demand(vm);
-    event_signal(&vm->written);
-    event_signal(&vm->frames.freed);
-    event_signal(object_event(object));
+    announce_end(cluster);
+}
+
+/* Makes records of a cluster's pages, and says of how many. `*error` is then why not of the next. */
+static uint32_t make_records(const struct cluster *cluster, uint32_t *names, int *error)
+{
+    struct object *object = cluster->batch->object;
+    struct vm *vm = object->vm;
+    char *desk = desk_take(&vm->packer.codecs);
+    uint32_t count = 0;
+
+    for (int i = 0; i < cluster->transfer.io.iov_count; i++) {
+        const struct iovec *iov = &cluster->transfer.io.iov[i];
+
+        for (size_t at = 0; at < iov->iov_len && !*error; at += vm->frames.page_size) {
+            *error = packer_store(object, desk, (const char *)iov->iov_base + at, &names[count]);
+            count += !*error;
+        }
+    }
+    desk_give(&vm->packer.codecs, desk);
+    return count;
+}
+
+/* Records that were made out of write-back's reserve pay it back at once, with their pages' frames. */
+static void repay_reserve(const struct section *section, uint32_t id, struct removal *removal)
+{
+    struct vm *vm = section->vm;
+
+    if (frames_free(&vm->frames) + removal->count >= vm->frames.reserve + RECORD_FRAMES ||
+        page_place(vm, id) != PLACE_CLEANED || policy_touched(vm->places.policy, id) ||
+        !page_close(section, id, REFS_PINS | REFS_READERS))
+        return;
+    page_set_place(section, id, PLACE_CHOSEN);
+    page_remove(removal, section, id, true);
+    vm_count(vm, COUNTER(evictions), 1);
+}
+
+/* The pages beyond the first `count` stay dirty. */
+static void finish_packed(const struct cluster *cluster, const uint32_t *names, uint32_t count)
+{
+    struct object *object = cluster->batch->object;
+    struct removal removal;
+    struct section section;
+
+    removal_start(&removal, object->vm);
+    for (uint32_t piece = 0, done = 0; piece < cluster->piece_count; piece++) {
+        struct range pages = pages_of(cluster, piece);
+
+        section_lock(&section, object, pages.first);
+        for (uint64_t index = pages.first; index < pages.end; index++, done++) {
+            uint32_t id = section_frame(&section, index);
+            uint32_t removed = removal.count;
+
+            if (done < count)
+                swap_note_record(&section, index, names[done]);
+            finish_page(cluster->batch, &section, id, done < count ? 0 : -EAGAIN, &removal);
+            if (removal.count == removed && !object_is_barred(object))
+                repay_reserve(&section, id, &removal);
+        }
+        event_signal(&section.stripe->changed);
+        section_unlock(&section);
+    }
+    removal_end(&removal);
+}
+
+/* Compressing is this thread's own work. A page that only lacked a frame is tried again, and is no failure. */
+static void pack_cluster(struct cluster *cluster)
+{
+    struct batch *batch = cluster->batch;
+    struct vm *vm = batch->object->vm;
+    uint32_t names[PACK_MOST];
+    int error = packer_make_room(vm);
+    int none = 0;
+
+    if (!error)
+        error = settle_cluster(&cluster->transfer);
+    uint32_t count = make_records(cluster, names, &error);
+    if (error && error != -EAGAIN)
+        atomic_compare_exchange_strong(&batch->error, &none, error);
+    batch->written += count;
+    vm_count(vm, COUNTER(compressions), count);
+    finish_packed(cluster, names, count);
+    announce_end(cluster);
 }
 
 static void begin(struct writer *writer, struct batch *batch)
@@ -193,12 +285,12 @@ static void begin(struct writer *writer, struct batch *batch)
     bool settles_late = batch->is_mapped && !object->hooks.before_write && !pager->ops->extend;
 
     for (struct cluster *cluster = batch->clusters; cluster < end; cluster++)
-        if (!settles_late || cluster->is_needless)
+        if ((!settles_late || cluster->is_needless) && !cluster->is_packed)
             settle_cluster(&cluster->transfer);
 
     /* Last first, so that the store grows once. */
     for (struct cluster *cluster = end; cluster-- > batch->clusters;)
-        if (!cluster->error && pager->ops->extend)
+        if (!cluster->error && !cluster->is_packed && pager->ops->extend)
             cluster->error =
                 pager->ops->extend(pager, cluster->transfer.io.offset + cluster->transfer.length);
     transfers->ready = settles_late ? settle_cluster : NULL;
@@ -209,7 +301,7 @@ static void begin(struct writer *writer, struct batch *batch)
             cluster->error = call_hook(cluster);
         if (cluster->error || cluster->is_needless)
             finish_cluster(&cluster->transfer, cluster->error);
-        else
+        else if (!cluster->is_packed)
             transfers->requests[transfers->count++] = &cluster->transfer.io;
     }
     /* File systems run writes that lengthen a file one at a time. With the last first, only that one does. */
@@ -221,6 +313,9 @@ static void begin(struct writer *writer, struct batch *batch)
         transfers->requests[0] = last;
     }
     transfers_begin(&writer->port, transfers);
+    for (struct cluster *cluster = batch->clusters; cluster < end; cluster++)
+        if (cluster->is_packed)
+            pack_cluster(cluster);
 }
 
 static void note_pace(struct writer *writer, const struct batch *batch)

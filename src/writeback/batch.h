@@ -46,6 +46,7 @@ struct cluster {
     int error;        /* from its preparation */
     bool is_needless; /* its pages are like their twins, and only have to be protected again */
     bool has_blocks;  /* or it has nowhere to go, and fails */
+    bool is_packed;   /* its pages are compressed, and need no blocks */
 };
 
 struct batch {

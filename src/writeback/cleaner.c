@@ -1,9 +1,12 @@
 #include "writeback/cleaner.h"
 
 #include "base/error.h"
+#include "object/packer_spill.h"
 #include "object/swap_map.h"
 #include "object/window.h"
 #include "writeback/batch.h"
+
+#include <errno.h>
 
 /* One batch may hold only the pages that cannot be written, so a fresh attempt tries a few. */
 #define ATTEMPT_BATCHES 3
@@ -291,8 +294,13 @@ int cleaner_insist(struct object *object, uint64_t since)
 
 int cleaner_explain(struct object *object, int error)
 {
+    struct vm *vm = object->vm;
+
+    if (vm->packer.codec && object->is_anonymous && error == (vm->limits.swap ? -ENOSPC : -ENOMEM) &&
+        !spill_has_room(vm))
+        return swap_exhausted(vm);
     if (object->is_anonymous)
-        return swap_failed(object->vm, error, "no frame can be freed, since writing to swap in ", " fails");
+        return swap_failed(vm, error, "no frame can be freed, since writing to swap in ", " fails");
     return error_cause(error, "dirty pages cannot be cleaned, since writing to %.300s fails: %s",
                        object->name, error_text(error));
 }

@@ -1,6 +1,7 @@
 #include "writeback/gather.h"
 
 #include "object/dirty.h"
+#include "object/stash.h"
 #include "object/swap_map.h"
 #include "object/twins.h"
 #include "object/window.h"
@@ -47,6 +48,11 @@ static bool can_join(const struct cluster *cluster, uint64_t offset)
            cluster->transfer.io.offset + cluster->transfer.length == offset;
 }
 
+static bool can_pack_with(const struct cluster *cluster)
+{
+    return cluster && cluster->is_packed && cluster->count < PACK_MOST;
+}
+
 /* A file's last cluster may run on past a batch's size. Where swap will put a page is not known yet. */
 static bool has_room(struct batch *batch, const struct section *section, uint64_t index)
 {
@@ -71,8 +77,9 @@ static struct cluster *cluster_for(struct batch *batch, const struct section *se
     uint64_t offset = object->is_anonymous ? (uint64_t)block << object->vm->frames.shift
                                            : object->kind->locate(section, index);
 
-    if (block != NO_BLOCK && can_join(last_cluster(batch), offset) &&
-        last_cluster(batch)->is_needless == is_needless)
+    if (block == TO_PACKER ? can_pack_with(last_cluster(batch))
+                           : block != NO_BLOCK && can_join(last_cluster(batch), offset) &&
+                                 last_cluster(batch)->is_needless == is_needless)
         return last_cluster(batch);
 
     struct cluster *cluster = &batch->clusters[batch->count++];
@@ -81,8 +88,9 @@ static struct cluster *cluster_for(struct batch *batch, const struct section *se
     cluster->pieces = &batch->pieces[batch->piece_count];
     cluster->count = cluster->piece_count = 0;
     cluster->is_needless = is_needless;
-    cluster->has_blocks = block != NO_BLOCK;
-    cluster->error = cluster->has_blocks ? 0 : -ENOMEM;
+    cluster->is_packed = block == TO_PACKER;
+    cluster->has_blocks = block != NO_BLOCK && !cluster->is_packed;
+    cluster->error = block == NO_BLOCK ? -ENOMEM : 0;
     return cluster;
 }
 
@@ -119,7 +127,7 @@ static bool add_page(struct batch *batch, const struct section *section, uint64_
     if (needs_copy && staging == NO_FRAME)
         return false;
     struct cluster *cluster = cluster_for(batch, section, index, is_needless);
-    if (!needs_copy && !is_needless && cluster->count < SHORT_WRITE && page_place(vm, id) != PLACE_LAUNDRY)
+    if (!needs_copy && !is_needless && !cluster->is_packed && cluster->count < SHORT_WRITE && page_place(vm, id) != PLACE_LAUNDRY)
         staging = take_staging(object, false);
 
     /* One that has just been chosen from the stuck list may still be losing its links. */
@@ -236,8 +244,22 @@ static void gather_pages(struct batch *batch, struct sweep *sweep)
     }
 }
 
+/* Compressing needs a frame or two to start with. The daemon evicts for it, however much laundry there is. */
+static bool must_await_frames(const struct object *object)
+{
+    struct vm *vm = object->vm;
+
+    if (!object->is_anonymous || !packer_is_starved(vm))
+        return false;
+    stashes_drain(vm, true);
+    vm_note_demand(vm);
+    return packer_is_starved(vm);
+}
+
 void batch_gather(struct batch *batch, struct sweep *sweep)
 {
+    if (must_await_frames(batch->object))
+        return;
     batch->bytes_wanted = sweep->mark == MARK_LAUNDRY ? LAUNDRY_BYTES : BATCH_BYTES;
     if (batch->object->is_anonymous)
         lease_open(&batch->lease, batch->object->vm);

@@ -1,0 +1,18 @@
+/* Looks into the packer. Its headers clash with the tests' own, so this has a file to itself. */
+#ifndef QUIRE_TEST_LOG_H
+#define QUIRE_TEST_LOG_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include <quire.h>
+
+/* Whether victims are waiting to be compressed, or are being. */
+bool is_packing(quire_cache *cache);
+
+bool log_has_frame(quire_cache *cache, uint32_t id);
+
+/* Does what a shrinking budget does to such a frame. */
+bool log_vacate_frame(quire_cache *cache, uint32_t id);
+
+#endif

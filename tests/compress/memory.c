@@ -1,0 +1,132 @@
+/* Compressed pages that stay in memory. */
+#include "compress/log.h"
+#include "compress/sample.h"
+
+static void hold_160_in_64(const char *settings)
+{
+    uint64_t before = footprint_start();
+    struct sample sample = sample_open(make_compressing_cache(64 * MIB, settings), 160 * MIB, FOURFOLD, false);
+
+    fault_watch();
+    sample_write(&sample, 0, sample.pages);
+    sample_expect_all(&sample);
+    expect_equal(fault_calls(OS_WRITE) + fault_calls(OS_READ), 0);
+    expect_equal(counter(sample.cache, "swapped_pages") + counter(sample.cache, "backing_reads"), 0);
+    expect_at_least(counter(sample.cache, "compressed_pages"), 96 * MIB / PAGE);
+    expect_at_least(counter(sample.cache, "decompressions"), 96 * MIB / PAGE);
+    if (!instrumentation())
+        expect_at_most(footprint_peak() - before, 68 * MIB);
+    sample_end(&sample);
+}
+
+TEST(lz4_holds_160_mib_in_64_with_no_swap)
+{
+    hold_160_in_64("compress=lz4,swap_limit=0");
+}
+
+TEST(zstd_holds_160_mib_in_64_with_no_swap)
+{
+    hold_160_in_64("compress=zstd,swap_limit=0");
+}
+
+static void expect_few_gaps(quire_cache *cache)
+{
+    uint64_t data = counter(cache, "compressed_data_bytes");
+
+    expect_at_least(data, MIB);
+    expect_at_least(data * 100, counter(cache, "compressed_bytes") * 85);
+}
+
+static void churn(enum texture texture, uint64_t size)
+{
+    struct sample sample =
+        sample_open(make_compressing_cache(16 * MIB, "compress=lz4,swap_limit=0"), size, texture, false);
+    struct rng rng = rng_start(0);
+
+    sample_write(&sample, 0, sample.pages);
+    for (uint64_t round = 0; round < test_option("rounds", 10); round++) {
+        for (uint64_t i = 0; i < sample.pages; i++)
+            expect_ok(sample_try_write(&sample, rng_below(&rng, sample.pages)));
+        await(!is_packing(sample.cache));
+        expect_few_gaps(sample.cache);
+    }
+    sample_expect_all(&sample);
+    for (uint64_t index = 0; index < sample.pages; index++)
+        if (rng_below(&rng, 2))
+            sample_discard(&sample, index, index + 1);
+    expect_few_gaps(sample.cache);
+    sample_expect_all(&sample);
+    sample_end(&sample);
+}
+
+TEST(gaps_stay_under_15_percent_in_random_churn)
+{
+    churn(FOURFOLD, 32 * MIB);
+    churn(MIXED, 20 * MIB);
+}
+
+TEST(truncate_discard_and_close_give_the_memory_back)
+{
+    quire_cache *cache = make_compressing_cache(8 * MIB, "compress=lz4,swap_limit=0");
+    uint64_t bookkeeping = counter(cache, "bookkeeping_pages");
+    struct sample sample = sample_open(cache, 16 * MIB, FOURFOLD, false);
+    uint64_t half = sample.pages / 2;
+
+    sample_write(&sample, 0, sample.pages);
+    expect_ok(quire_truncate(sample.object, half * PAGE));
+    expect_at_most(counter(cache, "compressed_pages"), half);
+    expect_ok(quire_truncate(sample.object, sample.pages * PAGE));
+    memset(sample.versions + half, 0, half * sizeof *sample.versions);
+    sample_discard(&sample, 0, half / 2);
+    expect_at_most(counter(cache, "compressed_pages"), half / 2);
+    expect_at_least(counter(cache, "compressed_pages"), 1);
+    sample_expect_all(&sample);
+    sample_close(&sample);
+    expect_equal(counter(cache, "compressed_pages") + counter(cache, "compressed_bytes"), 0);
+    expect_equal(counter(cache, "bookkeeping_pages"), bookkeeping);
+    end_cache(cache);
+}
+
+TEST(part_of_a_compressed_page_can_be_changed)
+{
+    struct sample sample = sample_open(make_compressing_cache(8 * MIB, "compress=lz4"), 16 * MIB, FOURFOLD, false);
+    uint8_t *wanted = test_alloc(2 * PAGE);
+
+    sample_write(&sample, 0, sample.pages);
+    sample_fill(wanted, PAGE, FOURFOLD, 0, 1);
+    pattern_fill(wanted + 100, 50, 100, 7);
+    object_write(sample.object, 100, 50, 7);
+    sample_write(&sample, 1, sample.pages);
+    expect_equal(quire_read(sample.object, wanted + PAGE, PAGE, 0), PAGE);
+    expect_ok(memcmp(wanted, wanted + PAGE, PAGE));
+    free(wanted);
+    sample_end(&sample);
+}
+
+TEST(every_frame_of_the_log_can_be_vacated)
+{
+    struct sample sample = sample_open(make_compressing_cache(8 * MIB, "compress=lz4"), 12 * MIB, MIXED, false);
+    uint64_t moved = 0;
+
+    sample_write(&sample, 0, sample.pages);
+    for (uint32_t id = 0; id < counter(sample.cache, "frames"); id++) {
+        if (log_has_frame(sample.cache, id)) {
+            await(log_vacate_frame(sample.cache, id));
+            moved++;
+        }
+    }
+    expect_at_least(moved, MIB / PAGE);
+    sample_expect_all(&sample);
+    sample_end(&sample);
+}
+
+TEST(a_missing_library_and_too_large_a_page_are_named)
+{
+    quire_cache *cache = NULL;
+
+    fault_inject(OS_OPEN, ENOENT, 0, FAULT_FOREVER);
+    expect_error(quire_create(LEAST_BUDGET, "compress=lz4", &cache), ENOENT, "liblz4.so.1");
+    expect_error(quire_create(LEAST_BUDGET, "compress=zstd", &cache), ENOENT, "install libzstd1");
+    fault_clear();
+    expect_error(quire_create(64 * MIB, "compress=lz4,page_size=128K", &cache), EINVAL, "at most 64K");
+}

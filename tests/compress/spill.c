@@ -1,0 +1,107 @@
+/* What goes on to swap. */
+#include "compress/sample.h"
+
+TEST(the_oldest_go_to_swap_compressed_and_in_long_writes)
+{
+    quire_cache *cache = make_compressing_cache(16 * MIB, "compress=lz4");
+    struct sample sample = sample_open(cache, 128 * MIB, FOURFOLD, false);
+
+    sample_write(&sample, 0, sample.pages);
+    uint64_t bytes = counter(cache, "backing_write_bytes");
+    expect_at_least(counter(cache, "swapped_pages"), 64 * MIB / PAGE);
+    expect_at_most(bytes, 32 * MIB);
+    expect_at_least(bytes / counter(cache, "backing_writes"), 100 * KIB);
+    expect_at_most(counter(cache, "compressed_bytes"), 9 * MIB);
+
+    sample_expect(&sample, 0, sample.pages);
+    expect_at_most(counter(cache, "backing_reads"), sample.pages / 6);
+    sample_discard(&sample, 0, sample.pages);
+    expect_equal(counter(cache, "swap_held_pages"), 0);
+    sample_end(&sample);
+}
+
+TEST(each_codec_and_page_size_survives_swap)
+{
+    static const char *const settings[] = {"compress=lz4", "compress=lz4,page_size=64K,direct=off", "compress=zstd",
+                                           "compress=zstd,page_size=64K,io=threads"};
+
+    for (size_t i = 0; i < COUNT_OF(settings); i++) {
+        struct sample sample = sample_open(make_compressing_cache(4 * MIB, settings[i]), 16 * MIB, MIXED, false);
+        struct rng rng = rng_start(i);
+
+        sample_write(&sample, 0, sample.pages);
+        for (uint64_t j = 0; j < sample.pages; j++)
+            expect_ok(sample_try_write(&sample, rng_below(&rng, sample.pages)));
+        sample_expect_all(&sample);
+        expect_at_least(counter(sample.cache, "spilled_pages"), sample.pages / 2);
+        sample_end(&sample);
+    }
+}
+
+TEST(noise_goes_straight_to_swap_until_the_data_changes)
+{
+    quire_cache *cache = make_compressing_cache(8 * MIB, "compress=lz4");
+    struct sample sample = sample_open(cache, 64 * MIB, NOISE, false);
+
+    sample_write(&sample, 0, sample.pages);
+    uint64_t tried = counter(cache, "compressions");
+    expect_at_most(tried, sample.pages / 25);
+    sample_expect_all(&sample);
+
+    sample.texture = FOURFOLD;
+    sample_write(&sample, 0, sample.pages);
+    expect_at_least(counter(cache, "compressions") - tried, sample.pages * 3 / 4);
+    sample_expect_all(&sample);
+    sample_end(&sample);
+}
+
+TEST(the_share_follows_what_comes_back)
+{
+    quire_cache *cache = make_compressing_cache(8 * MIB, "compress=lz4");
+    struct sample sample = sample_open(cache, 20 * MIB, FOURFOLD, false);
+    const char *path = scratch_file("data", 32 * MIB, 1);
+    quire_object *file = open_file(cache, path, O_RDONLY, 0);
+    struct rng rng = rng_start(0);
+
+    sample_write(&sample, 0, sample.pages);
+    for (int round = 0; counter(cache, "compressed_bytes") < 4500 * KIB; round++) {
+        expect_at_most(round, 100);
+        for (uint64_t i = 0; i < sample.pages; i++)
+            expect_ok(sample_try_write(&sample, rng_below(&rng, sample.pages)));
+        sample_expect_all(&sample);
+    }
+    for (int round = 0; counter(cache, "compressed_bytes") > MIB; round++) {
+        expect_at_most(round, 100);
+        expect_object(file, 0, 32 * MIB, 1);
+    }
+    sample_expect_all(&sample);
+    expect_ok(quire_close(file));
+    sample_end(&sample);
+}
+
+TEST(a_failed_read_of_a_spilled_page_can_be_tried_again)
+{
+    struct sample sample = sample_open(make_compressing_cache(4 * MIB, "compress=lz4"), 24 * MIB, FOURFOLD, false);
+    char byte = 0;
+
+    sample_write(&sample, 0, sample.pages);
+    fault_inject(OS_READ, EIO, 0, FAULT_FOREVER);
+    expect_equal(quire_read(sample.object, &byte, 1, sample.pages / 4 * PAGE), -EIO);
+    fault_clear();
+    sample_expect_all(&sample);
+    sample_end(&sample);
+}
+
+TEST(the_log_gives_way_to_pins)
+{
+    quire_cache *cache = make_compressing_cache(8 * MIB, "compress=lz4");
+    quire_object *file = open_file(cache, scratch_file("data", 5 * MIB, 1), O_RDONLY, 5 * MIB);
+    struct quire_span span = pin_whole(file, 0, 5 * MIB, 0);
+    struct sample sample = sample_open(cache, 32 * MIB, FOURFOLD, false);
+
+    sample_write(&sample, 0, sample.pages);
+    sample_expect_all(&sample);
+    quire_unpin(&span);
+    expect_ok(quire_close(file));
+    sample_end(&sample);
+}
