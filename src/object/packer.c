@@ -63,7 +63,8 @@ int packer_open(struct vm *vm)
 
     size_t state_size = codec->load(vm->frames.page_size);
     if (!state_size)
-        return error_cause(-ENOENT, "compress needs %s, which cannot be loaded; install %s, or set compress=off",
+        return error_cause(-ENOENT,
+                           "compress needs %s, which cannot be loaded; install %s, or set compress=off",
                            codec->library, codec->package);
     if (!open_desks(vm, codec, state_size))
         return error_cause(-ENOMEM, "there is no memory for the work areas of compress");

@@ -91,7 +91,8 @@ bool packer_tidy(struct vm *vm);
 /* Tries to empty and free a frame of use FRAME_PACKED. It may block. */
 bool packer_relocate(struct vm *vm, uint32_t id);
 
-/* For one who would otherwise fail for want of frames. True if some will be freed, or that will have failed. */
+/* For one who would otherwise fail for want of frames. True if some will be freed, or that will have failed.
+ */
 bool packer_yield(struct vm *vm);
 
 /* Whether pages cannot be compressed until clean ones have been evicted. */

@@ -16,9 +16,9 @@ bool entries_make_room(struct vm *vm, uint32_t count)
     uint64_t needed = (uint64_t)packer->entries.used + count;
     lock_release(&packer->lock);
 
-    bool has_room =
-        column_cover(&vm->swap.tables, &packer->entries.column, &packer->lock, needed * sizeof(struct entry)) &&
-        needed <= capacity(&packer->entries);
+    bool has_room = column_cover(&vm->swap.tables, &packer->entries.column, &packer->lock,
+                                 needed * sizeof(struct entry)) &&
+                    needed <= capacity(&packer->entries);
     tables_unlock(&vm->swap.tables);
     return has_room;
 }

@@ -201,7 +201,8 @@ static void move_record(const struct vm *vm, struct entry *entry, struct spot to
     }
 }
 
-/* Takes `to` on into the next frame, whose records then start where it stands, unless that frame is `after`. */
+/* Takes `to` on into the next frame, whose records then start where it stands, unless that frame is `after`.
+ */
 static void enter_next(const struct vm *vm, struct spot *to, uint32_t after)
 {
     *to = (struct spot){info_of(vm, to->frame)->next, to->offset - GRAINS};

@@ -1,4 +1,5 @@
-/* The pager of anonymous objects when they are compressed. It reads records, and passes the rest on to swap's. */
+/* The pager of anonymous objects when they are compressed. It reads records, and passes the rest on to
+ * swap's. */
 #ifndef QUIRE_OBJECT_PACKER_READ_H
 #define QUIRE_OBJECT_PACKER_READ_H
 

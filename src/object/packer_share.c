@@ -1,18 +1,20 @@
 #include "object/packer_share.h"
 
-/* In sixteenths. At the most, pages that compress fourfold fill three budgets, and a quarter stays resident. */
+/* In sixteenths. At the most, pages that compress fourfold fill three budgets, and a quarter stays resident.
+ */
 #define SHARE_LEAST 1
 #define SHARE_FIRST 8
 #define SHARE_MOST 12
 #define SHARE_FULL 14
 
 /*
- * A read from swap costs as much as some 16 trips through the log. So it takes only one for this many evictions
- * to matter more than the evictions that a larger share adds.
+ * A read from swap costs as much as some 16 trips through the log. So it takes only one for this many
+ * evictions to matter more than the evictions that a larger share adds.
  */
 #define EVICTIONS_PER_READ 32
 
-/* A program may fill a few budgets before it reads anything, so the share falls only after this many epochs. */
+/* A program may fill a few budgets before it reads anything, so the share falls only after this many epochs.
+ */
 #define COLD_EPOCHS 8
 
 void share_init(struct share *share)
@@ -53,7 +55,8 @@ void share_adapt(struct vm *vm)
     lock_release(&vm->packer.lock);
 
     share->epoch_start += evictions;
-    share->cold_epochs = (old_reads + spill_reads) * EVICTIONS_PER_READ < evictions ? share->cold_epochs + 1 : 0;
+    share->cold_epochs =
+        (old_reads + spill_reads) * EVICTIONS_PER_READ < evictions ? share->cold_epochs + 1 : 0;
     if (spill_reads * EVICTIONS_PER_READ >= evictions && share->sixteenths < SHARE_MOST)
         share->sixteenths++;
     else if (share->cold_epochs > COLD_EPOCHS && share->sixteenths > SHARE_LEAST)

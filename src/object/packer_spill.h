@@ -7,7 +7,8 @@
 /* Whether swap_limit leaves room for a spill. */
 bool spill_has_room(const struct vm *vm);
 
-/* Spills a buffer's worth, if the log is past its share or if `is_needed`. False if no record left. It blocks. */
+/* Spills a buffer's worth, if the log is past its share or if `is_needed`. False if no record left. It
+ * blocks. */
 bool spill_some(struct vm *vm, bool is_needed);
 
 /* Has a worker spill until the log is within its share. */

@@ -63,7 +63,8 @@ void packer_compact(struct vm *vm)
     for (uint32_t rounds = packer->frame_count / (COMPACT_FRAMES - 1) + 2;
          rounds && needs_compacting(vm, is_full); rounds--) {
         lock_acquire(&packer->lock);
-        log_compact(vm, is_full || packer->frame_count < 2 * COMPACT_FRAMES ? 1 : COMPACT_FRAMES / WASTE_PART);
+        log_compact(vm,
+                    is_full || packer->frame_count < 2 * COMPACT_FRAMES ? 1 : COMPACT_FRAMES / WASTE_PART);
         lock_release(&packer->lock);
     }
 }

@@ -1,4 +1,5 @@
-/* Making pages' records, and dropping them. A record is named here as a home is: FIRST_ENTRY plus its entry. */
+/* Making pages' records, and dropping them. A record is named here as a home is: FIRST_ENTRY plus its entry.
+ */
 #ifndef QUIRE_OBJECT_PACKER_STORE_H
 #define QUIRE_OBJECT_PACKER_STORE_H
 

@@ -13,7 +13,8 @@
 /* Objects that are cleaned at the same time take turns in the file by this many blocks. */
 #define LEASE_BLOCKS 256
 
-/* Spills take only long runs, so the blocks between those go stale. They may be twice those in use, and these. */
+/* Spills take only long runs, so the blocks between those go stale. They may be twice those in use, and
+ * these. */
 #define STALE_SLACK 4096
 
 /* What a page's home names: a block, a record, or NO_BLOCK. */
@@ -36,7 +37,8 @@ static uint32_t own_block(const struct section *section, uint64_t index)
 
     if (!is_record(section->vm, block))
         return block;
-    return section_marked(section, index, MARK_RESERVED) ? packer_reserved_block(section->vm, block) : NO_BLOCK;
+    return section_marked(section, index, MARK_RESERVED) ? packer_reserved_block(section->vm, block)
+                                                         : NO_BLOCK;
 }
 
 bool swap_has_block(const struct section *section, uint64_t index)

@@ -37,7 +37,8 @@ static inline void *column_cell(const struct column *column, uint32_t index, siz
     return column->chunks[index * size / COLUMN_CHUNK] + index * size % COLUMN_CHUNK;
 }
 
-/* Adds zeros until it has `bytes`. It needs the mutex, and takes the owner's lock. False if the heap fails. */
+/* Adds zeros until it has `bytes`. It needs the mutex, and takes the owner's lock. False if the heap fails.
+ */
 bool column_cover(struct tables *tables, struct column *column, struct lock *lock, uint64_t bytes);
 
 /* Needs the mutex. Nobody else can reach the column any more. */

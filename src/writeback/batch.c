@@ -254,7 +254,8 @@ static void finish_packed(const struct cluster *cluster, const uint32_t *names, 
     removal_end(&removal);
 }
 
-/* Compressing is this thread's own work. A page that only lacked a frame is tried again, and is no failure. */
+/* Compressing is this thread's own work. A page that only lacked a frame is tried again, and is no failure.
+ */
 static void pack_cluster(struct cluster *cluster)
 {
     struct batch *batch = cluster->batch;

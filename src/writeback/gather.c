@@ -127,7 +127,8 @@ static bool add_page(struct batch *batch, const struct section *section, uint64_
     if (needs_copy && staging == NO_FRAME)
         return false;
     struct cluster *cluster = cluster_for(batch, section, index, is_needless);
-    if (!needs_copy && !is_needless && !cluster->is_packed && cluster->count < SHORT_WRITE && page_place(vm, id) != PLACE_LAUNDRY)
+    if (!needs_copy && !is_needless && !cluster->is_packed && cluster->count < SHORT_WRITE &&
+        page_place(vm, id) != PLACE_LAUNDRY)
         staging = take_staging(object, false);
 
     /* One that has just been chosen from the stuck list may still be losing its links. */

@@ -1,4 +1,5 @@
-/* When the log and swap run out or fail: the write that needs room is refused, nothing is lost, and work resumes. */
+/* When the log and swap run out or fail: the write that needs room is refused, nothing is lost, and work
+ * resumes. */
 #include "compress/sample.h"
 
 #define BUDGET (8 * MIB)
@@ -57,7 +58,8 @@ TEST(raising_swap_limit_lets_work_resume)
 
 static void fail_swap_writes(int error, enum texture texture)
 {
-    struct sample sample = sample_open(make_compressing_cache(BUDGET, "compress=lz4"), PLENTY, texture, false);
+    struct sample sample =
+        sample_open(make_compressing_cache(BUDGET, "compress=lz4"), PLENTY, texture, false);
     uint64_t step = 24 * MIB / PAGE;
 
     sample_write(&sample, 0, step);

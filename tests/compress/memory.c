@@ -5,7 +5,8 @@
 static void hold_160_in_64(const char *settings)
 {
     uint64_t before = footprint_start();
-    struct sample sample = sample_open(make_compressing_cache(64 * MIB, settings), 160 * MIB, FOURFOLD, false);
+    struct sample sample =
+        sample_open(make_compressing_cache(64 * MIB, settings), 160 * MIB, FOURFOLD, false);
 
     fault_watch();
     sample_write(&sample, 0, sample.pages);
@@ -89,7 +90,8 @@ TEST(truncate_discard_and_close_give_the_memory_back)
 
 TEST(part_of_a_compressed_page_can_be_changed)
 {
-    struct sample sample = sample_open(make_compressing_cache(8 * MIB, "compress=lz4"), 16 * MIB, FOURFOLD, false);
+    struct sample sample =
+        sample_open(make_compressing_cache(8 * MIB, "compress=lz4"), 16 * MIB, FOURFOLD, false);
     uint8_t *wanted = test_alloc(2 * PAGE);
 
     sample_write(&sample, 0, sample.pages);
@@ -105,7 +107,8 @@ TEST(part_of_a_compressed_page_can_be_changed)
 
 TEST(every_frame_of_the_log_can_be_vacated)
 {
-    struct sample sample = sample_open(make_compressing_cache(8 * MIB, "compress=lz4"), 12 * MIB, MIXED, false);
+    struct sample sample =
+        sample_open(make_compressing_cache(8 * MIB, "compress=lz4"), 12 * MIB, MIXED, false);
     uint64_t moved = 0;
 
     sample_write(&sample, 0, sample.pages);

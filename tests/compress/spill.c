@@ -22,11 +22,12 @@ TEST(the_oldest_go_to_swap_compressed_and_in_long_writes)
 
 TEST(each_codec_and_page_size_survives_swap)
 {
-    static const char *const settings[] = {"compress=lz4", "compress=lz4,page_size=64K,direct=off", "compress=zstd",
-                                           "compress=zstd,page_size=64K,io=threads"};
+    static const char *const settings[] = {"compress=lz4", "compress=lz4,page_size=64K,direct=off",
+                                           "compress=zstd", "compress=zstd,page_size=64K,io=threads"};
 
     for (size_t i = 0; i < COUNT_OF(settings); i++) {
-        struct sample sample = sample_open(make_compressing_cache(4 * MIB, settings[i]), 16 * MIB, MIXED, false);
+        struct sample sample =
+            sample_open(make_compressing_cache(4 * MIB, settings[i]), 16 * MIB, MIXED, false);
         struct rng rng = rng_start(i);
 
         sample_write(&sample, 0, sample.pages);
@@ -81,7 +82,8 @@ TEST(the_share_follows_what_comes_back)
 
 TEST(a_failed_read_of_a_spilled_page_can_be_tried_again)
 {
-    struct sample sample = sample_open(make_compressing_cache(4 * MIB, "compress=lz4"), 24 * MIB, FOURFOLD, false);
+    struct sample sample =
+        sample_open(make_compressing_cache(4 * MIB, "compress=lz4"), 24 * MIB, FOURFOLD, false);
     char byte = 0;
 
     sample_write(&sample, 0, sample.pages);

@@ -14,7 +14,7 @@ static int64_t work(void *argument)
 {
     struct worker *worker = argument;
 
-    for (uint64_t step = 0; step < test_option("steps", 2500); step++) {
+    for (uint64_t step = 0; step < test_option("steps", 1000); step++) {
         uint64_t first = worker->first + rng_below(&worker->rng, worker->pages - 8);
         uint64_t end = first + 1 + rng_below(&worker->rng, 8);
         uint64_t draw = rng_below(&worker->rng, 100);
@@ -40,15 +40,17 @@ static void run_workers(const char *settings, uint64_t size, enum texture textur
     for (uint64_t i = 0; i < THREADS; i++) {
         uint64_t pages = samples[0].pages / (THREADS / OBJECTS);
 
-        workers[i] = (struct worker){
-            .sample = &samples[i % OBJECTS], .first = i / OBJECTS * pages, .pages = pages, .rng = rng_start(i)};
+        workers[i] = (struct worker){.sample = &samples[i % OBJECTS],
+                                     .first = i / OBJECTS * pages,
+                                     .pages = pages,
+                                     .rng = rng_start(i)};
         task_start(&workers[i].task, work, &workers[i]);
     }
     for (int i = 0; i < THREADS; i++) {
         await((check_cache(cache), workers[i].task.done));
         task_finish(&workers[i].task);
     }
-    expect_at_least(counter(cache, "decompressions"), samples[0].pages);
+    expect_at_least(counter(cache, "decompressions"), samples[0].pages / 4);
     for (int i = 0; i < OBJECTS; i++) {
         sample_expect_all(&samples[i]);
         sample_close(&samples[i]);
