@@ -105,6 +105,14 @@ MUTANTS = [
         new=";",
         tests=(("test_zeros", "no_frame_shows_*"), ("test_matrix", "threads_buffered")),
     ),
+    Mutant(
+        name="relocate",
+        what="a page is moved to another frame while a writer is copying into it",
+        path="src/object/relocate.c",
+        old="if (!(*state & STATE_LOCKED) &&",
+        new="if ((*state &= ~STATE_LOCKED, true) ||",
+        tests=(SIMULATOR,),
+    ),
 ]
 
 

@@ -4,6 +4,7 @@
 #include "object/areas.h"
 #include "object/huge.h"
 #include "object/kind.h"
+#include "object/packer_read.h"
 #include "object/removal.h"
 #include "object/stash.h"
 #include "pager/user.h"
@@ -246,8 +247,10 @@ void fill_end_read(struct transfer *transfer, int error)
         good = verify(fill);
     if (fill->placement->install)
         good = fill->placement->install(fill, good);
-    vm_count(vm, error ? COUNTER(io_errors) : COUNTER(backing_reads), 1);
-    vm_count(vm, COUNTER(backing_read_bytes), error ? 0 : fill->store_bytes);
+    if (error || !transfer_is_packed(transfer)) {
+        vm_count(vm, error ? COUNTER(io_errors) : COUNTER(backing_reads), 1);
+        vm_count(vm, COUNTER(backing_read_bytes), error ? 0 : fill->store_bytes);
+    }
     end_fill(fill, good);
 }
 

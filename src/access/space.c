@@ -118,7 +118,7 @@ static int reserve_step(struct operation *operation)
         return await_page(operation, &section);
     section_unlock(&section);
 
-    if (vm_capacity(vm) < vm->frames.count / 4)
+    if (vm_capacity(vm) + vm->packer.frame_count < vm->frames.count / 4)
         return error_cause(-ENOMEM,
                            "the map of that much swap does not fit in the budget; give the cache more");
     if (frames_available(&vm->frames) < vm->limits.claim)
@@ -148,7 +148,7 @@ static int reserve_swap(struct object *object, uint64_t first, uint64_t end)
     struct reserving reserving = {.object = object, .first = first, .next = first, .end = end};
     bool had_none = object_next(object, first, end, MARK_RESERVED) == end;
 
-    if (end - first - count_assigned(object, first, end) > swap_room(object->vm))
+    if (end - first - count_assigned(object, first, end) > swap_block_room(object->vm))
         return error_cause(-ENOSPC, "that is more swap than swap_limit leaves; raise it");
     operation_init(&reserving.operation, reserve_step);
     int error = operation_run(&reserving.operation);

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "map/mapping.h"
 #include "object/stash.h"
+#include "object/swap_map.h"
 #include "os/memory.h"
 
 #include <inttypes.h>
@@ -97,7 +98,7 @@ uint64_t report_counter(quire_cache *cache, enum counter counter)
         return count_pages(vm, true);
     case COUNTER(bookkeeping_pages):
         nodes_drain(&vm->nodes);
-        return vm_bookkeeping(vm);
+        return vm_bookkeeping(vm) - min_u64(vm->packer.frame_count, vm_bookkeeping(vm));
     case COUNTER(dirty_pages):
         return vm->files.pages;
     case COUNTER(dirty_anonymous_pages):
@@ -107,9 +108,9 @@ uint64_t report_counter(quire_cache *cache, enum counter counter)
     case COUNTER(pin_limit):
         return pin_limit(vm);
     case COUNTER(swapped_pages):
-        return vm->swap.stored;
+        return swap_copies(vm);
     case COUNTER(swap_held_pages):
-        return vm->swap.assigned;
+        return swap_held(vm);
     case COUNTER(buffered_files):
         return count_buffered(vm);
     case COUNTER(hits):

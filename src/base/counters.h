@@ -25,6 +25,7 @@
     GAUGE(budget_now, "The budget, less what follow_limit has given up")               \
     GAUGE(compressed_pages, "Anonymous pages that are compressed in memory")           \
     GAUGE(compressed_bytes, "Memory that holds them")                                  \
+    GAUGE(compressed_data_bytes, "The part of that which is not gaps")                 \
     TOTAL(hits, "Pages that were found in memory")                                     \
     TOTAL(misses, "Pages that a caller needed and that were not in memory")            \
     TOTAL(evictions, "Pages that left to make room")                                   \
@@ -39,6 +40,9 @@
     TOTAL(backing_writes, "Writes to files, pagers and swap")                          \
     TOTAL(backing_write_bytes, "Bytes in those writes")                                \
     TOTAL(backing_flushes, "Flushes for durable syncs")                                \
+    TOTAL(compressions, "Pages that were compressed")                                  \
+    TOTAL(decompressions, "Compressed pages that were read, from memory or swap")      \
+    TOTAL(spilled_pages, "Compressed pages that went on to swap")                      \
     TOTAL(write_behinds, "Times that a sequential writer's pages were sent out early") \
     TOTAL(throttle_pauses, "Times that a writer was slowed near dirty_limit")          \
     TOTAL(throttle_waits, "Times that a writer waited at dirty_limit")                 \

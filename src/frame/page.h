@@ -99,6 +99,11 @@ struct page_info {
     union {                   /* (S) */
         uint64_t dirty_since; /* of a file: the sequence number from before its oldest unwritten change */
         uint32_t home; /* of anonymous memory: what its slot gets when it leaves; see object/swap_map.h */
+        struct {       /* of FRAME_PACKED, under the packer's lock; see object/packer_log.h */
+            uint16_t first; /* the grain at which its first record starts */
+            uint16_t live;  /* grains */
+            uint32_t serial;
+        } packed;
     };
     union {
         struct {

@@ -113,7 +113,9 @@ static const char *check_home(const struct section *section, uint64_t index, str
                 !section_marked(section, index, MARK_RESERVED));
         return NULL;
     }
-    REQUIRE(home >= SLOT_BLOCK && blocks_any_used(blocks, (struct range){block, block + 1}));
+    REQUIRE(home >= SLOT_BLOCK);
+    REQUIRE(swap_is_record(section->vm, (uint32_t)block) ||
+            blocks_any_used(blocks, (struct range){block, block + 1}));
     return NULL;
 }
 
@@ -227,6 +229,7 @@ static const char *check_frames(const struct vm *vm, const struct tally *tally, 
     REQUIRE(uses[FRAME_POOL] >= in_pool + tally->staging);
     REQUIRE(uses[FRAME_LENT] >= tally->in_window);
     REQUIRE(uses[FRAME_NODES] == vm->nodes.frame_count && uses[FRAME_COLLATERAL] == frames->collateral.count);
+    REQUIRE(uses[FRAME_PACKED] == vm->packer.frame_count);
     if (!is_at_rest)
         return NULL;
     REQUIRE(uses[FRAME_POOL] == stashes_frames(vm) && !uses[FRAME_LENT]);
@@ -252,12 +255,16 @@ static const char *check_stopped(struct vm *vm, bool is_at_rest)
             return broken;
     }
     const char *broken = check_totals(vm, &tally);
+    if (!broken)
+        broken = packer_check(vm, is_at_rest);
     if (broken)
         return broken;
     lock_acquire(&vm->nodes.lock);
+    lock_acquire(&vm->packer.lock);
     lock_acquire(&vm->frames.lock);
     broken = check_frames(vm, &tally, is_at_rest);
     lock_release(&vm->frames.lock);
+    lock_release(&vm->packer.lock);
     lock_release(&vm->nodes.lock);
     return broken;
 }

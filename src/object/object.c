@@ -21,7 +21,7 @@ void object_init(struct object *object, struct vm *vm, struct pager *pager, uint
     object->is_anonymous = pager == NULL;
     object->kind = pager ? &file_kind : &anonymous_kind;
     object->dirt = pager ? &vm->files : &vm->anonymous;
-    object->pager = pager ? pager : &vm->swap.pager.pager;
+    object->pager = pager ? pager : vm->packer.codec ? &vm->packer.pager : &vm->swap.pager.pager;
     object->store_size = pager ? size : 0;
     object->holes.end = pager ? 0 : NO_PAGE;
     object->edges[0] = object->edges[1] = NO_PAGE;

@@ -31,12 +31,14 @@ static void each_lower_lock(struct vm *vm, void (*act)(struct os_mutex *mutex))
     for (int i = 0; i < STASHES; i++)
         act(&vm->nodes.stashes[i].lock.mutex);
     act(&vm->nodes.lock.mutex);
+    act(&vm->packer.lock.mutex);
     act(&vm->frames.lock.mutex);
     act(&vm->io.lock.mutex);
 }
 
 void vm_lock_all(struct vm *vm)
 {
+    os_mutex_lock(&vm->packer.spill.mutex);
     for (int i = 0; i < STRIPES; i++)
         os_mutex_lock(&vm->stripes[i].lock.mutex);
     os_mutex_lock(&vm->objects.lock.mutex);
@@ -49,6 +51,7 @@ void vm_unlock_all(struct vm *vm)
     os_mutex_unlock(&vm->objects.lock.mutex);
     for (int i = 0; i < STRIPES; i++)
         os_mutex_unlock(&vm->stripes[i].lock.mutex);
+    os_mutex_unlock(&vm->packer.spill.mutex);
 }
 
 static void forget_waiters(struct vm *vm)
@@ -64,6 +67,7 @@ static void forget_waiters(struct vm *vm)
     jobs_init(&vm->jobs, &vm->io.workers, &vm->daemon);
     vm->pins.lock = vm->swap.blocks.lock = (struct lock){0};
     vm->settings_mutex = vm->budget_mutex = vm->swap.tables.mutex = (struct os_mutex){0};
+    packer_forget_parent(vm);
     io_forget_parent(&vm->io);
 }
 

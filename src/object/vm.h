@@ -123,6 +123,7 @@ struct swap_space {
     struct blocks blocks;
     atomic_bool is_tight; /* (A) the last write to a new block failed, so pages stay where they are */
     _Atomic uint64_t assigned, stored;
+    _Atomic uint64_t held; /* (A) with compression: the blocks that count against swap_limit */
 };
 
 struct objects {
@@ -229,10 +230,11 @@ static inline void vm_note_demand(struct vm *vm)
         alarm_set(&vm->daemon, 0);
 }
 
-/* Frames that no eviction frees: index nodes, twins, kept pages, and what pays for heap and page tables. */
+/* Frames that no eviction frees: index nodes, twins, kept pages, the packer's log, and the ledger's. */
 static inline uint32_t vm_bookkeeping(const struct vm *vm)
 {
-    return vm->nodes.frame_count + vm->frames.collateral_count + vm->twins + vm->places.counts[PLACE_KEPT];
+    return vm->nodes.frame_count + vm->frames.collateral_count + vm->twins + vm->places.counts[PLACE_KEPT] +
+           vm->packer.frame_count;
 }
 
 /* Frames that could hold pages, less the floor. */

@@ -185,5 +185,6 @@ int floor_await(struct operation *operation, const struct tying *tying)
         return STEP_PAUSE;
     if (verdict < 0)
         return verdict;
-    return verdict || is_under_way ? laundry_await(operation, vm, object) : no_room(tying);
+    return verdict || is_under_way || packer_yield(vm) ? laundry_await(operation, vm, object)
+                                                       : no_room(tying);
 }

@@ -8,7 +8,7 @@ bool laundry_is_full(struct vm *vm, const struct object *asker)
     uint32_t limit = vm->limits.laundry;
     uint32_t coming = 0;
 
-    if (places_count(vm, PLACE_LAUNDRY) < limit)
+    if (places_count(vm, PLACE_LAUNDRY) < limit || packer_is_starved(vm))
         return false;
     uint64_t now = os_now();
     lock_acquire(&vm->objects.lock);

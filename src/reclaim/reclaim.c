@@ -131,7 +131,7 @@ int reclaim_await(struct operation *operation, struct vm *vm, uint32_t needed, c
                        places_count(vm, PLACE_QUEUED);
     if (has_victims && (places_count(vm, PLACE_CLEANED) || !laundry_is_full(vm, asker)))
         return STEP_PAUSE;
-    if (verdict == 1 || are_coming(vm, needed))
+    if (verdict == 1 || are_coming(vm, needed) || packer_yield(vm))
         return laundry_await(operation, vm, asker);
     if (break_floors(vm, needed, asker))
         return STEP_AGAIN;
@@ -177,7 +177,9 @@ static int charge_step(struct operation *operation)
 
     if (cost && (vm_bookkeeping(vm) + cost + uncleanable(vm) + half_floor(vm) > count ||
                  vm->frames.collateral_count + cost > count - count / 4))
-        return nodes_drain(&vm->nodes) ? STEP_AGAIN : bookkeeping_is_full();
+        return nodes_drain(&vm->nodes) ? STEP_AGAIN
+               : packer_yield(vm)      ? laundry_await(operation, vm, NULL)
+                                       : bookkeeping_is_full();
     return ledger_charge(&vm->frames, charging->bytes)
                ? STEP_DONE
                : reclaim_await(operation, vm, (uint32_t)cost + 1, &outsider);

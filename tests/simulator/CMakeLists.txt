@@ -7,7 +7,7 @@ endif()
 # The library again, but for the parts of src/os that reach the kernel. Nothing here maps an object.
 get_target_property(sources quire_objects SOURCES)
 list(FILTER sources EXCLUDE REGEX "/src/os/[^/]*$")
-foreach(shared areas callback fork heap mutex stack trap userfault)
+foreach(shared areas callback codec fork heap mutex stack trap userfault)
   list(APPEND sources ${PROJECT_SOURCE_DIR}/src/os/${shared}.c)
 endforeach()
 add_library(simulated_library OBJECT ${sources})

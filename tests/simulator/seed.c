@@ -29,6 +29,10 @@ static struct soak_plan make_plan(uint64_t seed)
         plan.budget = 0;
         plan.steps *= 2;
     }
+    if (sim_one_in(3)) {
+        plan.compress = "lz4";
+        plan.budget += plan.budget ? 12 * PAGE : 0; /* for its work areas and tables */
+    }
     return plan;
 }
 

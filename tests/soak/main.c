@@ -88,6 +88,9 @@ static struct soak_plan plan_round(const struct options *options, uint64_t seed)
         .page_size = page_size > (size_t)getpagesize() ? page_size : (size_t)getpagesize(),
         .io = seed % 3 == 0 ? "threads" : "auto",
         .direct = seed % 11 % 3 == 1 ? "off" : "auto",
+        .compress = seed % 17 % 3   ? NULL
+                    : seed % 17 % 2 ? "zstd"
+                                    : "lz4",
         .threads = options->threads ? (unsigned)options->threads : threads[seed % 7],
         .faults = seed % 2 == 0,
         .resizes = seed % 17 % 2 == 1,
@@ -109,8 +112,9 @@ int main(int argc, char **argv)
         struct soak_plan plan = plan_round(&options, options.seed + (options.repeat ? 0 : rounds));
         struct soak_result result;
 
-        printf("seed %" PRIu64 ": %2u threads, %2zuK pages, io=%s, direct=%s: ", plan.seed, plan.threads,
-               plan.page_size >> 10, plan.io, plan.direct);
+        printf("seed %" PRIu64 ": %2u threads, %2zuK pages, io=%s, direct=%s, compress=%s: ", plan.seed,
+               plan.threads, plan.page_size >> 10, plan.io, plan.direct,
+               plan.compress ? plan.compress : "off");
         fflush(stdout);
         if (!soak_run(&plan, &result)) {
             fprintf(stderr, "test_soak: %s\n", result.refusal);

@@ -14,6 +14,7 @@ static void run_rounds(const char *io, const char *direct)
             .page_size = page_sizes[i],
             .io = io,
             .direct = direct,
+            .compress = (i + strlen(direct)) % 2 ? "lz4" : NULL,
             .threads = 4,
             .resizes = i != 1,
             .has_groups = i == 0,

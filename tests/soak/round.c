@@ -146,8 +146,9 @@ static bool create_cache(struct round *round, const struct world_file *file, str
     char settings[QUIRE_MAX_SETTINGS];
     void *address;
 
-    snprintf(settings, sizeof settings, "page_size=%zu,io=%s,direct=%s,swap_dir=%s,max_budget=%" PRIu64,
-             plan->page_size, plan->io, plan->direct, world_directory(),
+    snprintf(settings, sizeof settings,
+             "page_size=%zu,io=%s,direct=%s,compress=%s,swap_dir=%s,max_budget=%" PRIu64, plan->page_size,
+             plan->io, plan->direct, plan->compress ? plan->compress : "off", world_directory(),
              round->budget * (plan->resizes ? GOVERNOR_REACH : 1));
     int error = quire_create(round->budget, settings, &round->cache);
     if (!error)
@@ -185,7 +186,8 @@ static void run_workers(struct worker *supervisor)
 
 static void destroy_cache(struct round *round, struct soak_result *result)
 {
-    static const char *const gauges[] = {"pinned_pages", "dirty_pages", "resident_pages", "swapped_pages"};
+    static const char *const gauges[] = {"pinned_pages", "dirty_pages", "resident_pages", "swapped_pages",
+                                         "compressed_pages"};
 
     check_invariants(round);
     for (size_t i = 0; i < COUNT_OF(gauges); i++) {

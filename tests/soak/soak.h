@@ -19,6 +19,7 @@ struct soak_plan {
     size_t page_size;
     const char *io;
     const char *direct;
+    const char *compress; /* NULL: off */
     unsigned threads;
     unsigned subjects;     /* how many kinds of object share the work; 0: all */
     bool lopsided;         /* leave some operations out and favour others, by the seed */

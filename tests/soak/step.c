@@ -124,12 +124,24 @@ void step_require(const struct step *step, bool holds, const char *rule)
               atomic_load(&step->subject->size), step->claim.outcome, rule, quire_last_error());
 }
 
+/* Lets a pattern compress, by anything from nothing to some thirty times. */
+static void flatten(unsigned char *bytes, size_t length, struct rng *rng)
+{
+    enum { STRETCH = 512 };
+    size_t flat = rng_below(rng, STRETCH - 8);
+
+    for (size_t at = 0; at < length; at += STRETCH)
+        memset(bytes + at, bytes[at], lesser(flat, length - at));
+}
+
 void step_invent(struct step *step)
 {
     struct worker *worker = step->worker;
 
     if (!one_in(worker, 8)) {
         pattern_fill(worker->buffer, step->length, 0, rng_next(&worker->rng));
+        if (worker->round->plan->compress)
+            flatten(worker->buffer, step->length, &worker->rng);
         return;
     }
     /* Pages of zeros, and of nearly all zeros, take paths of their own. */
