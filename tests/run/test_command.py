@@ -59,9 +59,9 @@ class Run(unittest.TestCase):
             if not shutil.which(program, path=self.environment["PATH"]):
                 self.skipTest(f"{program} is not installed")
 
-    def need_setting(self, setting: str) -> None:
-        if self.plain("env", f"QUIRE_SETTINGS={setting}", self.quire, "doctor").returncode:
-            self.skipTest(f"the library refuses {setting}")
+    def need_compression(self) -> None:
+        if "compressed   0 B" in self.paged("--memory", "8M", "--summary", PYTHON, "-c", "b'x' * (16 << 20)").stderr:
+            self.skipTest("the library cannot compress, nor move a budget")
 
     def plain(self, *words: str, given: str = "") -> Result:
         return subprocess.run([self.contained, *words], cwd=self.directory, env=self.environment, input=given,
@@ -155,7 +155,7 @@ class Run(unittest.TestCase):
 
     def test_a_named_run_shares_one_budget_and_gets_back_what_the_dead_held(self) -> None:
         self.need(PYTHON)
-        self.need_setting("max_budget=1G")
+        self.need_compression()
         self.contained = "env"  # only the same user may watch
         name = f"test-{os.getpid()}"
         worker = NOISE + "kept = noise(48); print('full', flush=True); sys.stdin.buffer.raw.read(1)"
@@ -175,7 +175,7 @@ class Run(unittest.TestCase):
 
     def test_compression_alone_holds_a_heap_of_twice_the_budget(self) -> None:
         self.need(PYTHON)
-        self.need_setting("compress=lz4")
+        self.need_compression()
         script = "rows = [{'id': i, 'name': 'user%d' % i} for i in range(300000)]\nprint(sum(r['id'] for r in rows))\n"
         result = self.paged("--memory", "48M", "--swap-limit", "0", PYTHON, "-c", script + PEAK)
         total, peak = map(int, result.stdout.split())
