@@ -13,6 +13,9 @@
 #define OUT_EACH(size, argument) {USE_OUT, (argument) + 1, size}
 /* clang-format on */
 
+/* These are newer than the oldest headers that Quire builds with. */
+enum { CALL_CACHESTAT = 451, CALL_FCHMODAT2 = 452 };
+
 /* The sizes are those of the kernel's structures on x86-64. */
 const struct call_shape call_shapes[] = {
     {SYS_read, {NONE, SPECIAL}},
@@ -96,6 +99,8 @@ const struct call_shape call_shapes[] = {
     {SYS_symlinkat, {STRING, NONE, STRING}},
     {SYS_chmod, {STRING}},
     {SYS_fchmodat, {NONE, STRING}},
+    {CALL_FCHMODAT2, {NONE, STRING}},
+    {CALL_CACHESTAT, {NONE, IN(16), OUT(40)}},
     {SYS_chown, {STRING}},
     {SYS_lchown, {STRING}},
     {SYS_fchownat, {NONE, STRING}},

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 
 #include "run/ledger.h"
 
@@ -24,11 +25,30 @@ static void mark(unsigned fd, bool is_marked)
         own[fd / WORD] &= ~(UINT64_C(1) << fd % WORD);
 }
 
+/* A spawn's file actions, or FD_CLOEXEC, close it in a child alone. */
+static bool recover_ledger(int ledger_fd)
+{
+    char path[64];
+    char target[sizeof LEDGER_LINK] = "";
+
+    (void)snprintf(path, sizeof path, "/proc/%d/fd/%d", getppid(), ledger_fd);
+    if (readlink(path, target, sizeof target - 1) < 0 || strcmp(target, LEDGER_LINK) != 0)
+        return false;
+    long fd = KERNEL(SYS_open, (uintptr_t)path, O_RDWR);
+    if (fd < 0 || fd == ledger_fd)
+        return fd == ledger_fd;
+    bool is_back = KERNEL(SYS_dup2, (uintptr_t)fd, (uintptr_t)ledger_fd) == ledger_fd;
+    KERNEL(SYS_close, (uintptr_t)fd);
+    return is_back;
+}
+
 void descriptors_set_up(int ledger_fd)
 {
+    long seals = KERNEL(SYS_fcntl, (uintptr_t)ledger_fd, F_GET_SEALS);
+
     floor_fd = ledger_fd > 2 * ROOM ? ledger_fd - ROOM : ledger_fd / 2;
     /* If it was lost, the number is the program's to use. */
-    mark((unsigned)ledger_fd, KERNEL(SYS_fcntl, (uintptr_t)ledger_fd, F_GET_SEALS) == LEDGER_SEALS);
+    mark((unsigned)ledger_fd, seals == LEDGER_SEALS || (seals == -EBADF && recover_ledger(ledger_fd)));
 }
 
 static int adopt(long fd)

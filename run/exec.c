@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "run/linkage.h"
 #include "run/pins.h"
 #include "run/process.h"
 #include "run/signals.h"
@@ -66,6 +67,27 @@ static bool pack(struct parcel *parcel, const char *path, char *const *arguments
     return true;
 }
 
+static bool has_variable(char *const *environment, const char *name_and_sign)
+{
+    while (environment && *environment && strncmp(*environment, name_and_sign, strlen(name_and_sign)) != 0)
+        environment++;
+    return environment && *environment;
+}
+
+/* A program that will lack this library cannot say so itself. */
+static void warn_of(const struct parcel *parcel, bool is_searched)
+{
+    if (stage == STAGE_ASIDE || !parcel->path)
+        return;
+    shelter_enter();
+    if (!has_variable(parcel->environment, "LD_PRELOAD=") ||
+        !has_variable(parcel->environment, LEDGER_VARIABLE "="))
+        say_unpaged_of(parcel->path, UNPAGED_ENVIRONMENT, NULL);
+    else if (is_static_program(parcel->path, is_searched))
+        say_unpaged_of(parcel->path, UNPAGED_STATIC, NULL);
+    shelter_leave();
+}
+
 long exec_perform(const struct call *call)
 {
     struct call packed = *call;
@@ -77,6 +99,7 @@ long exec_perform(const struct call *call)
     given[0] = (uintptr_t)parcel.path;
     given[1] = (uintptr_t)parcel.arguments;
     given[2] = (uintptr_t)parcel.environment;
+    warn_of(&parcel, false);
     signals_before_exec();
     long result = gate_call(&packed);
     signals_after_exec();
@@ -115,6 +138,7 @@ static int interposed_execvpe(const char *file, char *const *arguments, char *co
 
     if (!pack(&parcel, file, arguments, environment))
         return (int)with_errno(-ENOMEM);
+    warn_of(&parcel, true);
     signals_before_exec();
     next()->execvpe(parcel.path, parcel.arguments, parcel.environment);
     signals_after_exec();
@@ -225,6 +249,7 @@ static int spawn(__typeof__(posix_spawn) *real, pid_t *pid, const struct parcel 
 
     if (!pack(&parcel, given->path, given->arguments, given->environment))
         return ENOMEM;
+    warn_of(&parcel, real == next()->posix_spawnp);
     lend_environment(&pins);
     int error = pins.error ? ENOMEM
                            : real(&child, parcel.path, &own_actions, &own_attributes, parcel.arguments,

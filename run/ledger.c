@@ -1,6 +1,8 @@
 #include "run/ledger.h"
 
 #include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 void ledger_init_mutex(pthread_mutex_t *mutex)
 {
@@ -39,6 +41,17 @@ void ledger_lock(struct ledger *ledger)
 void ledger_unlock(struct ledger *ledger)
 {
     pthread_mutex_unlock(&ledger->lock);
+}
+
+bool ledger_note_unpaged(struct ledger *ledger, enum unpaged reason)
+{
+    uint32_t bit = UINT32_C(1) << reason;
+    struct stat status;
+
+    ledger->unpaged |= bit;
+    return !(ledger->told & bit) && fstat(STDERR_FILENO, &status) == 0 &&
+           status.st_dev == ledger->error_device && status.st_ino == ledger->error_inode &&
+           !(atomic_fetch_or(&ledger->told, bit) & bit);
 }
 
 uint64_t ledger_sum(const struct ledger *ledger, enum level level)

@@ -14,6 +14,8 @@
 
 #define LEDGER_VARIABLE "QUIRE_RUN"    /* the descriptor's number */
 #define GLOBS_VARIABLE "QUIRE_RUN_MAP" /* the patterns of --map, one a line */
+#define LEDGER_NAME "quire-run"
+#define LEDGER_LINK "/memfd:" LEDGER_NAME /* as /proc shows it */
 #define LEDGER_MAGIC UINT64_C(0x316e757265726971)
 #define NO_SWAP_LIMIT UINT64_MAX
 #define LEDGER_SEALS (F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW)
@@ -23,6 +25,7 @@ enum { LEDGER_SEATS = 512 };
 /* Why some memory is not paged. */
 enum unpaged {
     UNPAGED_STATIC,
+    UNPAGED_ENVIRONMENT,
     UNPAGED_GO,
     UNPAGED_ALLOCATOR,
     UNPAGED_DEVICE,
@@ -38,6 +41,7 @@ static inline const char *unpaged_text(enum unpaged reason)
 {
     static const char *const texts[UNPAGED_REASONS] = {
         [UNPAGED_STATIC] = "a statically linked program",
+        [UNPAGED_ENVIRONMENT] = "a program that is started without LD_PRELOAD or QUIRE_RUN",
         [UNPAGED_GO] = "a Go program",
         [UNPAGED_ALLOCATOR] = "a program with a sanitizer or a malloc of its own",
         [UNPAGED_DEVICE] = "a program that lends memory to io_uring or a device",
@@ -86,9 +90,11 @@ struct ledger {
     bool is_watched;
     char compress[8];
     char swap_dir[PATH_MAX];
+    uint64_t error_device, error_inode; /* of its standard error */
 
     _Atomic uint32_t changes; /* a futex, raised when a share may have to move */
-    _Atomic uint32_t unpaged; /* a bit for each reason that has been told */
+    _Atomic uint32_t unpaged; /* a bit for each reason that has come up */
+    _Atomic uint32_t told;    /* and for each that has had its line */
     _Atomic uint32_t processes;
     _Atomic uint64_t fault_nanoseconds;
     _Atomic uint64_t totals[TOTALS];
@@ -104,6 +110,12 @@ void ledger_init_mutex(pthread_mutex_t *mutex);
 /* Also empties the seats of processes that have ended. */
 void ledger_lock(struct ledger *ledger);
 void ledger_unlock(struct ledger *ledger);
+
+/*
+ * Records a reason, and gives whether to print its line: once in the tree, and only on the command's own
+ * standard error. Wherever else the program has pointed it, the line could be taken for data.
+ */
+bool ledger_note_unpaged(struct ledger *ledger, enum unpaged reason);
 
 /* The ledger is locked. */
 uint64_t ledger_sum(const struct ledger *ledger, enum level level);

@@ -88,7 +88,9 @@ static void *reallocate(void *memory, size_t size, const void *caller)
     if (!memory)
         return allocate(size, caller);
     if (is_paged((uintptr_t)memory))
-        return heap_realloc(memory, size);
+        return share_is_exhausted() && size > heap_usable_size(memory) && is_refused()
+                   ? NULL
+                   : heap_realloc(memory, size);
     count_out(memory);
     if (!size || !is_to_be_paged(size, caller))
         return count_in(next()->realloc(memory, size));

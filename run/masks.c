@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "run/process.h"
+#include "run/trap.h"
 
 THREAD_LOCAL uint64_t masks_pretended;
 static THREAD_LOCAL uint64_t deferred;
@@ -146,3 +147,17 @@ static int interposed_epoll_pwait(int fd, struct epoll_event *events, int count,
     return next()->epoll_pwait(fd, events, count, timeout, for_waiting(set, &copy));
 }
 EXPORT(epoll_pwait, interposed_epoll_pwait);
+
+/* The oldest C library that this runs on lacks it. */
+static int interposed_epoll_pwait2(int fd, struct epoll_event *events, int count,
+                                   const struct timespec *timeout, const sigset_t *set)
+{
+    sigset_t copy;
+    struct call call = {SYS_epoll_pwait2,
+                        {(uintptr_t)fd, (uintptr_t)events, (uintptr_t)count, (uintptr_t)timeout,
+                         (uintptr_t)for_waiting(set, &copy), sizeof(uint64_t)},
+                        true};
+
+    return (int)with_errno(is_paging() ? trap_perform(&call) : gate_call(&call));
+}
+EXPORT(epoll_pwait2, interposed_epoll_pwait2);

@@ -2,6 +2,7 @@
 #ifndef QUIRE_RUN_NEXT_H
 #define QUIRE_RUN_NEXT_H
 
+#include <aio.h>
 #include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
@@ -35,7 +36,8 @@
     X(ppoll) X(pselect) X(epoll_pwait) X(pthread_create) X(makecontext) X(timer_create) \
     X(fork) X(_Fork) X(vfork) X(execvpe) X(posix_spawn) X(posix_spawnp) X(system) X(popen) \
     X(close) X(dup2) X(dup3) X(preadv2) X(pwritev2) X(readv) X(writev) X(preadv) X(pwritev) \
-    X(sendmsg) X(recvmsg) X(sendmmsg) X(recvmmsg)
+    X(sendmsg) X(recvmsg) X(sendmmsg) X(recvmmsg) \
+    X(aio_read) X(aio_write) X(aio_fsync) X(lio_listio)
 /* clang-format on */
 
 struct next {

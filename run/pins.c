@@ -27,12 +27,14 @@ int pin_range(uintptr_t address, size_t size, bool is_written, struct quire_span
 {
     struct mapped_file place = {pager.heap, PAGED_BASE, HEAP_SIZE};
 
-    if (!is_in_heap(address) && (is_written || !files_find(address, &place)))
-        return -EFAULT;
+    /* The address may be a stale one in an unused register, so only the kernel can call it a bad one. */
+    *span = (struct quire_span){0};
+    if (!is_in_heap(address) && !files_find(address, &place))
+        return 0;
+    unsigned flags = is_written && is_in_heap(address) ? QUIRE_WRITE : 0;
     uint64_t offset = address - place.base;
     for (;;) {
-        int error = quire_pin(place.object, offset, least(size, place.size - offset),
-                              is_written ? QUIRE_WRITE : 0, span);
+        int error = quire_pin(place.object, offset, least(size, place.size - offset), flags, span);
 
         /* To wait for other pins to end could be to wait for ever: their calls may be blocked on this one. */
         if (error != -ENOBUFS || !share_overdraw(size))

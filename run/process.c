@@ -61,15 +61,17 @@ void say(const char *format, ...)
     KERNEL(SYS_write, STDERR_FILENO, (uintptr_t)line, length);
 }
 
-void say_unpaged(enum unpaged reason, const char *detail)
+void say_unpaged_of(const char *program, enum unpaged reason, const char *detail)
 {
     struct ledger *ledger = process_ledger();
-    uint32_t bit = UINT32_C(1) << reason;
 
-    if (ledger && (atomic_fetch_or(&ledger->unpaged, bit) & bit))
-        return;
-    say("%s: not paging %s%s%s", program_invocation_short_name, unpaged_text(reason), detail ? ": " : "",
-        detail ? detail : "");
+    if (!ledger || ledger_note_unpaged(ledger, reason))
+        say("%s: not paging %s%s%s", program, unpaged_text(reason), detail ? ": " : "", detail ? detail : "");
+}
+
+void say_unpaged(enum unpaged reason, const char *detail)
+{
+    say_unpaged_of(program_invocation_short_name, reason, detail);
 }
 
 static bool has_go_note(const struct dl_phdr_info *object, const Elf64_Phdr *segment)

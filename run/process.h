@@ -51,5 +51,6 @@ __attribute__((format(printf, 1, 2))) void say(const char *format, ...);
 
 /* Says that something runs unpaged, once in the tree for each reason. `detail` may be NULL. */
 void say_unpaged(enum unpaged reason, const char *detail);
+void say_unpaged_of(const char *program, enum unpaged reason, const char *detail);
 
 #endif

@@ -194,6 +194,47 @@ static int interposed_sigaction(int number, const struct sigaction *action, stru
 EXPORT(sigaction, interposed_sigaction);
 EXPORT(__sigaction, interposed_sigaction);
 
+struct kernel_action {
+    sighandler_t handler;
+    uint64_t flags;
+    void (*restorer)(void);
+    uint64_t mask;
+};
+
+static long perform_ordinary(struct call call)
+{
+    struct kernel_action stripped;
+
+    if (call.arguments[1]) {
+        stripped = *(const struct kernel_action *)call.arguments[1];
+        stripped.mask &= ~RESERVED_SIGNALS;
+        call.arguments[1] = (uintptr_t)&stripped;
+    }
+    return is_paging() ? trap_perform(&call) : gate_call(&call);
+}
+
+long signals_perform(const struct call *call)
+{
+    int number = (int)call->arguments[0];
+    const struct kernel_action *given = (const struct kernel_action *)call->arguments[1];
+    struct kernel_action *before = (struct kernel_action *)call->arguments[2];
+    struct sigaction action = {0};
+
+    if (call->arguments[3] != sizeof(uint64_t))
+        return -EINVAL;
+    if (!is_reserved(number))
+        return perform_ordinary(*call);
+    if (given) {
+        action = (struct sigaction){.sa_handler = given->handler, .sa_flags = (int)given->flags};
+        add_bits(&action.sa_mask, given->mask);
+    }
+    interposed_sigaction(number, given ? &action : NULL, &action);
+    if (before)
+        *before = (struct kernel_action){action.sa_handler, (unsigned)action.sa_flags, action.sa_restorer,
+                                         bits_of(&action.sa_mask)};
+    return 0;
+}
+
 static sighandler_t change_handler(int number, sighandler_t handler, int flags)
 {
     struct sigaction action = {.sa_handler = handler, .sa_flags = flags};

@@ -14,6 +14,7 @@
 #include "run/pager.h"
 #include "run/pins.h"
 #include "run/process.h"
+#include "run/signals.h"
 #include "run/transfer.h"
 
 /* No call outside transfer.c moves more than this, whatever room its caller offers. */
@@ -246,6 +247,8 @@ static long interposed_syscall(long number, uintptr_t a, uintptr_t b, uintptr_t 
         return with_errno(descriptors_perform(&call));
     if (number == SYS_rt_sigprocmask)
         return with_errno(masks_perform(&call));
+    if (number == SYS_rt_sigaction)
+        return with_errno(signals_perform(&call));
     if (number == SYS_io_uring_setup && !may_lend_memory())
         return with_errno(-ENOSYS);
     if (is_paging() && is_fork(&call))

@@ -1,9 +1,12 @@
 #include "cli/run/prepare.h"
 
 #include <errno.h>
+#include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -105,10 +108,26 @@ static bool check_swap_dir(const char *given, char path[PATH_MAX])
     return false;
 }
 
+static void warn_if_in_memory(const char *swap_dir)
+{
+    struct statfs system;
+
+    if (statfs(swap_dir, &system) == 0 && (system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC))
+        command_error(RUN_COMMAND,
+                      "%s is itself in memory, so swap there saves none. Choose a --swap-dir on a disk.",
+                      swap_dir);
+}
+
 static bool fill_ledger(struct ledger *ledger, const struct run_options *options)
 {
+    struct stat status = {0};
+
     if (options->swap_limit && !check_swap_dir(options->swap_dir, ledger->swap_dir))
         return false;
+    warn_if_in_memory(ledger->swap_dir);
+    (void)fstat(STDERR_FILENO, &status);
+    ledger->error_device = status.st_dev;
+    ledger->error_inode = status.st_ino;
     ledger->memory = options->memory ? options->memory : default_memory();
     if (!ledger->memory) {
         command_error(RUN_COMMAND, "cannot find the memory limit: %s", quire_last_error());
@@ -141,7 +160,7 @@ static int move_high(int fd)
 static struct ledger *make_ledger(void)
 {
     char number[16];
-    int fd = memfd_create("quire-run", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int fd = memfd_create(LEDGER_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
     if (fd < 0 || (fd = move_high(fd)) < 0 || ftruncate(fd, sizeof(struct ledger)) ||
         fcntl(fd, F_ADD_SEALS, LEDGER_SEALS))

@@ -1,5 +1,4 @@
 /* `quire run`: becomes the program, or with --summary or --name stays beside it. */
-#include <elf.h>
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
@@ -15,49 +14,12 @@
 #include "cli/run/watch.h"
 #include "commands.h"
 #include "output.h"
-
-static int open_program(const char *name)
-{
-    const char *search = getenv("PATH");
-
-    if (strchr(name, '/'))
-        return open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    for (search = search ? search : "/bin:/usr/bin"; *search; search += *search == ':') {
-        char path[PATH_MAX];
-        int length = (int)strcspn(search, ":");
-
-        (void)snprintf(path, sizeof path, "%.*s%s%s", length, search, length ? "/" : "", name);
-        if (access(path, X_OK) == 0)
-            return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-        search += length;
-    }
-    return -1;
-}
-
-/* Nothing is preloaded into such a program, so it cannot say so itself. */
-static bool is_static(const char *name)
-{
-    int fd = open_program(name);
-    Elf64_Ehdr header = {0};
-    Elf64_Phdr segment;
-    bool is_so = fd >= 0 && pread(fd, &header, sizeof header, 0) == sizeof header &&
-                 memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && header.e_ident[EI_CLASS] == ELFCLASS64;
-
-    for (size_t i = 0; is_so && i < header.e_phnum; i++)
-        is_so = pread(fd, &segment, sizeof segment, (off_t)(header.e_phoff + i * sizeof segment)) ==
-                    sizeof segment &&
-                segment.p_type != PT_INTERP;
-    if (fd >= 0)
-        (void)close(fd);
-    return is_so;
-}
+#include "run/linkage.h"
 
 static int become(char **program, struct ledger *ledger)
 {
-    if (is_static(program[0])) {
-        ledger->unpaged |= 1U << UNPAGED_STATIC;
+    if (is_static_program(program[0], true) && ledger_note_unpaged(ledger, UNPAGED_STATIC))
         command_error(RUN_COMMAND, "%s: not paging %s", program[0], unpaged_text(UNPAGED_STATIC));
-    }
     execvp(program[0], program);
     int error = errno;
     command_error(RUN_COMMAND, "%s: %s", program[0], strerror(error));

@@ -18,7 +18,7 @@ static _Atomic(os_trap_server *) serve;
 static pthread_mutex_t install_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct sigaction displaced[2]; /* by whether it is SIGBUS's */
 
-/* Marks the context of a signal that has been passed on, in a field that the kernel neither sets nor reads.
+/* Marks the context of a signal that has been passed on, in a field that the kernel clears and never reads.
  */
 static ucontext_t passed_on;
 
@@ -224,13 +224,14 @@ static int catch_one(int number)
 
 int os_traps_catch(os_trap_filter *filter, os_trap_server *server)
 {
+    int error = os_watch_for_stray_children(); /* first, since another handler may offer a trap at any time */
+
+    if (error)
+        return error;
     pthread_mutex_lock(&install_lock);
     serve = server;
     wanted = filter;
-
-    int error = os_watch_for_stray_children();
-    if (!error)
-        error = catch_one(SIGSEGV);
+    error = catch_one(SIGSEGV);
     if (!error)
         error = catch_one(SIGBUS);
     pthread_mutex_unlock(&install_lock);

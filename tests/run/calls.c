@@ -1,12 +1,16 @@
 /* System calls on memory that is not resident. */
+#include <aio.h>
 #include <fcntl.h>
 #include <linux/aio_abi.h>
+#include <linux/futex.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
 #include "paged.h"
+#include "run/layout.h"
 
 #define LARGE (2 * RUN_BUDGET + 12345)
 
@@ -159,6 +163,59 @@ TEST(an_asynchronous_read_keeps_its_buffer)
     expect_ok(syscall(SYS_io_destroy, context));
     close(fd);
     free(in);
+}
+
+static atomic_int notices;
+
+static void count_notice(union sigval value)
+{
+    notices += value.sival_int;
+}
+
+static void await_request(struct aiocb *request, ssize_t result)
+{
+    await(aio_error(request) != EINPROGRESS);
+    expect_ok(aio_error(request));
+    expect_equal(aio_return(request), result);
+}
+
+TEST(posix_aio_takes_paged_requests_and_buffers)
+{
+    struct aiocb *request = (struct aiocb *)(void *)paged_block(sizeof *request, 0);
+    char *block = paged_block(2 * MIB, 8);
+    int fd = open(scratch_path("posix"), O_RDWR | O_CREAT, 0600);
+
+    *request = (struct aiocb){.aio_fildes = fd, .aio_buf = block, .aio_nbytes = 2 * MIB};
+    request->aio_sigevent.sigev_notify = SIGEV_THREAD;
+    request->aio_sigevent.sigev_notify_function = count_notice;
+    request->aio_sigevent.sigev_value.sival_int = 1;
+    push_out(block);
+    expect_ok(aio_write(request));
+    await_request(request, 2 * MIB);
+    expect_ok(aio_fsync(O_DSYNC, request));
+    await_request(request, 0);
+    request->aio_offset = MIB;
+    request->aio_lio_opcode = LIO_READ;
+    expect_ok(lio_listio(LIO_WAIT, (struct aiocb *[]){NULL, request}, 2, NULL));
+    await_request(request, MIB);
+    expect_pattern(block, MIB, MIB, 8);
+    await(notices == 3);
+    close(fd);
+    free(block);
+    free(request);
+}
+
+TEST(a_stale_address_in_an_unused_register_does_no_harm)
+{
+    uint32_t *word = (uint32_t *)(void *)paged_block(sizeof *word, 0);
+    int fd = open("/dev/null", O_RDONLY);
+
+    expect_ok(syscall(SYS_futex, word, FUTEX_WAKE, 1, FILES_BASE, FILES_BASE, 0));
+    expect_ok(ioctl(fd, FIOCLEX, FILES_BASE));
+    expect_equal(fstat(fd, (struct stat *)FILES_BASE), -1);
+    expect_equal(errno, EFAULT);
+    close(fd);
+    free(word);
 }
 
 static void close_everything(void *block)

@@ -1,6 +1,7 @@
 /* The program's own handlers and masks. Each test runs in a child, to leave the others theirs. */
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 
 #include "paged.h"
@@ -66,6 +67,30 @@ static void block_everything(void *unused)
 TEST(paging_goes_on_with_every_signal_blocked)
 {
     run_in_child(block_everything, NULL);
+}
+
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+static void use_old_and_raw_calls(void *unused)
+{
+    const uint64_t ignoring[4] = {(uintptr_t)SIG_IGN};
+    uint64_t present[4];
+
+    (void)unused;
+    sigblock(~0);
+    expect_ok(sighold(SIGSYS));
+    expect(sigset(SIGSEGV, count_arrival) == SIG_HOLD);
+    expect_ok(syscall(SYS_rt_sigaction, SIGSEGV, ignoring, present, sizeof *present));
+    expect_equal(present[0], (uintptr_t)count_arrival);
+    expect_ok(sigignore(SIGSYS));
+    churn();
+    expect_ok(access(paged_string("/"), F_OK));
+    expect(sigsetmask(0) & 1 << (SIGSYS - 1));
+    expect_equal(arrivals, 0);
+}
+
+TEST(old_and_raw_calls_leave_the_real_handlers_and_mask_alone)
+{
+    run_in_child(use_old_and_raw_calls, NULL);
 }
 
 static void touch_watched(int number)

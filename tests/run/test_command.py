@@ -212,8 +212,23 @@ class Run(unittest.TestCase):
                 program = self.compile(source, option)
                 if self.plain(program).returncode != 4:
                     self.skipTest(f"a program built with {option} does not run here")
-                result = self.paged("--memory", "8M", program, status=4)
-                self.assertRegex(result.stderr, rf"\Aquire run: .*not paging .*{cause}.*\n\Z")
+                for words in ([program], ["sh", "-c", f"{program}; {program}"]):
+                    result = self.paged("--memory", "8M", *words, status=4)
+                    self.assertRegex(result.stderr, rf"\Aquire run: .*not paging .*{cause}.*\n\Z")
+
+    def test_a_line_never_lands_in_output_that_the_program_captures(self) -> None:
+        result = self.paged("--summary", "sh", "-c", 'echo "[$(env -i /bin/true 2>&1)]"')
+        self.assertEqual(result.stdout, "[]\n")
+        self.assertIn("started without LD_PRELOAD", result.stderr)
+        self.assertIn("true: not paging", self.paged("env", "-i", "/bin/true").stderr)
+
+    def test_a_child_pages_although_its_spawn_closed_the_ledger(self) -> None:
+        self.need(PYTHON)
+        script = ("import os, sys\nclosing = [(os.POSIX_SPAWN_CLOSE, int(os.environ['QUIRE_RUN']))]\n"
+                  "os.waitpid(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=closing), 0)")
+        result = self.paged("--memory", "8M", PYTHON, "-c", script, PYTHON, "-c", NOISE + "kept = noise(48)\n" + PEAK)
+        self.assertEqual(result.stderr, "")
+        self.assertLess(int(result.stdout), 32 * MIB)
 
     def test_sort_and_xz(self) -> None:
         self.need("xz")
