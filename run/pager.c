@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <string.h>
 
 #include "run/gate.h"
 #include "run/inner.h"
@@ -36,15 +35,6 @@ uint64_t pager_counter(const char *name)
     return quire_counter(pager.cache, name, &value) ? 0 : value;
 }
 
-static bool can_resize(void)
-{
-    uint64_t before = pager_counter("budget");
-    char text[24];
-
-    (void)snprintf(text, sizeof text, "%" PRIu64, before + (UINT64_C(2) << 20));
-    return quire_set(pager.cache, "budget", text) == 0 && pager_counter("budget") > before;
-}
-
 static int make_cache(const struct ledger *ledger)
 {
     char settings[256];
@@ -57,12 +47,6 @@ static int make_cache(const struct ledger *ledger)
                    ",compress=%s,follow_limit=%s",
                    pager.page_size, pager.max_budget, ledger->compress, ledger->follows_limit ? "on" : "off");
     int error = quire_create(share_first_budget(), settings, &pager.cache);
-    /* A library that cannot resize or compress still pages, with the whole budget for each process. */
-    if (!error && ledger->memory > share_first_budget() && !can_resize()) {
-        quire_destroy(pager.cache);
-        *strstr(settings, ",max_budget") = '\0';
-        error = quire_create(ledger->memory, settings, &pager.cache);
-    }
     if (!error && ledger->swap_dir[0])
         error = quire_set(pager.cache, "swap_dir", ledger->swap_dir);
     return error;

@@ -106,15 +106,6 @@ static int64_t read_into_own_block(void *unused)
 TEST(blocked_reads_may_pin_more_than_the_budget)
 {
     struct task readers[12];
-    quire_cache *probe = NULL;
-    uint64_t budget = 0;
-
-    expect_ok(quire_create(LEAST_BUDGET, "io=threads,max_budget=1G", &probe));
-    (void)quire_set(probe, "budget", "1G");
-    expect_ok(quire_counter(probe, "budget", &budget));
-    expect_ok(quire_destroy(probe));
-    if (budget == LEAST_BUDGET)
-        skip_because("the library cannot change a budget");
 
     expect_ok(pipe(waiting_pipe));
     for (size_t i = 0; i < COUNT_OF(readers); i++)

@@ -155,7 +155,6 @@ class Run(unittest.TestCase):
 
     def test_a_named_run_shares_one_budget_and_gets_back_what_the_dead_held(self) -> None:
         self.need(PYTHON)
-        self.need_compression()
         self.contained = "env"  # only the same user may watch
         name = f"test-{os.getpid()}"
         worker = NOISE + "kept = noise(48); print('full', flush=True); sys.stdin.buffer.raw.read(1)"
