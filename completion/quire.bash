@@ -42,7 +42,8 @@ _quire_options() {
     '') _quire_words --version ;;
     bench*) _quire_words --against --dir --only --skip --rounds --quick --json --samples ;;
     doctor* | 'md list'*) _quire_words --json ;;
-    'md create'*) _quire_words --type --size --memory --file --read-only --reserve --settings --timeout ;;
+    'md create'*) _quire_words --type --size --memory --compress --file --read-only --reserve --settings --timeout ;;
+    'md resize'*) _quire_words --memory ;;
     'md destroy'*) _quire_words --force ;;
     run*) _quire_words --memory --swap-dir --swap-limit --compress --map --name --summary ;;
     sim*)
@@ -63,8 +64,8 @@ _quire_operands() {
     run) mapfile -t COMPREPLY < <(compgen -c -- "$current") ;;
     'run '*) _quire_paths default ;;
     doctor) _quire_paths dirnames ;;
-    md) _quire_words create list attach destroy ;;
-    'md attach' | 'md destroy') _quire_disks ;;
+    md) _quire_words create list attach resize destroy ;;
+    'md attach' | 'md resize' | 'md destroy') _quire_disks ;;
     stat)
         _quire_disks
         _quire_paths default

@@ -74,15 +74,28 @@ int md_create(const struct disk_home *home, const struct md_request *request)
     return command_error(MD_COMMAND, "disk %s was not created", home->name);
 }
 
+static int read_running(const struct disk_home *home, struct record *record)
+{
+    if (record_read(home, record) && server_pid(home) != 0)
+        return 0;
+    return command_error(MD_COMMAND, "the server of disk %s is not running: destroy the disk", home->name);
+}
+
+int md_resize(const struct disk_home *home, const struct md_request *request)
+{
+    struct record record;
+    if (read_running(home, &record) != 0 || server_resize(home, request->memory) != 0)
+        return EXIT_FAILURE;
+    record.memory = request->memory;
+    return record_write(home, &record);
+}
+
 int md_attach(const struct disk_home *home, const struct md_request *request)
 {
     (void)request;
     struct record record;
     struct device device;
-    if (server_pid(home) == 0 || !record_read(home, &record))
-        return command_error(MD_COMMAND, "the server of disk %s is not running: destroy the disk",
-                             home->name);
-    if (device_attach(home, &record, &device) != 0)
+    if (read_running(home, &record) != 0 || device_attach(home, &record, &device) != 0)
         return EXIT_FAILURE;
     uint64_t hidden = record.size % SECTOR;
     if (hidden)

@@ -20,6 +20,7 @@ struct md_request {
 /* These have the disk's lock. */
 int md_create(const struct disk_home *home, const struct md_request *request);
 int md_attach(const struct disk_home *home, const struct md_request *request);
+int md_resize(const struct disk_home *home, const struct md_request *request);
 int md_destroy(const struct disk_home *home, const struct md_request *request);
 
 int md_list(const struct md_request *request);

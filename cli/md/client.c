@@ -3,7 +3,9 @@
 
 #include <endian.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <linux/nbd.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/time.h>
@@ -79,23 +81,33 @@ static int shake_hands(struct client *client)
     return error;
 }
 
-int client_connect(const struct disk_home *home, struct client *client)
+/* Returns a socket whose waits are limited as a handshake's are. */
+static int dial(const struct disk_home *home, const char *file)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    struct path path = home_file(home, HOME_SOCKET);
+    struct path path = home_file(home, file);
     size_t length = strlen(path.text);
     if (length >= sizeof address.sun_path)
         return -ENAMETOOLONG;
     memcpy(address.sun_path, path.text, length);
 
-    client->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (client->socket < 0)
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
         return -errno;
-    int error = limit_waits(client->socket, HANDSHAKE_SECONDS);
-    if (!error && connect(client->socket, (const struct sockaddr *)&address, sizeof address) != 0)
+    int error = limit_waits(fd, HANDSHAKE_SECONDS);
+    if (!error && connect(fd, (const struct sockaddr *)&address, sizeof address) != 0)
         error = -errno;
-    if (!error)
-        error = shake_hands(client);
+    if (error)
+        close(fd);
+    return error ? error : fd;
+}
+
+int client_connect(const struct disk_home *home, struct client *client)
+{
+    client->socket = dial(home, HOME_SOCKET);
+    if (client->socket < 0)
+        return client->socket;
+    int error = shake_hands(client);
     if (!error)
         error = limit_waits(client->socket, 0);
     if (error)
@@ -129,4 +141,23 @@ int client_flush(const struct disk_home *home)
         error = be32toh(reply.magic) == NBD_REPLY_MAGIC ? -(int)be32toh(reply.error) : -EPROTO;
     client_leave(&client);
     return error;
+}
+
+int client_resize(const struct disk_home *home, uint64_t memory, char *answer, size_t size)
+{
+    int fd = dial(home, HOME_RESIZE);
+    if (fd < 0)
+        return fd;
+    int length = snprintf(answer, size, "%" PRIu64 "\n", memory);
+    int error = transmit(fd, answer, (size_t)length);
+    if (!error)
+        error = limit_waits(fd, 0);
+    ssize_t got = error ? 0 : recv(fd, answer, size, MSG_WAITALL);
+    if (got < 0)
+        error = -errno;
+    close(fd);
+    if (error || got == 0 || answer[got - 1] != '\n')
+        return error ? error : -ECONNRESET;
+    answer[got - 1] = '\0';
+    return 0;
 }

@@ -14,6 +14,8 @@ enum { MD_MAX_NAME = 32 };
 
 /* The files in a disk's directory. */
 #define HOME_SOCKET "socket"
+#define HOME_RESIZE \
+    "resize" /* the plugin's second socket; a longer name might not fit where the first does */
 #define HOME_RECORD "record" /* what the disk is */
 #define HOME_ALIVE "alive"   /* locked by the server for as long as it lives */
 #define HOME_READY "ready"   /* the plugin's ready file */

@@ -11,12 +11,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "md/client.h"
 #include "md/daemon.h"
 #include "output.h"
 
 #define PLUGIN_FROM_PROGRAM "/../lib/quire/nbdkit-quire-plugin.so"
 
-enum { MAX_WORDS = 24 };
+enum { MAX_WORDS = 24, MAX_ANSWER = 1024 };
 
 struct command_line {
     char *words[MAX_WORDS];
@@ -93,12 +94,15 @@ static void add_parameters(struct command_line *line, const struct disk_home *ho
     add_word(line, "outlive-parent=1");
     add_word(line, "ready-file=%s", home_file(home, HOME_READY).text);
     add_word(line, "stats-file=%s", home_file(home, HOME_STATS).text);
+    add_word(line, "resize-socket=%s", home_file(home, HOME_RESIZE).text);
     if (record->size > 0)
         add_word(line, "size=%" PRIu64, record->size);
     if (record->memory > 0)
         add_word(line, "memory=%" PRIu64, record->memory);
     if (record->file[0])
         add_word(line, "file=%s", record->file);
+    if (options->compress)
+        add_word(line, "compress=%s", options->compress);
     if (options->settings)
         add_word(line, "settings=%s", options->settings);
     if (options->timeout)
@@ -152,6 +156,20 @@ int server_start(const struct disk_home *home, struct record *record, const stru
     for (size_t i = 0; i < line.count; i++)
         free(line.words[i]);
     return result;
+}
+
+int server_resize(const struct disk_home *home, uint64_t memory)
+{
+    char answer[MAX_ANSWER];
+    int error = client_resize(home, memory, answer, sizeof answer);
+    if (!error && strncmp(answer, "ok ", strlen("ok ")) == 0)
+        return 0;
+    const char *cause = strerror(error ? -error : EPROTO);
+    if (error == -ENOENT)
+        cause = "its server is from a release that could not; create the disk again";
+    else if (!error && strncmp(answer, "error ", strlen("error ")) == 0)
+        cause = answer + strlen("error ");
+    return command_error(MD_COMMAND, "disk %s was not resized: %s", home->name, cause);
 }
 
 pid_t server_pid(const struct disk_home *home)

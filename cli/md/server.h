@@ -14,6 +14,7 @@
 /* What only the server needs to know of a new disk. The strings may be NULL. */
 struct server_options {
     bool reserve;
+    const char *compress;
     const char *settings;
     const char *timeout;
 };
@@ -23,6 +24,9 @@ bool server_find_plugin(struct path *plugin);
 
 /* Starts the server, and stores the size and budget that it settled on. 0 in those asks for the default. */
 int server_start(const struct disk_home *home, struct record *record, const struct server_options *options);
+
+/* Has the server change its budget, and waits until it has. */
+int server_resize(const struct disk_home *home, uint64_t memory);
 
 /* 0 if there is no server, and -1 if it runs in a PID namespace that cannot be seen from here. */
 pid_t server_pid(const struct disk_home *home);

@@ -9,7 +9,7 @@ if(NOT NBDKIT_FOUND)
 endif()
 
 # The libraries are linked in, so that the plugin works wherever it is copied. nodelete is as for libquire.
-add_library(quire_nbdkit MODULE config.c disk.c host.c image.c plugin.c requests.c stop.c)
+add_library(quire_nbdkit MODULE config.c disk.c host.c image.c plugin.c requests.c resize.c stop.c)
 set_target_properties(quire_nbdkit PROPERTIES PREFIX "" OUTPUT_NAME nbdkit-quire-plugin
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/quire C_VISIBILITY_PRESET hidden
                       LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/plugin.map)

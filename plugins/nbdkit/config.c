@@ -28,6 +28,17 @@ static int set_type(struct config *config, const char *value)
     return -1;
 }
 
+static int set_compress(struct config *config, const char *value)
+{
+    bool is_off = strcasecmp(value, "off") == 0;
+    if (!is_off && strcasecmp(value, "lz4") != 0 && strcasecmp(value, "zstd") != 0) {
+        nbdkit_error("unknown compression '%s': use lz4, zstd or off", value);
+        return -1;
+    }
+    config->compress = is_off ? NULL : value;
+    return 0;
+}
+
 static int set_size(uint64_t *size, const char *key, const char *value)
 {
     if (quire_parse_size(value, size) == 0 && *size > 0)
@@ -95,6 +106,8 @@ int config_set(struct config *config, const char *key, const char *value)
         return set_size(&config->size, key, value);
     if (strcmp(key, "memory") == 0)
         return set_size(&config->memory, key, value);
+    if (strcmp(key, "compress") == 0)
+        return set_compress(config, value);
     if (strcmp(key, "file") == 0)
         return set_file(config, value);
     if (strcmp(key, "readonly") == 0 || strcmp(key, "reserve") == 0 || strcmp(key, "outlive-parent") == 0)
@@ -105,12 +118,14 @@ int config_set(struct config *config, const char *key, const char *value)
         return set_path(&config->stats_file, value);
     if (strcmp(key, "ready-file") == 0)
         return set_path(&config->ready_file, value);
+    if (strcmp(key, "resize-socket") == 0)
+        return set_path(&config->resize_socket, value);
     if (strcmp(key, "settings") == 0) {
         config->settings = value;
         return 0;
     }
-    nbdkit_error("unknown parameter '%s': use type, size, memory, file, readonly, reserve, timeout, "
-                 "settings, stats-file, outlive-parent or ready-file",
+    nbdkit_error("unknown parameter '%s': use type, size, memory, compress, file, readonly, reserve, "
+                 "timeout, settings, stats-file, resize-socket, outlive-parent or ready-file",
                  key);
     return -1;
 }
@@ -126,6 +141,10 @@ int config_finish(struct config *config)
         return refuse("the disk needs a size, or a file");
     if (config->size > QUIRE_MAX_SIZE)
         return refuse("a disk has at most 4 EiB");
+    if (config->compress && config->type != TYPE_MALLOC && config->type != TYPE_SWAP)
+        return refuse("only malloc and swap disks can be compressed");
+    if (config->compress && config->reserve && config->type == TYPE_MALLOC)
+        return refuse("a malloc disk that is reserved has room for every page, and nothing to compress");
     if (config->reserve && config->uri)
         return refuse("NBD has no way to reserve space: reserve it on the store's server");
     if (config->reserve && config->access == ACCESS_READ_ONLY)
@@ -150,5 +169,6 @@ bool config_has_relative_path(const struct config *config)
     return has_relative_value(config->uri, "socket=") || has_relative_value(config->uri, "tls-psk-file=") ||
            has_relative_value(config->uri, "tls-certificates=") ||
            has_relative_value(config->settings, "swap_dir=") ||
-           has_relative_value(config->settings, "stats_file=");
+           has_relative_value(config->settings, "stats_file=") ||
+           has_relative_value(config->settings, "trace_file=");
 }

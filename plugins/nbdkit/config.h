@@ -20,9 +20,11 @@ struct config {
     bool outlive_parent;
     const char *path; /* absolute */
     const char *uri;
+    const char *compress; /* NULL for off */
     const char *settings;
     const char *stats_file;
     const char *ready_file;
+    const char *resize_socket;
 };
 
 #define CONFIG_HELP                                                                       \
@@ -30,12 +32,14 @@ struct config {
     "size=SIZE          The disk's size. An image is created or grown to it.\n"           \
     "memory=SIZE        The budget. By default all of a malloc disk, else a quarter\n"    \
     "                   of the machine's memory.\n"                                       \
+    "compress=lz4|zstd|off  Compress the cold pages of a malloc or swap disk.\n"          \
     "[file=]PATH|URI    The image, block device or NBD export of a vnode disk.\n"         \
     "readonly=BOOL      By default read-only if the store cannot be written.\n"           \
     "reserve=BOOL       Claim all the space now, so that no write meets ENOSPC.\n"        \
     "timeout=SECONDS    How long an NBD store may be silent or away (30).\n"              \
     "settings=TEXT      Quire's settings, as name=value,name=value.\n"                    \
     "stats-file=PATH    Rewritten each second with the counters, for `quire stat`.\n"     \
+    "resize-socket=PATH  Takes a new budget, as a size and a newline.\n"                  \
     "outlive-parent=BOOL  Go on when the process that started nbdkit ends.\n"             \
     "ready-file=PATH    Holds the size and budget once the disk serves; removed when a\n" \
     "                   shutdown has written everything out."

@@ -1,5 +1,7 @@
 #include "disk.h"
 
+#include "../common/growth.h"
+
 #include <inttypes.h>
 #include <nbdkit-plugin.h>
 #include <quire-nbd.h>
@@ -28,7 +30,12 @@ static uint64_t choose_budget(const struct config *config)
 
 static int create_cache(struct disk *disk, const struct config *config)
 {
-    if (quire_create(choose_budget(config), config->settings, &disk->cache) != 0)
+    /* With a byte to spare, so that settings which are too long stay so. */
+    char settings[QUIRE_MAX_SETTINGS + 2];
+    (void)snprintf(settings, sizeof settings, "%s%s%s%s", config->compress ? "compress=" : "",
+                   config->compress ? config->compress : "", config->compress ? "," : "",
+                   config->settings ? config->settings : "");
+    if (create_growable_cache(choose_budget(config), settings, &disk->cache) != 0)
         return report("make the cache");
     if (config->type == TYPE_MALLOC && quire_set(disk->cache, "swap_limit", "0") != 0)
         return report("turn swap off");
@@ -117,7 +124,8 @@ static int reserve(struct disk *disk, const struct config *config, const struct 
 {
     if (!config->reserve || !disk->object || image->is_device)
         return 0;
-    if (config->type == TYPE_MALLOC)
+    disk->budget_reserved = config->type == TYPE_MALLOC;
+    if (disk->budget_reserved)
         return reserve_memory(disk);
     disk->reserved = true;
     return quire_allocate(disk->object, 0, disk->size) == 0 ? 0 : report("reserve the disk's space");
@@ -140,6 +148,17 @@ int disk_open(struct disk *disk, const struct config *config, const struct image
         return 0;
     release(disk);
     return -1;
+}
+
+const char *disk_resize(const struct disk *disk, const char *text, uint64_t *budget)
+{
+    if (quire_parse_size(text, budget) != 0)
+        return quire_last_error();
+    if (*budget == 0)
+        return "the budget must be above 0";
+    if (disk->budget_reserved && *budget < disk->budget)
+        return "its space is reserved in the budget that it was made with, so it cannot have less";
+    return quire_set(disk->cache, "budget", text) == 0 ? NULL : quire_last_error();
 }
 
 int disk_close(struct disk *disk)

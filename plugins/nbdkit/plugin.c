@@ -2,6 +2,7 @@
 #include "disk.h"
 #include "host.h"
 #include "requests.h"
+#include "resize.h"
 #include "stop.h"
 
 #include <fcntl.h>
@@ -111,6 +112,8 @@ static int get_ready(void)
     if (result == 0 && (result = host_try(&host, try_disk)) != 0 && host_changes_identity(&host))
         nbdkit_error(
             "the disk was tried as the user and group of -u and -g, who must be able to open its files");
+    if (result == 0 && config.resize_socket)
+        result = resize_listen(config.resize_socket);
     if (result != 0)
         image_discard_if_new(&image, &config);
     else if (host.user != SAME_USER)
@@ -147,7 +150,7 @@ static int write_ready_file(void)
 static int start_serving(void)
 {
     become_io_flusher();
-    if (open_disk() != 0 || stop_watch_start() != 0)
+    if (open_disk() != 0 || stop_watch_start() != 0 || resize_start(&disk) != 0)
         return -1;
     /* Debian 12's nbdkit 1.32.5 asks to end with its parent even without --exit-with-parent. */
     if (config.outlive_parent)
@@ -159,6 +162,7 @@ static int start_serving(void)
  */
 static void shut_down(void)
 {
+    resize_end();
     if (!disk.cache)
         return;
     stop_watch_end();

@@ -39,11 +39,26 @@ static int report(quire_cache *cache, enum quire_format format, char **answer)
     }
 }
 
+/* Answers with the budget in bytes, after changing it to `size` unless that is NULL. */
+static int budget(quire_cache *cache, const char *size, char **answer)
+{
+    uint64_t bytes;
+
+    if ((size && quire_set(cache, "budget", size) < 0) || quire_counter(cache, "budget", &bytes) < 0) {
+        *answer = sqlite3_mprintf("%s", quire_last_error());
+        return SQLITE_ERROR;
+    }
+    *answer = sqlite3_mprintf("%llu", (unsigned long long)bytes);
+    return *answer ? SQLITE_OK : SQLITE_NOMEM;
+}
+
 /* `words` are the place for the answer, the pragma's name, and its value or NULL. */
 static int pragma(const struct qvfs_file *file, char **words)
 {
     enum quire_format format;
 
+    if (strcasecmp(words[1], "quire_budget") == 0)
+        return budget(file->cache, words[2], &words[0]);
     if (strcasecmp(words[1], "quire_report") != 0)
         return SQLITE_NOTFOUND;
     if (parse_format(words[2], &format))

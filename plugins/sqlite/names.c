@@ -41,11 +41,12 @@ static bool is_within(const char *a, size_t a_length, const char *b, size_t b_le
            (swapped && is_within(a + 2, a_length - 2, b + 2, b_length - 2, edits - 1));
 }
 
-/* One slip in four letters, and two at most: "id" is no attempt at "io", nor "cache_size" at "page_size". */
+/* Two slips in a long name, and none in a short one: "work" is no attempt at "fork", nor "cache_size" at
+ * "page_size". */
 static bool resembles(const struct word *key, const char *name, size_t length)
 {
     struct word ours = word_of(name, length);
-    unsigned edits = ours.length >= 8 ? 2 : (unsigned)ours.length / 4;
+    unsigned edits = ours.length >= 8 ? 2 : (unsigned)ours.length / 5;
 
     return is_within(key->letters, key->length, ours.letters, ours.length, edits);
 }

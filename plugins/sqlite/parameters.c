@@ -4,6 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "../common/growth.h"
 #include "names.h"
 #include "sqlite_api.h"
 
@@ -88,7 +89,7 @@ int qvfs_parameters_create_cache(const struct qvfs_parameters *parameters, quire
     /* Of two values for one name, the later counts. */
     (void)snprintf(settings, sizeof settings, DEFAULT_SETTINGS "%s%s", parameters->settings[0] ? "," : "",
                    parameters->settings);
-    return quire_create(parameters->budget, settings, out);
+    return create_growable_cache(parameters->budget, settings, out);
 }
 
 /* The setting after the one at `setting`, or the empty string at the end. */
@@ -106,13 +107,18 @@ static bool has_setting(const char *settings, const char *setting, size_t length
     return false;
 }
 
-int qvfs_parameters_agree(const struct qvfs_parameters *current, const struct qvfs_parameters *wanted)
+int qvfs_parameters_agree(const struct qvfs_parameters *current, quire_cache *cache,
+                          const struct qvfs_parameters *wanted)
 {
-    if (wanted->has_budget && wanted->budget != current->budget) {
+    uint64_t budget = current->budget;
+
+    /* The first budget stays valid after a PRAGMA has changed it, since a pool goes on using one URI. */
+    (void)quire_counter(cache, "budget", &budget);
+    if (wanted->has_budget && wanted->budget != current->budget && wanted->budget != budget) {
         sqlite3_log(SQLITE_CANTOPEN,
                     "quire: bad URI parameter budget=%llu: all open databases share one cache, whose budget "
-                    "is %llu; give the same, or none",
-                    (unsigned long long)wanted->budget, (unsigned long long)current->budget);
+                    "is %llu; give the same or none, and change it with PRAGMA quire_budget",
+                    (unsigned long long)wanted->budget, (unsigned long long)budget);
         return SQLITE_CANTOPEN;
     }
     for (const char *at = wanted->settings; *at; at = next_setting(at)) {

@@ -18,7 +18,8 @@ int qvfs_parameters_read(const char *name, struct qvfs_parameters *out);
 /* Makes a cache as they ask. Returns 0 or a negative errno. */
 int qvfs_parameters_create_cache(const struct qvfs_parameters *parameters, quire_cache **out);
 
-/* Checks that `wanted` asks for nothing but what `current` has. A conflict is reported as above. */
-int qvfs_parameters_agree(const struct qvfs_parameters *current, const struct qvfs_parameters *wanted);
+/* Checks that `wanted` asks for nothing but what `current` gave `cache`. A conflict is reported as above. */
+int qvfs_parameters_agree(const struct qvfs_parameters *current, quire_cache *cache,
+                          const struct qvfs_parameters *wanted);
 
 #endif

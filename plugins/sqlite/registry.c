@@ -83,8 +83,8 @@ int qvfs_registry_join(const struct qvfs_parameters *parameters, quire_cache **c
 {
     lock_registry();
     sweep();
-    int rc =
-        registry.cache ? qvfs_parameters_agree(&registry.parameters, parameters) : make_cache(parameters);
+    int rc = registry.cache ? qvfs_parameters_agree(&registry.parameters, registry.cache, parameters)
+                            : make_cache(parameters);
     if (rc == SQLITE_OK) {
         registry.connections++;
         *cache = registry.cache;

@@ -55,6 +55,8 @@ TEST(an_unknown_parameter_is_left_to_sqlite)
         "legacy_page_size",
         "id",
         "key",
+        "work",
+        "names",
         "a_name_that_is_far_longer_than_any_that_the_library_has_or_will_have"};
     sqlite3 *first = sql_open(scratch_path("a.db"), ON_QUIRE "&reserve=8");
 
@@ -92,7 +94,7 @@ TEST(no_setting_is_taken_for_sqlites)
 
     do {
         char *query = sqlite3_mprintf("vfs=quire&%s=other", sqlite3_column_text(names, 0));
-        expect_refusal(query, "share one cache");
+        expect_refusal(query, strstr(query, "&budget=") ? "expected a size" : "share one cache");
         sqlite3_free(query);
     } while (sqlite3_step(names) == SQLITE_ROW);
     expect_ok(sqlite3_finalize(names));

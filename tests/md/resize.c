@@ -1,0 +1,87 @@
+/* `quire md resize`, and the plugin's socket behind it. */
+#include "md/disks.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+static int dial(const char *path)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    (void)snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
+    expect_ok(connect(fd, (const struct sockaddr *)&address, sizeof address));
+    return fd;
+}
+
+static const char *answer_to(const char *path, const char *request)
+{
+    char answer[1024] = "";
+    int fd = dial(path);
+
+    expect_equal(write(fd, request, strlen(request)), strlen(request));
+    expect_ok(shutdown(fd, SHUT_WR));
+    expect_at_least(read(fd, answer, sizeof answer - 1), 1);
+    close(fd);
+    return text("%s", answer);
+}
+
+static void expect_budget(uint64_t budget)
+{
+    expect_equal(listed_number("memory"), budget);
+    await(disk_metric("d", "budget") == budget);
+}
+
+DISK_TEST(a_resize_that_makes_no_sense_changes_nothing)
+{
+    expect_refusal(MD("resize", "d", "--memory=8M"), 1, "no disk named d");
+    CREATE("d", "--size=1M", "--memory=8M");
+    expect_refusal(MD("resize", "d"), 2, "needs --memory");
+    expect_refusal(MD("resize", "d", "--memory=0"), 2, "above 0");
+    expect_refusal(MD("resize", "d", "--size=2M"), 2, "unknown option");
+    expect_budget(8 * MIB);
+    signal_server(SIGKILL);
+    expect_refusal(MD("resize", "d", "--memory=16M"), 1, "is not running");
+}
+
+DISK_TEST(the_socket_is_private_and_outlasts_bad_callers)
+{
+    struct stat status;
+
+    umask(0);
+    CREATE("d", "--size=1M", "--memory=8M");
+    const char *path = disk_file("d", "resize");
+    expect_ok(stat(path, &status));
+    expect_equal(status.st_mode & ~(mode_t)S_IFMT, S_IRUSR | S_IWUSR);
+
+    int silent = dial(path);
+    close(dial(path));
+    expect_text(answer_to(path, "16777216"), "error send a size and a newline\n");
+    expect_text(answer_to(path, text("%0100d\n", 1)), "error send a size");
+    expect_text(answer_to(path, "lots\n"), "is not a size");
+    expect_text(answer_to(path, "0\n"), "above 0");
+    close(silent);
+    expect_budget(8 * MIB);
+}
+
+DISK_TEST(a_reserved_disk_keeps_the_memory_that_it_promised)
+{
+    CREATE("d", "--type=malloc", "--size=8M", "--memory=16M", "--reserve");
+    expect_refusal(MD("resize", "d", "--memory=15M"), 1, "reserved");
+    expect_budget(16 * MIB);
+}
+
+DISK_TEST(compression_is_refused_where_it_could_do_nothing)
+{
+    expect_refusal(MD("create", "d", "--size=1M", "--compress=gzip"), 2, "unknown compression 'gzip'");
+    expect_refusal(MD("create", "d", "--size=1M", "--compress=lz4", "--file=image"), 1,
+                   "only malloc and swap");
+    expect_equal(access("image", F_OK), -1);
+    expect_refusal(MD("create", "d", "--size=1M", "--compress=lz4", "--type=malloc", "--reserve"), 1,
+                   "nothing to compress");
+    CREATE("d", "--size=1M", "--memory=4M", "--compress=off", "--file=image");
+}
