@@ -27,3 +27,20 @@ abi_test(quire ${PROJECT_SOURCE_DIR}/include/quire.h --static $<TARGET_FILE:quir
 if(TARGET quire_nbd)
   abi_test(quire_nbd ${PROJECT_SOURCE_DIR}/plugins/nbd/quire-nbd.h)
 endif()
+
+# front_end_test(PART FILE...) holds a front end to PART.txt.
+function(front_end_test part)
+  add_test(NAME abi_${part} COMMAND ${QUIRE_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/front_ends.py ${part} ${ARGN})
+  set_tests_properties(abi_${part} PROPERTIES SKIP_RETURN_CODE 77)
+endfunction()
+
+if(TARGET quire_vfs)
+  front_end_test(quire_vfs ${CMAKE_NM} $<TARGET_FILE:quire_vfs> $<TARGET_FILE:quire_vfs_static>)
+endif()
+if(TARGET quire_cli AND NOT CMAKE_CROSSCOMPILING)
+  front_end_test(command $<TARGET_FILE:quire_cli> $<TARGET_FILE:scripted_bench>)
+endif()
+# nbdkit cannot load a plugin that has a sanitizer without help.
+if(TARGET quire_nbdkit AND NOT QUIRE_SANITIZE)
+  front_end_test(nbdkit $<TARGET_FILE:quire_nbdkit>)
+endif()
