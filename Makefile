@@ -11,10 +11,11 @@ SEED ?= 1
 SEEDS ?= 100000
 JITTER_ROUNDS ?= 5
 FUZZ_SECONDS ?= 120
+RELEASES ?= b2d53e2
 FUZZERS ?= $(notdir $(wildcard tests/fuzz/seeds/*))
 
-BUILD_PACKAGES := gcc g++ libc6-dev cmake ninja-build pkg-config liburing-dev
-FRONT_END_PACKAGES := $(BUILD_PACKAGES) python3 libjemalloc-dev libsqlite3-dev libnbd-dev nbdkit nbdkit-plugin-dev
+BUILD_PACKAGES := gcc g++ libc6-dev cmake ninja-build pkg-config liburing-dev libjemalloc-dev liblz4-1 libzstd1
+FRONT_END_PACKAGES := $(BUILD_PACKAGES) python3 libsqlite3-dev libnbd-dev nbdkit nbdkit-plugin-dev
 TEST_PACKAGES := $(FRONT_END_PACKAGES) libcmocka-dev libnbd-bin sqlite3 fio ministat mandoc \
 	e2fsprogs xfsprogs mount qemu-utils fuse3
 LINT_PACKAGES := $(TEST_PACKAGES) clang-format clang-tidy shellcheck flake8 mypy librocksdb-dev
@@ -39,13 +40,16 @@ FUZZ := $(TESTING) -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++ \
 	-DQUIRE_SANITIZE=fuzzer-no-link,address,undefined
 ARM64 := $(TESTING) -DQUIRE_WERROR=ON -DCMAKE_TOOLCHAIN_FILE=cmake/arm64.cmake \
 	-DARM64_ROOT="$(abspath $(BUILD)/arm64-root)"
+MUSL := $(TESTING) -DQUIRE_WERROR=ON -DCMAKE_TOOLCHAIN_FILE=cmake/musl.cmake \
+	-DMUSL_ROOT="$(abspath $(BUILD)/musl-root)"
 # Sanitizers before GCC 13 and Clang 18 crash at start under the wider address randomization of recent kernels.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 SOURCES = $(shell find bench cli cmake examples include plugins run src tests -name '*.[ch]' -o -name '*.cc')
 SHELL_SCRIPTS = $(shell grep -rlE '^.!/.*\b(ba)?sh$$' .ci scripts tests) $(wildcard completion/*.bash)
 
 .PHONY: all run test install deb clean help format lint test-asan test-tsan test-clang test-install \
-	test-kernel test-arm64 test-tmpfs test-xfs test-btrfs test-jitter simulate soak fuzz mutants scale test-programs
+	test-released test-musl test-kernel test-arm64 test-tmpfs test-xfs test-btrfs test-jitter simulate soak fuzz \
+	mutants scale figures test-programs
 .NOTPARALLEL:
 
 all: ## Build the library, the command and the plugins
@@ -110,6 +114,18 @@ test-clang: ## Build with clang and run the tests
 test-install: ## Install three ways outside the checkout, and run programs against each
 	@scripts/need-packages $(TEST_PACKAGES) dpkg-dev file git
 	tests/install/run
+
+test-released: all ## Run each release's own tests and examples on today's build, and open what it stored
+	@scripts/need-packages $(TEST_PACKAGES) git
+	for commit in $(RELEASES); do \
+		CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) tests/released/run $(BUILD) $$commit --parallel $(JOBS) $(CTEST_FLAGS) || exit; \
+	done
+
+test-musl: ## Build with musl, and run the tests
+	@scripts/need-packages $(TEST_PACKAGES) musl-tools dpkg-dev tcl
+	@scripts/musl-root $(BUILD)/musl-root
+	@$(call build,$(BUILD)/musl,$(MUSL))
+	$(call ctest,$(BUILD)/musl)
 
 test-kernel: test-programs ## Run the library's tests on Debian's kernel, in an emulated guest
 	@scripts/need-packages qemu-system-x86 busybox-static cpio kmod e2fsprogs xfsprogs btrfs-progs

@@ -6,7 +6,15 @@ add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wundef)
 add_compile_options(
-  "$<$<COMPILE_LANGUAGE:C>:-Wconversion;-Wstrict-prototypes;-Wmissing-prototypes;-Wvla;-Wwrite-strings>")
+  "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes;-Wvla;-Wwrite-strings>")
+# musl's ioctl() takes its request as an int, which most of the kernel's constants overflow.
+include(CheckSymbolExists)
+check_symbol_exists(__GLIBC__ stdint.h QUIRE_GLIBC)
+if(QUIRE_GLIBC)
+  add_compile_options($<$<COMPILE_LANGUAGE:C>:-Wconversion>)
+else()
+  add_compile_options(-Wno-overflow)
+endif()
 if(QUIRE_WERROR)
   add_compile_options(-Werror)
 endif()

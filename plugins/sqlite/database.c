@@ -76,7 +76,10 @@ int qvfs_database_make_writable(struct qvfs_database *database, const char *name
 static bool read_header(const struct qvfs_database *database, struct header *header)
 {
     *header = (struct header){0};
-    return TEMP_FAILURE_RETRY(pread(database->fd, header, sizeof *header, 0)) >= 0;
+    while (pread(database->fd, header, sizeof *header, 0) < 0)
+        if (errno != EINTR)
+            return false;
+    return true;
 }
 
 static int set_hold(struct qvfs_database *database, const char *name, enum qvfs_hold hold)

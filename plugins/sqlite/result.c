@@ -20,10 +20,15 @@ int qvfs_quire_failure(int error, int code)
 int qvfs_system_failure(int code, const char *action, const char *path)
 {
     int error = errno;
+#ifdef __GLIBC__
     char text[128];
+    const char *cause = strerror_r(error, text, sizeof text);
+#else
+    const char *cause = strerror(error); /* musl's texts are constants */
+#endif
 
     /* The path comes last, because SQLite cuts a long message short. */
-    sqlite3_log(code, "quire: %s: cannot %s %s", strerror_r(error, text, sizeof text), action, path);
+    sqlite3_log(code, "quire: %s: cannot %s %s", cause, action, path);
     errno = error;
     return code;
 }

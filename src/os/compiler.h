@@ -15,6 +15,17 @@
 #define container_of(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+/*
+ * For thread-local data on the hit path. glibc keeps spare static TLS for dlopen(), so there it is one load
+ * away. musl refuses to load such a library, but sets up every thread's dynamic TLS at once, so its way to
+ * that data never allocates and is safe in a signal handler. <stdint.h> has said which this is.
+ */
+#ifdef __GLIBC__
+#define FAST_TLS __attribute__((tls_model("initial-exec")))
+#else
+#define FAST_TLS
+#endif
+
 #define CACHE_LINE 64
 
 #define load_relaxed(place) atomic_load_explicit(place, memory_order_relaxed)

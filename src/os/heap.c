@@ -22,7 +22,7 @@ struct unwanted {
 #define CELL_SIZE 512
 #define CELLS_SIZE ((size_t)1 << 20)
 
-static _Thread_local bool avoids_malloc __attribute__((tls_model("initial-exec")));
+static _Thread_local bool avoids_malloc FAST_TLS;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct mapped *mapped_blocks;

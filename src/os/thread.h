@@ -46,7 +46,7 @@ struct os_local {
     struct os_deferred deferred[OS_DEFERRED_MOST];
 };
 
-extern HIDDEN _Thread_local struct os_local os_local __attribute__((tls_model("initial-exec")));
+extern HIDDEN _Thread_local struct os_local os_local FAST_TLS;
 
 /* Differs in a forked child from its parent, and is never 0. */
 extern HIDDEN uint32_t os_generation;

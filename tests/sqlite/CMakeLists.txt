@@ -14,6 +14,13 @@ if(TARGET quire_bench_sqlite)
   add_test(NAME sqlite_benchmark COMMAND quire_bench_sqlite --quick)
 endif()
 
+if(MUSL_ROOT)
+  message(STATUS "Not testing the SQLite extension in Node and Python: this machine's cannot load one for musl")
+  add_test(NAME sqlite_clients COMMAND ${CMAKE_COMMAND} -E env PATH=${MUSL_ROOT}/bin:$ENV{PATH}
+           python3 ${CMAKE_CURRENT_SOURCE_DIR}/clients.py $<TARGET_FILE:quire_vfs> Shell)
+  return()
+endif()
+
 find_program(SQLITE_TEST_NODE node)
 if(SQLITE_TEST_NODE AND NOT CMAKE_CROSSCOMPILING AND NOT QUIRE_SANITIZE)
   add_test(NAME sqlite_node
