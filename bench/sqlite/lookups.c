@@ -59,14 +59,8 @@ static bool sample(void *context, double *values)
     if (!reader->resident)
         scan_table(reader->db, reader->rows);
     uint64_t read_before = bench_device_bytes().read;
-    double start = bench_now();
-    if (reader->in_transaction)
-        execute(reader->db, "BEGIN");
-    for (uint64_t i = 0; i < reader->lookups; i++)
-        look_up(reader->lookup, bench_below(&reader->random, reader->rows));
-    if (reader->in_transaction)
-        execute(reader->db, "COMMIT");
-    values[0] = (bench_now() - start) * 1e6 / (double)reader->lookups;
+    values[0] =
+        time_lookups(reader->lookup, reader->lookups, reader->rows, &reader->random, reader->in_transaction);
     return bench_device_bytes().read == read_before;
 }
 

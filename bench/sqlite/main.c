@@ -7,6 +7,7 @@ int main(int argc, char **argv)
 {
     static const struct bench_experiment experiments[] = {
         {"lookups", bench_lookups, "point lookups in a cached table", BENCH_NO_INPUT},
+        {"beyond", bench_beyond_budget, "point lookups in a table of eight budgets", BENCH_NO_INPUT},
         {"writes", bench_writes, "bulk inserts and small commits", BENCH_NO_INPUT},
         {"scan", bench_hot_range, "what a full scan leaves of a hot range", BENCH_NO_INPUT},
     };

@@ -52,12 +52,17 @@ void make_database(const struct path *path, uint64_t rows);
 sqlite3_stmt *prepare_lookup(sqlite3 *db);
 void look_up(sqlite3_stmt *lookup, uint64_t id);
 
+/* Looks up `count` random ids below `rows`, and gives the microseconds for each. */
+double time_lookups(sqlite3_stmt *lookup, uint64_t count, uint64_t rows, uint64_t *random,
+                    bool in_transaction);
+
 /* Reads every row, and checks their number. */
 void scan_table(sqlite3 *db, uint64_t rows);
 
 /* ---- Experiments ---- */
 
 void bench_lookups(struct bench *bench);
+void bench_beyond_budget(struct bench *bench);
 void bench_writes(struct bench *bench);
 void bench_hot_range(struct bench *bench);
 

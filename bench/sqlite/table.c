@@ -77,6 +77,20 @@ void look_up(sqlite3_stmt *lookup, uint64_t id)
     sqlite3_reset(lookup);
 }
 
+double time_lookups(sqlite3_stmt *lookup, uint64_t count, uint64_t rows, uint64_t *random,
+                    bool in_transaction)
+{
+    double start = bench_now();
+
+    if (in_transaction)
+        execute(sqlite3_db_handle(lookup), "BEGIN");
+    for (uint64_t i = 0; i < count; i++)
+        look_up(lookup, bench_below(random, rows));
+    if (in_transaction)
+        execute(sqlite3_db_handle(lookup), "COMMIT");
+    return (bench_now() - start) * 1e6 / (double)count;
+}
+
 void scan_table(sqlite3 *db, uint64_t rows)
 {
     sqlite3_stmt *scan = prepare(db, "SELECT sum(length(payload)) FROM t");

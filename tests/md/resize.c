@@ -85,3 +85,65 @@ DISK_TEST(compression_is_refused_where_it_could_do_nothing)
                    "nothing to compress");
     CREATE("d", "--size=1M", "--memory=4M", "--compress=off", "--file=image");
 }
+
+static uint64_t server_memory(void)
+{
+    return proc_number(text("/proc/%" PRIu64 "/status", listed_number("pid")), "RssAnon", 10) * KIB;
+}
+
+static void fill(struct nbd_handle *disk, uint64_t start, uint64_t end)
+{
+    for (uint64_t offset = start; offset < end; offset += MIB)
+        disk_write(disk, offset, MIB, 1);
+}
+
+static void expect_filled(struct nbd_handle *disk, uint64_t end)
+{
+    for (uint64_t offset = 0; offset < end; offset += MIB)
+        expect_disk(disk, offset, MIB, 1);
+}
+
+DISK_TEST(a_disk_gives_memory_back_under_a_client_and_keeps_its_bytes)
+{
+    struct nbd_handle *disk = connect_to(CREATE("d", "--size=48M", "--memory=64M"));
+
+    fill(disk, 0, 48 * MIB);
+    uint64_t before = server_memory();
+    expect_equal(strlen(run_ok(MD("resize", "d", "--memory", "8M"))->out), 0);
+    if (!SANITIZER_RUNTIME[0])
+        expect_at_most(server_memory(), before - 32 * MIB);
+    expect_budget(8 * MIB);
+    expect_filled(disk, 48 * MIB);
+    expect_text(answer_to(disk_file("d", "resize"), "12 MiB\n"), "ok 12582912\n");
+}
+
+DISK_TEST(a_full_malloc_disk_can_grow_but_not_shrink)
+{
+    struct nbd_handle *disk = connect_to(CREATE("d", "--type=malloc", "--size=24M", "--memory=8M"));
+
+    expect_equal(try_write(disk, 0, 12 * MIB, 1, 0), ENOSPC);
+    run_ok(MD("resize", "d", "--memory=32M"));
+    fill(disk, 0, 24 * MIB);
+    expect_refusal(MD("resize", "d", "--memory=8M"), 1, "was not resized");
+    expect_budget(32 * MIB);
+    expect_filled(disk, 24 * MIB);
+}
+
+DISK_TEST(the_users_max_budget_counts)
+{
+    run_ok(MD("create", "d", "--size=1M", "--memory=8M", "--settings=max_budget=16M"));
+    expect_refusal(MD("resize", "d", "--memory=17M"), 1, "max_budget");
+    expect_refusal(MD("resize", "d", "--memory=1k"), 1, "budget");
+    run_ok(MD("resize", "d", "--memory=16M"));
+    expect_budget(16 * MIB);
+}
+
+DISK_TEST(a_limit_on_address_space_is_left_to_the_server)
+{
+    require_plain_process();
+    expect_ok(setrlimit(RLIMIT_AS, &(struct rlimit){TIB, TIB}));
+    CREATE("d", "--size=1M", "--memory=8M");
+    expect_refusal(MD("resize", "d", "--memory=16M"), 1, "max_budget");
+    run_ok(MD("resize", "d", "--memory=4M"));
+    expect_budget(4 * MIB);
+}

@@ -5,7 +5,7 @@ endif()
 add_library(test_sql STATIC sql.c)
 target_link_libraries(test_sql PUBLIC test_support quire_vfs_static)
 
-foreach(name crashes descriptors failures features holds parameters random_sql)
+foreach(name budget crashes descriptors failures features holds parameters random_sql)
   quire_test(sqlite_${name} SOURCES ${name}.c LIBRARIES test_sql)
 endforeach()
 quire_test(sqlite_threads SOURCES threads.c LIBRARIES test_sql LABELS threads)
