@@ -74,7 +74,7 @@ def nbdkit_facts(plugin: str) -> Iterator[str]:
 
 
 def functions_in(nm: str, *arguments: str) -> list[str]:
-    return re.findall(r"^(\w+) T ", output(nm, "--defined-only", "--portability", *arguments), re.MULTILINE)
+    return re.findall(r"^([a-z]\w*) T ", output(nm, "--defined-only", "--portability", *arguments), re.MULTILINE)
 
 
 def vfs_facts(nm: str, extension: str, archive: str) -> Iterator[str]:
