@@ -345,6 +345,11 @@ static int allow_step(struct operation *operation)
         return pins_over_limit(vm);
     uint32_t pages = (uint32_t)(pinning->end - pinning->first);
 
+    /* Each poll would evict what the last had brought in. */
+    if ((pinning->flags & QUIRE_NOWAIT) && pages > object_frames(pinning->handle->object) &&
+        count_unpinned(pinning) > object_frames(pinning->handle->object))
+        return error_cause(-ENOBUFS, "that is more than its group's ceiling; pin it without QUIRE_NOWAIT");
+
     /* Far from the limit, it does not matter which of them are pinned already. */
     if (pages + (uint64_t)vm->pins.allowed > pin_limit(vm) / 2)
         pages = (uint32_t)count_unpinned(pinning);

@@ -1,7 +1,6 @@
 #include "api/budget.h"
 
 #include "api/holder.h"
-#include "os/areas.h"
 #include "os/headroom.h"
 #include "os/machine.h"
 #include "reclaim/resize.h"
@@ -21,6 +20,7 @@
 /* It looks again before memory that is taken at two bytes a nanosecond could run out. */
 #define BYTES_A_NANOSECOND 2
 #define LOOK_LEAST (10 * MILLISECOND)
+#define LOOK_AFTER_FAILURE (250 * MILLISECOND)
 
 static uint64_t least_budget(const struct settings *settings)
 {
@@ -75,14 +75,10 @@ static void tell_handles(struct vm *vm)
 
 static void note_moved(struct vm *vm, uint64_t budget)
 {
-    const struct layout *layout = &vm->frames.layout;
-
     vm->budget = budget;
     vm_apply_settings(vm);
     tell_handles(vm);
-    layout_drop_guesses(layout, vm->frames.count);
-    if (vm->settings.fork == FORK_COPY) /* parts of the arena may be new */
-        os_allow_fork(layout->base, layout->size);
+    layout_drop_guesses(&vm->frames.layout, vm->frames.count);
     watch_resize(vm);
     alarm_set(&vm->daemon, 0);
 }
@@ -95,15 +91,15 @@ static int refuse(uint64_t budget, int error)
     return error_cause(-EBUSY, "it cannot shrink to a budget of %" PRIu64 " bytes: %s", budget, cause);
 }
 
-/* The least budget that has room for today's frames. */
-static uint64_t budget_reached(const struct vm *vm, uint64_t least)
+/* The least budget from `least` up to today's that has room for `count` frames. */
+static uint64_t budget_for(const struct vm *vm, uint32_t count, uint64_t least)
 {
     uint64_t most = vm->budget;
 
     while (least < most) {
         uint64_t middle = least + (most - least) / 2;
 
-        if (vm_frames_for(vm, middle) < vm->frames.count)
+        if (vm_frames_for(vm, middle) < count)
             least = middle + 1;
         else
             most = middle;
@@ -111,26 +107,31 @@ static uint64_t budget_reached(const struct vm *vm, uint64_t least)
     return most;
 }
 
-/* Unless it `keeps_part`, a failure is undone. */
-static int move_to(struct vm *vm, uint64_t budget, bool keeps_part)
+/* A failure is undone. */
+static int move_to(struct vm *vm, uint64_t budget)
 {
     uint32_t before = vm->frames.count;
     uint32_t count = vm_frames_for(vm, budget);
-    int error = count < before && !keeps_part ? resize_check(vm, count) : 0;
+    int error = count < before ? resize_check(vm, count) : 0;
 
     if (!error && count < before)
         error = resize_shrink(vm, count);
     if (error)
         error = refuse(budget, error);
-    if (error && keeps_part)
-        budget = budget_reached(vm, budget);
-    else if (error)
-        budget = vm->budget;
-    count = error && keeps_part ? vm->frames.count : error ? before : count;
-    if (count > vm->frames.count)
-        resize_grow(vm, count);
-    note_moved(vm, budget);
+    if ((error ? before : count) > vm->frames.count)
+        resize_grow(vm, error ? before : count);
+    note_moved(vm, error ? vm->budget : budget);
     return error;
+}
+
+/* Shrinks as far towards `budget` as it can. False if that was not all the way. */
+static bool shrink_towards(struct vm *vm, uint64_t budget)
+{
+    uint32_t count = (uint32_t)max_u64(vm_frames_for(vm, budget), resize_least(vm));
+
+    resize_shrink(vm, count);
+    note_moved(vm, budget_for(vm, vm->frames.count, budget));
+    return vm->budget == budget;
 }
 
 /* ---- Following a limit ---- */
@@ -172,8 +173,10 @@ static uint64_t follow(struct vm *vm)
     struct os_headroom headroom = os_headroom();
     uint64_t budget = budget_allowed(vm, &headroom, vm->settings.budget);
 
-    if (budget != vm->budget && move_to(vm, budget, true) != 0)
-        return os_now() + 10 * LOOK_LEAST;
+    if (budget > vm->budget)
+        move_to(vm, budget);
+    else if (budget < vm->budget && !shrink_towards(vm, budget))
+        return os_now() + LOOK_AFTER_FAILURE;
     return os_now() + clamp_u64(headroom.room / BYTES_A_NANOSECOND, LOOK_LEAST, SECOND);
 }
 
@@ -231,5 +234,5 @@ int budget_configure(quire_cache *cache, const struct settings *settings)
 
         budget = max_u64(budget_allowed(vm, &headroom, budget), vm->budget);
     }
-    return budget == vm->budget ? 0 : move_to(vm, budget, false);
+    return budget == vm->budget ? 0 : move_to(vm, budget);
 }

@@ -57,7 +57,9 @@ static void bar_all(quire_cache *cache)
 /* A window that cannot be passed on would be missing in the child, so that gets no cache. */
 static bool pass_on_memory(quire_cache *cache, bool passes)
 {
-    bool is_passed = passes;
+    const struct layout *layout = &cache->vm.frames.layout;
+    bool is_passed =
+        passes && os_allow_fork(layout->base, layout->size) == 0; /* a shrink renews parts of it */
 
     list_each (link, &cache->barred) {
         struct window *window = barred_at(link)->window;
@@ -214,13 +216,9 @@ static int set_up(void)
 
 int fork_enlist(quire_cache *cache)
 {
-    const struct frames *frames = &cache->vm.frames;
-
     list_init(&cache->barred);
     os_mutex_lock(&forks.mutex);
     int error = list_linked(&forks.caches) ? 0 : set_up();
-    if (!error)
-        error = os_allow_fork(frames->layout.base, frames->layout.size);
     if (!error)
         list_append(forks.caches.next, &cache->fork_link);
     os_mutex_unlock(&forks.mutex);

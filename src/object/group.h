@@ -30,6 +30,7 @@ enum page_place {
 struct group {
     /* (A) */
     _Alignas(CACHE_LINE) _Atomic uint32_t held; /* pages that have a frame, and are not leaving */
+    _Atomic uint32_t evicting;                  /* threads that are about to lower that */
     _Atomic uint32_t dirty;
     _Atomic uint32_t dirty_in_files, write_pinned_in_files;
     _Atomic uint64_t misses, evictions;

@@ -186,7 +186,8 @@ struct vm {
     struct settings settings;
     struct os_mutex
         budget_mutex; /* held, across waits, by whoever changes the settings or the count of frames */
-    uint64_t straggler_charge; /* under that */
+    uint64_t straggler_charge;           /* under that */
+    _Atomic uint32_t stragglers_trimmed; /* (R) how many there were when that was worked out */
     struct groups groups;
     struct stripe stripes[STRIPES];
     struct stash stashes[STASHES];

@@ -2,6 +2,7 @@
 
 #include "object/swap_share.h"
 #include "reclaim/reclaim.h"
+#include "reclaim/resize.h"
 #include "writeback/cleaner.h"
 
 /* Evictions in one round. */
@@ -54,6 +55,7 @@ static uint64_t work(struct daemon *daemon, uint64_t *zero_fills, bool *lingers)
     bool has_more = free_some(vm);
 
     has_more |= packer_tidy(vm);
+    resize_tidy(vm, &daemon->next_tidy);
 
     /* Refilling would only slow down a burst that the stock is serving, so it waits for a pause. */
     uint64_t fills = vm_counted(vm, COUNTER(zero_fills));

@@ -24,6 +24,7 @@ struct daemon {
     struct zeroer zeroer;
     struct crowding crowding;
     struct unused unused;
+    uint64_t next_tidy;
 };
 
 int daemon_start(struct daemon *daemon, struct vm *vm);

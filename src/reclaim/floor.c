@@ -55,8 +55,9 @@ static uint64_t unsorted_or_tied(struct vm *vm)
         count += place == PLACE_CLEANED || place == PLACE_SHELTERED || place == PLACE_AWAY
                      ? 0
                      : places_count(vm, (enum page_place)place);
+    uint32_t sheltered = places_count(vm, PLACE_SHELTERED); /* a pin does not move these */
     lock_release(&vm->places.lock);
-    return count;
+    return count + (sheltered ? min_u64(sheltered, pinned_pages(vm)) : 0);
 }
 
 /* Pinned pages may be dirty too, and only sorting the victims tells how far the two overlap. */

@@ -159,8 +159,7 @@ static uint64_t uncleanable(struct vm *vm)
     return (uint64_t)places_count(vm, PLACE_STUCK) + (are_many ? laundry_failing(vm) : 0);
 }
 
-/* Stands for an asker who has no laundry of its own, and so waits for no slow store's. */
-static const struct object outsider;
+const struct object outsider;
 
 struct charging {
     struct operation operation;

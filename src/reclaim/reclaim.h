@@ -4,6 +4,9 @@
 
 #include "object/object.h"
 
+/* Stands for an asker who has no laundry of its own, and so waits for no slow store's. */
+extern const struct object outsider;
+
 /* Evicts until `wanted` frames are available, or until that would mean waiting. `asker` needs them, or is
  * NULL. */
 void reclaim_now(struct vm *vm, uint32_t wanted, const struct object *asker);

@@ -25,16 +25,14 @@
 #define FRUITLESS_MOST 4
 #define PASS_PAUSE MILLISECOND
 
-void resize_grow(struct vm *vm, uint32_t count)
+/* While frames are in demand, the daemon looks this often for stragglers that have lost their pins. */
+#define TIDY_INTERVAL (100 * MILLISECOND)
+
+uint32_t resize_least(struct vm *vm)
 {
-    frames_grow(&vm->frames, count);
-    vm_fit_tables(vm, count);
-    vm_apply_settings(vm);
-    resize_tidy(vm);
-    if (vm->window_ops)
-        windows_offer_spares(vm);
-    event_signal(&vm->written);
-    event_signal(&vm->frames.freed);
+    uint64_t pinned = pinned_pages(vm);
+
+    return (uint32_t)min_u64(pinned ? pinned + pinned / 3 + vm_bookkeeping(vm) : 0, vm->frames.count);
 }
 
 int resize_check(struct vm *vm, uint32_t count)
@@ -99,9 +97,9 @@ static int cut_step(struct operation *operation)
         tying.wanted = 1;
         return floor_await(operation, &tying);
     }
-    reclaim_now(vm, tying.wanted + vm->limits.claim, NULL);
+    reclaim_now(vm, tying.wanted + vm->limits.claim, &outsider);
     if (frames_free(&vm->frames) <= vm_kept_frames(vm))
-        return reclaim_await(operation, vm, vm->limits.claim, NULL);
+        return reclaim_await(operation, vm, vm->limits.claim, &outsider);
     if (!cut_some(vm, tying))
         return STEP_PAUSE;
     operation->stalls = 0; /* a write that failed before this says nothing of the next */
@@ -126,7 +124,7 @@ static enum relocation relocate_page(struct vm *vm, uint32_t id, enum frame_use 
         return RELOCATION_PINNED;
     if (page_life(vm, id) % 2 == 0)
         return RELOCATION_BUSY;
-    reclaim_now(vm, vm->limits.claim, NULL);
+    reclaim_now(vm, vm->limits.claim, &outsider);
     if (!(use == FRAME_LENT ? frames_lend : frames_take)(&vm->frames, &to, 1, vm->frames.reserve))
         return RELOCATION_BUSY;
     return page_relocate(vm, id, to);
@@ -139,8 +137,6 @@ static uint32_t relocate_all(struct vm *vm)
     uint32_t pinned = 0;
     bool has_nodes = false;
 
-    stashes_drain(vm, true);
-    frames_unstock(&vm->frames);
     for (uint32_t id = 0; (id = straggler_next(&vm->frames, id, &use)) != NO_FRAME; id++) {
         if (use == FRAME_POOL || use == FRAME_LENT)
             pinned += relocate_page(vm, id, use) == RELOCATION_PINNED;
@@ -151,7 +147,7 @@ static uint32_t relocate_all(struct vm *vm)
         has_nodes |= use == FRAME_NODES;
     }
     if (has_nodes) {
-        reclaim_now(vm, vm->limits.claim, NULL);
+        reclaim_now(vm, vm->limits.claim, &outsider);
         nodes_relocate(vm);
     }
     return pinned;
@@ -162,7 +158,11 @@ static void relocate_in_passes(struct vm *vm)
     for (int pass = 0, fruitless = 0; pass < PASSES_MOST && fruitless < FRUITLESS_MOST; pass++) {
         uint32_t before = vm->frames.stragglers;
 
-        if (!before || relocate_all(vm) >= vm->frames.stragglers)
+        if (!before)
+            return;
+        stashes_drain(vm, true);
+        frames_unstock(&vm->frames);
+        if (relocate_all(vm) >= vm->frames.stragglers)
             return;
         if (vm->frames.stragglers == before) {
             os_sleep(PASS_PAUSE << fruitless);
@@ -176,8 +176,9 @@ static void relocate_in_passes(struct vm *vm)
 /* Gives the bytes that are still to be charged. */
 static uint64_t trim(struct vm *vm)
 {
-    uint64_t kept = frames_trim(&vm->frames);
+    vm->stragglers_trimmed = vm->frames.stragglers;
 
+    uint64_t kept = frames_trim(&vm->frames);
     if (kept < vm->straggler_charge) {
         ledger_refund(&vm->frames, vm->straggler_charge - kept);
         vm->straggler_charge = kept;
@@ -185,12 +186,30 @@ static uint64_t trim(struct vm *vm)
     return kept - vm->straggler_charge;
 }
 
-void resize_tidy(struct vm *vm)
+static void trim_and_charge(struct vm *vm)
 {
-    uint64_t owed = vm->straggler_charge || vm->frames.extent > vm->frames.count ? trim(vm) : 0;
+    uint64_t owed = trim(vm);
 
     if (owed && ledger_charge(&vm->frames, owed))
         vm->straggler_charge += owed;
+}
+
+void resize_tidy(struct vm *vm, uint64_t *next_time)
+{
+    uint64_t now = vm->stragglers_trimmed ? os_now() : 0;
+
+    if (!now || now < *next_time || !os_mutex_try(&vm->budget_mutex))
+        return;
+    *next_time = now + TIDY_INTERVAL;
+    relocate_all(vm);
+    if (vm->frames.stragglers != vm->stragglers_trimmed)
+        trim_and_charge(vm);
+    os_mutex_unlock(&vm->budget_mutex);
+}
+
+static int pins_are_scattered(void)
+{
+    return error_cause(-EBUSY, "pinned pages lie scattered over more memory than that; unpin some");
 }
 
 static int settle(struct vm *vm)
@@ -199,10 +218,23 @@ static int settle(struct vm *vm)
     relocate_in_passes(vm);
 
     uint64_t owed = trim(vm);
-    if (owed && reclaim_charge(vm, owed))
-        return error_cause(-EBUSY, "pinned pages lie scattered over more memory than that; unpin some");
+    if (owed && (vm->straggler_charge + owed > (uint64_t)vm->frames.count << vm->frames.shift >> 1 ||
+                 reclaim_charge(vm, owed)))
+        return pins_are_scattered();
     vm->straggler_charge += owed;
-    return 0;
+    return pins_fit(vm);
+}
+
+void resize_grow(struct vm *vm, uint32_t count)
+{
+    frames_grow(&vm->frames, count);
+    vm_fit_tables(vm, count);
+    vm_apply_settings(vm);
+    trim_and_charge(vm);
+    if (vm->window_ops)
+        windows_offer_spares(vm);
+    event_signal(&vm->written);
+    event_signal(&vm->frames.freed);
 }
 
 /* Each stage halves the cache at most. That packs the index nodes, which could not all stay in a far smaller
@@ -214,11 +246,18 @@ int resize_shrink(struct vm *vm, uint32_t count)
 
     frames_release_spares(&vm->frames);
     while (!error && vm->frames.count > count) {
+        uint32_t before = vm->frames.count;
+
         windows_sweep(vm);
-        error = cut_to(vm, (uint32_t)max_u64(count, vm->frames.count / 2));
+        error = cut_to(vm, (uint32_t)max_u64(count, before / 2));
 
         int unsettled = settle(vm);
+        if (unsettled)
+            resize_grow(vm, before);
         error = error ? error : unsettled;
     }
-    return error;
+    /* What an earlier stage charged for them may be most of the bookkeeping that was in the way. */
+    return error == -ENOMEM && vm->straggler_charge >> vm->frames.shift > vm_bookkeeping(vm) / 2
+               ? pins_are_scattered()
+               : error;
 }

@@ -2,7 +2,6 @@
 
 #include "frame/release.h"
 #include "object/stash.h"
-#include "reclaim/resize.h"
 
 /* A shorter time would keep the daemon busy. */
 #define INTERVAL_LEAST (5 * MILLISECOND)
@@ -28,7 +27,6 @@ static bool look(struct unused *unused, struct vm *vm)
         frames_release_spares(frames);
     if (frames->spares.kept && !unused->spares.patience)
         unused->spares.patience = RELEASE_LOOKS - 1;
-    resize_tidy(vm);
 
     bool has_more = frames_release(frames, vm_kept_frames(vm) + vm->limits.claim);
     if (!has_more && !vm_counted(vm, COUNTER(objects)))

@@ -52,12 +52,13 @@ static void evict(struct scan *scan, const struct section *section, uint32_t id)
         try_evict(scan, section, id);
         return;
     }
-    /* Counted as gone first, so that two threads cannot both take the last page above the floor. */
-    if (group->held-- <= group->floor && !scan->breaks_floors)
+    /* Announced first, so that two threads cannot both take the last page above the floor. */
+    uint32_t evicting = ++group->evicting;
+    if (group->held < (uint64_t)group->floor + evicting && group->floor && !scan->breaks_floors)
         page_set_place(section, id, PLACE_SHELTERED);
     else if (try_evict(scan, section, id))
         group->evictions++;
-    group->held++;
+    group->evicting--;
 }
 
 /* Evicts the rest of a victim's huge page with it, if all of it can go and none has proved useful. */

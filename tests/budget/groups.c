@@ -305,7 +305,9 @@ TEST(only_pins_take_a_group_past_its_ceiling)
 
     expect_ok(quire_group_create(cache, "capped", "ceiling=1M", &options.group));
     quire_object *object = store_open(store, cache, &options);
-    struct quire_span span = pin_whole(object, 0, 4 * MIB, 0);
+    struct quire_span span;
+    expect_error(quire_pin(object, 0, 4 * MIB, QUIRE_NOWAIT, &span), ENOBUFS, "ceiling");
+    span = pin_whole(object, 0, 4 * MIB, 0);
     expect_object(object, 0, 16 * MIB, 1);
     expect_at_most(count(options.group, "resident_pages"), 5 * MIB / PAGE);
     quire_unpin(&span);
@@ -313,4 +315,31 @@ TEST(only_pins_take_a_group_past_its_ceiling)
     expect_at_most(count(options.group, "resident_pages"), MIB / PAGE);
     end_both(cache, object);
     store_free(store);
+}
+
+TEST(pins_under_a_floor_leave_frames_for_reads)
+{
+    enum { PINNED = 12 << 20 };
+    quire_cache *cache = make_cache(BUDGET, "swap_limit=0,read_ahead=0");
+    struct tenant quiet = reader(cache, "quiet", "floor=50%");
+    struct tenant busy = reader(cache, NULL, NULL);
+    struct quire_span *spans = test_alloc(PINNED / PAGE * sizeof *spans);
+    quire_object *memory = NULL;
+    uint64_t size = 0;
+
+    touch(quiet, 0, PINNED);
+    churn(busy, 6);
+    for (uint64_t i = 0; i < PINNED / PAGE; i++)
+        spans[i] = pin_whole(quiet.object, i * PAGE, 1, 0);
+    expect_ok(quire_open_anonymous(cache, BUDGET, NULL, &memory));
+    while (quire_write(memory, "x", 1, size) == 1)
+        size += PAGE;
+    expect_at_least(size, BUDGET / 2);
+    touch(busy, 500 * MIB, MIB);
+    for (uint64_t i = 0; i < PINNED / PAGE; i++)
+        quire_unpin(&spans[i]);
+    free(spans);
+    tenant_end(quiet);
+    tenant_end(busy);
+    end_both(cache, memory);
 }

@@ -141,3 +141,34 @@ TEST(free_frames_between_used_ones_go_back_and_then_the_daemon_sleeps)
 {
     measure(close_one_of_two, "release_after=off,read_ahead=0");
 }
+
+static void grow_and_fill(void *cache)
+{
+    quire_object *memory = NULL;
+
+    expect_ok(quire_set(cache, "budget", "64M"));
+    expect_ok(quire_open_anonymous(cache, 56 * MIB, NULL, &memory));
+    object_write(memory, 0, 56 * MIB, 2);
+    expect_ok(quire_set(cache, "budget", "8M"));
+    expect_object(memory, 0, 56 * MIB, 2);
+}
+
+TEST(a_forked_child_has_all_of_an_arena_that_was_trimmed_later)
+{
+    require_plain_process();
+    struct store *store = store_new_computed(GIB, 1);
+    quire_cache *cache = make_cache(64 * MIB, "fork=copy");
+    quire_object *object = store_open(store, cache, NULL);
+
+    expect_object(object, 0, 60 * MIB, 1);
+    struct quire_span span = pin_whole(object, 56 * MIB, 1, 0);
+    expect_ok(quire_set(cache, "budget", "16M"));
+    uint64_t kept = counter(cache, "bookkeeping_pages");
+    quire_unpin(&span);
+    expect_ok(quire_close(object));
+    await(quire_set(cache, "release_after", "10ms") == 0 && counter(cache, "bookkeeping_pages") == 0);
+    expect_at_least(kept, 1);
+    run_in_child(grow_and_fill, cache);
+    end_cache(cache);
+    store_free(store);
+}

@@ -303,3 +303,49 @@ TEST(hits_and_writes_go_on_while_their_pages_move)
     end_both(cache, memory);
     store_free(store);
 }
+
+TEST(a_stalled_store_does_not_hold_up_a_shrink_that_needs_only_clean_pages)
+{
+    struct store *stalled = store_new(16 * MIB, 1);
+    struct store *clean = store_new_computed(GIB, 1);
+    quire_cache *cache = make_cache(64 * MIB, NULL);
+    quire_object *writer = store_open(stalled, cache, NULL);
+    quire_object *reader = store_open(clean, cache, NULL);
+
+    stalled->tap[STORE_WRITE].held = true;
+    object_write(writer, 0, 12 * MIB, 2);
+    expect_object(reader, 0, 128 * MIB, 1);
+    expect_ok(set_budget(cache, 32 * MIB));
+    stalled->tap[STORE_WRITE].held = false;
+    expect_ok(quire_close(reader));
+    end_both(cache, writer);
+    expect_store(stalled, 0, 12 * MIB, 2);
+    store_free(stalled);
+    store_free(clean);
+}
+
+TEST(scattered_pins_cost_nothing_once_they_have_ended)
+{
+    struct store *store = store_new_computed(GIB, 1);
+    quire_cache *cache = make_cache(128 * MIB, "release_after=off");
+    quire_object *object = store_open(store, cache, NULL);
+    struct quire_span spans[50];
+
+    expect_object(object, 0, 120 * MIB, 1);
+    for (uint64_t i = 0; i < COUNT_OF(spans); i++)
+        spans[i] = pin_whole(object, (20 + 2 * i) * MIB, 1, 0);
+    expect_error(set_budget(cache, LEAST_BUDGET), EBUSY, "scattered");
+    expect_budget(cache, 128 * MIB);
+    expect_ok(set_budget(cache, 16 * MIB));
+    expect_at_least(counter(cache, "bookkeeping_pages"), MIB / PAGE);
+    for (uint64_t i = 0; i < COUNT_OF(spans); i++)
+        quire_unpin(&spans[i]);
+    for (uint64_t at = 0, start = now_ms(); counter(cache, "bookkeeping_pages") > MIB / 4 / PAGE; at += MIB) {
+        for (uint64_t i = 0; i < COUNT_OF(spans); i++)
+            touch_pages(object, (20 + 2 * i) * MIB, PAGE);
+        touch_pages(object, 200 * MIB + at % (64 * MIB), MIB);
+        expect_at_most(now_ms() - start, PATIENCE_MS);
+    }
+    end_both(cache, object);
+    store_free(store);
+}

@@ -24,7 +24,8 @@ static struct soak_plan make_plan(uint64_t seed)
     plan.has_groups = sim_one_in(3);
     plan.lopsided = !sim_one_in(4);
     plan.budget = (plan.subjects && plan.subjects <= 3 && sim_one_in(2) ? 64 : 96) * PAGE;
-    if (sim_one_in(64)) { /* the least that a user can have */
+    plan.budget += plan.threads >= 4 ? 8 * PAGE : 0; /* for their queues, beside a trace's buffer */
+    if (sim_one_in(64)) {                            /* the least that a user can have */
         plan.page_size = PAGE << 2 * sim_below(3);
         plan.budget = 0;
         plan.steps *= 2;
