@@ -33,6 +33,7 @@ static void print_usage(FILE *out)
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         (void)fprintf(out, "  %-8s%s\n", commands[i].name, commands[i].summary);
     (void)fputs("\nExamples:\n"
+                "  quire run --memory 256M -- python3 job.py\n"
                 "  quire doctor /srv/data\n"
                 "  quire bench read\n"
                 "  quire help bench\n",
