@@ -59,9 +59,9 @@ class Run(unittest.TestCase):
             if not shutil.which(program, path=self.environment["PATH"]):
                 self.skipTest(f"{program} is not installed")
 
-    def need_setting(self, setting: str) -> None:
-        if self.plain("env", f"QUIRE_SETTINGS={setting}", self.quire, "doctor").returncode:
-            self.skipTest(f"the library refuses {setting}")
+    def need_compression(self) -> None:
+        if "compressed   0 B" in self.paged("--memory", "8M", "--summary", PYTHON, "-c", "b'x' * (16 << 20)").stderr:
+            self.skipTest("the library cannot compress, nor move a budget")
 
     def plain(self, *words: str, given: str = "") -> Result:
         return subprocess.run([self.contained, *words], cwd=self.directory, env=self.environment, input=given,
@@ -155,7 +155,6 @@ class Run(unittest.TestCase):
 
     def test_a_named_run_shares_one_budget_and_gets_back_what_the_dead_held(self) -> None:
         self.need(PYTHON)
-        self.need_setting("max_budget=1G")
         self.contained = "env"  # only the same user may watch
         name = f"test-{os.getpid()}"
         worker = NOISE + "kept = noise(48); print('full', flush=True); sys.stdin.buffer.raw.read(1)"
@@ -175,7 +174,7 @@ class Run(unittest.TestCase):
 
     def test_compression_alone_holds_a_heap_of_twice_the_budget(self) -> None:
         self.need(PYTHON)
-        self.need_setting("compress=lz4")
+        self.need_compression()
         script = "rows = [{'id': i, 'name': 'user%d' % i} for i in range(300000)]\nprint(sum(r['id'] for r in rows))\n"
         result = self.paged("--memory", "48M", "--swap-limit", "0", PYTHON, "-c", script + PEAK)
         total, peak = map(int, result.stdout.split())
@@ -212,8 +211,23 @@ class Run(unittest.TestCase):
                 program = self.compile(source, option)
                 if self.plain(program).returncode != 4:
                     self.skipTest(f"a program built with {option} does not run here")
-                result = self.paged("--memory", "8M", program, status=4)
-                self.assertRegex(result.stderr, rf"\Aquire run: .*not paging .*{cause}.*\n\Z")
+                for words in ([program], ["sh", "-c", f"{program}; {program}"]):
+                    result = self.paged("--memory", "8M", *words, status=4)
+                    self.assertRegex(result.stderr, rf"\Aquire run: .*not paging .*{cause}.*\n\Z")
+
+    def test_a_line_never_lands_in_output_that_the_program_captures(self) -> None:
+        result = self.paged("--summary", "sh", "-c", 'echo "[$(env -i /bin/true 2>&1)]"')
+        self.assertEqual(result.stdout, "[]\n")
+        self.assertIn("started without LD_PRELOAD", result.stderr)
+        self.assertIn("true: not paging", self.paged("env", "-i", "/bin/true").stderr)
+
+    def test_a_child_pages_although_its_spawn_closed_the_ledger(self) -> None:
+        self.need(PYTHON)
+        script = ("import os, sys\nclosing = [(os.POSIX_SPAWN_CLOSE, int(os.environ['QUIRE_RUN']))]\n"
+                  "os.waitpid(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=closing), 0)")
+        result = self.paged("--memory", "8M", PYTHON, "-c", script, PYTHON, "-c", NOISE + "kept = noise(48)\n" + PEAK)
+        self.assertEqual(result.stderr, "")
+        self.assertLess(int(result.stdout), 32 * MIB)
 
     def test_sort_and_xz(self) -> None:
         self.need("xz")
