@@ -147,3 +147,28 @@ DISK_TEST(a_limit_on_address_space_is_left_to_the_server)
     run_ok(MD("resize", "d", "--memory=4M"));
     expect_budget(4 * MIB);
 }
+
+DISK_TEST(a_compressed_malloc_disk_holds_more_than_its_memory)
+{
+    static const char *const kinds[] = {"lz4", "zstd"};
+    char *data = test_alloc(MIB);
+    char *back = test_alloc(MIB);
+
+    for (uint64_t offset = 0; offset < MIB; offset += PAGE)
+        pattern_fill(data + offset, PAGE / 8, offset, 1);
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        struct nbd_handle *disk =
+            connect_to(CREATE("d", "--type=malloc", "--size=48M", "--memory=16M", "--compress", kinds[i]));
+        for (uint64_t offset = 0; offset < 48 * MIB; offset += MIB)
+            expect_ok(result_of(nbd_pwrite(disk, data, MIB, offset, 0)));
+        for (uint64_t offset = 0; offset < 48 * MIB; offset += MIB) {
+            expect_ok(result_of(nbd_pread(disk, back, MIB, offset, 0)));
+            expect_ok(memcmp(back, data, MIB));
+        }
+        expect_at_least(disk_metric("d", "compressed_pages"), 32 * MIB / PAGE);
+        nbd_close(disk);
+        run_ok(MD("destroy", "d"));
+    }
+    free(back);
+    free(data);
+}
