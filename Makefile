@@ -56,11 +56,18 @@ all: ## Build the library, the command and the plugins
 	@scripts/need-packages $(FRONT_END_PACKAGES)
 	@$(call build,$(BUILD),-DBUILD_TESTING=OFF)
 
-run: ## Build, and compare reads with the kernel's, on FILE= if given
+run: ## Build, run a job in half its memory, and compare reads with the kernel's; or only reads, of FILE=
 	@scripts/need-packages $(BUILD_PACKAGES)
 	@$(call build,$(BUILD),-DBUILD_TESTING=OFF,quire_cli)
+ifndef FILE
+	@printf '\n== sort needs about 270 MiB for these lines, and gets 128 ==\n\n'
+	seq 5000000 | $(BUILD)/bin/quire run --memory 128M --summary sort -rn -S 1G | tail -n 1
+	@echo
+	@$(BUILD)/bin/quire bench read --only 'cached random 64 B over 512' --only 'random 4 KiB over 512' --rounds 5
+else
 	@case $$QUIRE_RUN_FILE in -*) QUIRE_RUN_FILE=./$$QUIRE_RUN_FILE ;; esac; \
-		$(BUILD)/bin/quire bench read $${QUIRE_RUN_FILE:+"$$QUIRE_RUN_FILE"}
+		$(BUILD)/bin/quire bench read "$$QUIRE_RUN_FILE"
+endif
 
 test: test-programs ## Build and run the tests
 	$(call ctest,$(BUILD))
@@ -175,6 +182,10 @@ fuzz: ## Fuzz each parser for FUZZ_SECONDS=, going on from the inputs that earli
 mutants: ## Break the library in one way at a time, and see the tests catch each
 	@scripts/need-packages $(TEST_PACKAGES)
 	scripts/mutants.py
+
+figures: all ## Measure the rows of docs/performance.md and print them; WRITE=1 also puts them there
+	@scripts/need-packages fio perl
+	scripts/figures.py $(BUILD)/bin $(if $(WRITE),--write)
 
 scale: ## Check that time and memory grow no faster than the work
 	@scripts/need-packages $(TEST_PACKAGES)
