@@ -10,6 +10,8 @@ This package has the library, its header, the quire command with the library tha
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+# The library loads these with dlopen(), where dpkg-shlibdeps cannot see them.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "liblz4-1, libzstd1")
 # `quire md` runs nbdkit, and a program that links libquire.a links liburing.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "nbdkit, liburing-dev")
 include(CPack)

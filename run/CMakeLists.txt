@@ -2,6 +2,8 @@
 find_library(JEMALLOC_ARCHIVE libjemalloc_pic.a)
 if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   set(obstacle "it supports only x86-64")
+elseif(NOT QUIRE_GLIBC)
+  set(obstacle "it needs glibc, and Quire was built with another C library")
 elseif(QUIRE_SANITIZE)
   set(obstacle "this build of Quire has a sanitizer, which cannot be preloaded")
 elseif(NOT JEMALLOC_ARCHIVE)

@@ -1,13 +1,13 @@
 #!/usr/bin/env python3
-"""Turns benchmarks' --json output into the tables of docs/performance.md and the chart docs/headline.svg.
+"""Measures the rows that docs/performance.md lists, and prints them. --write also puts them in it and in its chart.
 
-The page says what goes where, in comments:
+The page lists them in one comment, a row on each line, and the tables follow it:
 
-    <!-- figures: EXPERIMENT -->  ...replaced by that experiment's tables...  <!-- end -->
-    <!-- figures: machine -->     ...replaced by the hardware...              <!-- end -->
-    <!-- headline: EXPERIMENT | ROW | SUBJECT | BASELINE | LABEL -->          one bar of the chart
-
-An experiment that is in none of the results keeps its tables. The chart is drawn only if all its bars are there.
+    <!-- figures
+    COMMAND | ROW | SUBJECT | BASELINE | what the work is called | what the baseline is called [| in the chart]
+    -->
+    ...replaced...
+    <!-- end -->
 """
 
 import argparse
@@ -15,77 +15,81 @@ import html
 import json
 import math
 import re
+import shlex
+import subprocess
 import sys
 from pathlib import Path
-from typing import Any, Optional
+from typing import Any, NamedTuple
 
 Json = dict[str, Any]
 DOCS = Path(__file__).resolve().parent.parent / "docs"
-BLOCK = re.compile(r"(<!-- figures: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
-HEADLINE = re.compile(r"<!-- headline: (.*?) -->")
-VERDICTS = {True: "met", False: "**missed**", None: ""}
+BLOCK = re.compile(r"(<!-- figures\n(.*?)\n-->\n).*?(<!-- end -->)", re.DOTALL)
+
+# Two runs on one virtual machine differ by more than this, whatever the interval of each.
+LEVEL = 1.1
 
 
-def number(value: Optional[float]) -> str:
+class Row(NamedTuple):
+    command: str
+    work: str
+    subject: str
+    baseline: str
+    label: str
+    against: str
+    in_chart: str = ""
+
+
+class Figure(NamedTuple):
+    row: Row
+    ratio: Json
+    medians: str
+
+
+def number(value: float) -> str:
     """Three significant digits at least, and no exponent."""
-    if value is None:
-        return "–"
     decimals = 0 if value == 0 else max(0, 2 - math.floor(math.log10(abs(value) * 1.0005)))
     return f"{value:,.{decimals}f}"
 
 
-def table(header: list[str], lines: list[list[str]]) -> str:
-    if not lines:
-        return ""
-    rows = [header, ["---"] * len(header), *lines]
-    return "".join("| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |\n" for row in rows)
+def run_rows(programs: Path, command: str, rows: list[Row]) -> Json:
+    program, *arguments = shlex.split(command)
+    arguments += [f"--only={work}" for work in sorted({row.work for row in rows if row.command == command})]
+    print(f"Running {command}", file=sys.stderr)
+    try:
+        report: Json = json.loads(subprocess.check_output([str(programs / program), *arguments, "--json"]))
+        return report
+    except (OSError, subprocess.CalledProcessError) as error:
+        sys.exit(f"{command}: {error}")
 
 
-def ratio_text(ratio: Json) -> str:
-    if ratio["ratio"] is None:
-        return "skipped"
-    return f"{number(ratio['ratio'])}× ({number(ratio['low'])}–{number(ratio['high'])})"
+def figures_of(row: Row, report: Json) -> list[Figure]:
+    """The row's one figure, or none if it was skipped."""
+    for result in (each for each in report["results"] if each["work"] == row.work):
+        for ratio in result.get("ratios", []):
+            if (ratio["subject"], ratio["baseline"]) == (row.subject, row.baseline) and ratio["ratio"]:
+                medians = {each["name"]: each["medians"][ratio["metric"]] for each in result["contenders"]}
+                unit = result["metrics"][ratio["metric"]]["unit"].replace("us", "µs")
+                return [Figure(row, ratio, f"{number(medians[row.subject])} / {number(medians[row.baseline])} {unit}")]
+    print(f"No figure for '{row.work}', {row.subject} against {row.baseline}: see `{row.command}`", file=sys.stderr)
+    return []
 
 
-def ratio_table(rows: list[Json], targeted: bool) -> str:
-    lines = []
-    for row in rows:
-        for ratio in (r for r in row["ratios"] if ("target" in r) == targeted):
-            metric = f" ({row['metrics'][ratio['metric']]['name']})" if ratio["metric"] else ""
-            line = [row["work"] + metric, ratio["subject"], ratio["baseline"], ratio_text(ratio)]
-            lines.append(line + ([f"{ratio['target']:.3g}×", VERDICTS[ratio["met"]]] if targeted else []))
-    return table(["work", "of", "against", "ratio (95% interval)"] + (["target", ""] if targeted else []), lines)
+def heading_of(ratio: Json) -> str:
+    if ratio["ratio"] > LEVEL and ratio["low"] > 1:
+        return "Where Quire wins"
+    return "Where it loses" if ratio["ratio"] < 1 / LEVEL and ratio["high"] < 1 else "Where it is about level"
 
 
-def figure_table(figures: list[Json]) -> str:
-    lines = []
-    for figure in figures:
-        bound = "".join(f"at {end} {figure['at_' + end]:g}" for end in ("most", "least") if "at_" + end in figure)
-        value = f"{number(figure['value'])} {figure['unit']}".replace(" x", "×")
-        lines.append([figure["work"], value, bound, VERDICTS[figure["met"]]])
-    return table(["figure", "measured", "target", ""], lines)
-
-
-def median_tables(rows: list[Json]) -> list[str]:
-    """Rows with the same contenders and metrics share a table."""
-    groups: dict[tuple[str, ...], list[list[str]]] = {}
-    for row in rows:
-        units = " / ".join(f"{metric['name']}, {metric['unit']}" for metric in row["metrics"])
-        header = (units, *(contender["name"] for contender in row["contenders"]))
-        cells = [" / ".join(number(median) for median in c["medians"]) for c in row["contenders"]]
-        groups.setdefault(header, []).append([row["work"], *cells])
-    return [table(list(header), lines) for header, lines in groups.items()]
-
-
-def experiment_text(results: list[Json]) -> str:
-    rows = [r for r in results if r["kind"] == "row"]
-    remarks = "".join(f"- {r['work'] + ' was skipped: ' if r['work'] else ''}{r['text']}\n"
-                      for r in results if "text" in r)
-    parts = [ratio_table(rows, True), figure_table([r for r in results if r["kind"] == "figure"]), remarks]
-    if rows:
-        parts += ["<details><summary>Medians, and ratios that have no target</summary>\n", *median_tables(rows),
-                  ratio_table(rows, False), "</details>\n"]
-    return "".join("\n" + part for part in parts if part) + "\n"
+def tables(figures: list[Figure]) -> str:
+    text = ""
+    for heading in ("Where Quire wins", "Where it is about level", "Where it loses"):
+        lines = [f"| {row.label} | {row.against} | **{number(ratio['ratio'])}×** "
+                 f"({number(ratio['low'])}–{number(ratio['high'])}) | {medians} |\n"
+                 for row, ratio, medians in figures if heading_of(ratio) == heading]
+        if lines:
+            text += f"\n## {heading}\n\n| work | against | Quire's speed | Quire / the other |\n|---|---|---|---|\n"
+        text += "".join(lines)
+    return text
 
 
 def machine_text(report: Json) -> str:
@@ -94,15 +98,9 @@ def machine_text(report: Json) -> str:
             f"{machine['memory'] / 2**30:.0f} GiB of memory and Linux {machine['kernel'].split('-')[0]}.\n")
 
 
-def find_ratio(results: dict[str, list[Json]], experiment: str, work: str, pair: list[str]) -> Optional[Json]:
-    ratios = (ratio for row in results.get(experiment, []) if row["work"] == work
-              for ratio in row.get("ratios", []) if [ratio["subject"], ratio["baseline"]] == pair)
-    return next((ratio for ratio in ratios if ratio["ratio"]), None)
-
-
 def chart(bars: list[tuple[str, Json]]) -> str:
     """Bars grow from 1× on a logarithmic axis, so that a loss shows as plainly as a gain."""
-    width, left, right, top, pitch = 860, 370, 70, 56, 26
+    width, left, right, top, pitch = 900, 430, 70, 56, 26
     bottom = top + pitch * len(bars)
     least = min(-1, math.floor(math.log2(min(ratio["low"] for _, ratio in bars))))
     most = max(1, math.ceil(math.log2(max(ratio["high"] for _, ratio in bars))))
@@ -131,49 +129,32 @@ def chart(bars: list[tuple[str, Json]]) -> str:
     return "\n".join(parts) + "\n</svg>\n"
 
 
-def draw_headlines(page: str, results: dict[str, list[Json]], path: Path) -> None:
-    bars = []
-    for line in HEADLINE.findall(page):
-        experiment, work, *pair, label = line.split(" | ")
-        ratio = find_ratio(results, experiment, work, pair)
-        if not ratio:
-            print(f"{path} stays as it is: the results lack '{work}' of {experiment}", file=sys.stderr)
-            return
-        bars.append((label, ratio))
-    if bars:
-        path.write_text(chart(bars), encoding="utf-8")
-
-
-def load(path: Path) -> Json:
-    try:
-        report: Json = json.loads(path.read_text(encoding="utf-8"))
-        if report["quick"] or report["file"]:
-            sys.exit(f"{path}: a run with --quick or with a FILE is not at the sizes that the page describes")
-        return report
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        sys.exit(f"{path}: not a benchmark's --json output: {error}")
-
-
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("results", nargs="+", type=Path, help="a later file's rows replace an earlier one's")
+    parser.add_argument("programs", type=Path, help="the directory of the benchmarks, such as build/bin")
+    parser.add_argument("--write", action="store_true", help="rewrite the page and the chart, if every row ran")
     parser.add_argument("--page", type=Path, default=DOCS / "performance.md")
     parser.add_argument("--chart", type=Path, default=DOCS / "headline.svg")
-    arguments = parser.parse_args()
+    options = parser.parse_args()
 
-    reports = [load(path) for path in arguments.results]
-    latest = {(r["experiment"], r["work"] or r["text"]): r for report in reports for r in report["results"]}
-    results: dict[str, list[Json]] = {}
-    for result in latest.values():
-        results.setdefault(result["experiment"], []).append(result)
-    texts = {name: experiment_text(items) for name, items in results.items()}
-    texts["machine"] = machine_text(reports[-1])
-
-    page = arguments.page.read_text(encoding="utf-8")
-    page = BLOCK.sub(lambda block: block[1] + texts[block[2]] + block[3] if block[2] in texts else block[0], page)
-    arguments.page.write_text(page, encoding="utf-8")
-    draw_headlines(page, results, arguments.chart)
+    page = options.page.read_text(encoding="utf-8")
+    block = BLOCK.search(page)
+    if not block:
+        sys.exit(f"{options.page} lists no rows")
+    rows = [Row(*line.split(" | ")) for line in block[2].splitlines()]
+    commands = dict.fromkeys(row.command for row in rows)
+    reports = {command: run_rows(options.programs, command, rows) for command in commands}
+    figures = [figure for row in rows for figure in figures_of(row, reports[row.command])]
+    text = "\n" + machine_text(reports[rows[0].command]) + tables(figures) + "\n"
+    print(text, end="")
+    if len(figures) < len(rows):
+        return 1
+    if options.write:
+        options.page.write_text(page[:block.end(1)] + text + page[block.start(3):], encoding="utf-8")
+        bars = [(row.in_chart, ratio) for row, ratio, _ in figures if row.in_chart]
+        options.chart.write_text(chart(sorted(bars, key=lambda bar: -float(bar[1]["ratio"]))), encoding="utf-8")
+    return 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -266,11 +266,13 @@ static void start_runner(struct runner *runner, size_t core)
     cpu_set_t only;
     CPU_ZERO(&only);
     CPU_SET(core, &only);
+    (void)sched_setaffinity(0, sizeof only, &only); /* for the thread to inherit */
     pthread_attr_t attributes;
     (void)pthread_attr_init(&attributes);
-    (void)pthread_attr_setaffinity_np(&attributes, sizeof only, &only);
+    (void)pthread_attr_setstacksize(&attributes, 8 * MIB); /* musl's default is 128 KiB */
     int error = pthread_create(&runner->thread, &attributes, run_runner, runner);
     (void)pthread_attr_destroy(&attributes);
+    (void)sched_setaffinity(0, sizeof *runner->allowed, runner->allowed);
     if (error)
         bench_fail("cannot start a thread: %s", strerror(error));
 }

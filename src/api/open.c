@@ -9,7 +9,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#define OPEN_FLAGS (O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC | O_NOFOLLOW | O_CLOEXEC)
+/* musl's O_ACCMODE includes O_PATH. */
+#define BOTH_MODES (O_WRONLY | O_RDWR)
+#define OPEN_FLAGS (BOTH_MODES | O_CREAT | O_EXCL | O_TRUNC | O_NOFOLLOW | O_CLOEXEC)
 
 #define STRUCT_SIZE_MOST 4096
 
@@ -223,7 +225,7 @@ int quire_open(quire_cache *cache, const char *path, int open_flags,
 
     if (!error && !path)
         error = null_argument("the path");
-    if (!error && ((open_flags & ~OPEN_FLAGS) || (open_flags & O_ACCMODE) == O_ACCMODE))
+    if (!error && ((open_flags & ~OPEN_FLAGS) || (open_flags & BOTH_MODES) == BOTH_MODES))
         error = error_cause(-EINVAL,
                             "the flags may be one of O_RDONLY, O_WRONLY and O_RDWR, with O_CREAT, O_EXCL, "
                             "O_TRUNC, O_NOFOLLOW and O_CLOEXEC");
@@ -251,7 +253,7 @@ int quire_open_fd(quire_cache *cache, int fd, const struct quire_object_options 
     int flags = os_fd_flags(fd);
     if (flags >= 0 && unnamed == -ENOENT)
         flags = error_cause(-ENOENT, "/proc is not mounted; open the file by its path");
-    opening.flags = flags & O_ACCMODE;
+    opening.flags = flags & BOTH_MODES;
     return (int)call_leave(&call, flags < 0 ? flags : open_file(&opening, out));
 }
 

@@ -2,6 +2,7 @@
 #include "anonymous/anonymous.h"
 
 #include <sched.h>
+#include <sys/syscall.h>
 
 #define BUDGET (4 * LEAST_BUDGET)
 #define BURST (BUDGET / 4 / PAGE)
@@ -145,7 +146,7 @@ TEST(no_page_is_evicted_to_fill_the_pool)
 
 static void count_if_idle(const char *thread, void *count)
 {
-    *(int *)count += sched_getscheduler((pid_t)strtol(thread, NULL, 10)) == SCHED_IDLE;
+    *(int *)count += syscall(SYS_sched_getscheduler, strtol(thread, NULL, 10)) == SCHED_IDLE;
 }
 
 TEST(one_thread_runs_at_idle_priority)
@@ -153,7 +154,7 @@ TEST(one_thread_runs_at_idle_priority)
     int before = 0;
     int idle = 0;
 
-    if (sched_getscheduler(0) == SCHED_IDLE)
+    if (syscall(SYS_sched_getscheduler, 0) == SCHED_IDLE) /* musl's wrapper always fails */
         skip_because("the whole test runs at idle priority");
     each_entry("/proc/self/task", count_if_idle, &before);
     quire_cache *cache = used_cache(NULL);

@@ -185,7 +185,7 @@ TEST(pages_that_cannot_be_written_are_ebusy_and_stay)
 
     store->tap[STORE_WRITE].error = EIO;
     object_write(object, 0, 12 * MIB, 2);
-    expect_error(set_budget(cache, 8 * MIB), EBUSY, "Input/output error");
+    expect_error(set_budget(cache, 8 * MIB), EBUSY, strerror(EIO));
     expect_budget(cache, 32 * MIB);
     expect_object(object, 0, 12 * MIB, 2);
     store->tap[STORE_WRITE].error = 0;

@@ -125,34 +125,30 @@ class Fio(CommandTest):
 
 
 class Figures(CommandTest):
-    def refresh(self, page: str, *options: str, status: int = 0) -> str:
-        results = self.directory / "results.json"
-        results.write_text(self.run_command(SCRIPTED, "rows", "--json", *options).stdout)
+    def refresh(self, baseline: str, *options: str, status: int = 0) -> str:
         document = self.directory / "page.md"
-        document.write_text(page)
+        document.write_text(f'before\n<!-- figures\nscripted_bench rows | a "quoted" row/name | fast | {baseline} | '
+                            "reads | a snail | <reads> & more\n-->\nstale\n<!-- end -->\nafter\n")
         self.run_command(sys.executable, FIGURES, "--page", document, "--chart", self.directory / "chart.svg",
-                         results, status=status)
+                         Path(SCRIPTED).parent, *options, status=status)
         return document.read_text()
 
-    def test_only_the_measured_experiments_tables_change(self) -> None:
-        other = "<!-- figures: other -->\nkept\n<!-- end -->\n"
-        page = self.refresh(f"before\n<!-- figures: rows -->\nstale\n<!-- end -->\n{other}")
-        self.assertTrue(page.startswith("before\n") and page.endswith(other), page)
+    def test_only_the_tables_change(self) -> None:
+        page = self.refresh("slow", "--write")
+        self.assertTrue(page.startswith("before\n") and page.endswith("<!-- end -->\nafter\n"), page)
         self.assertNotIn("stale", page)
-        self.assertIn("| fast | slow | 4.00× (4.00–4.00) | 4× | met |", page)
-        self.assertIn("**missed**", page)
-        self.assertEqual(self.refresh(page), page)
+        self.assertIn("## Where Quire wins", page)
+        self.assertIn("| reads | a snail | **4.00×** (4.00–4.00) |", page)
 
     def test_the_chart_shows_the_headlines(self) -> None:
-        self.refresh('<!-- figures: rows -->\n<!-- end -->\n'
-                     '<!-- headline: rows | a "quoted" row/name | fast | slow | <reads> & more -->\n')
+        self.refresh("slow", "--write")
         texts = list(ElementTree.parse(self.directory / "chart.svg").getroot().itertext())
         self.assertIn("<reads> & more", texts)
         self.assertIn("4.00×", texts)
 
-    def test_a_quick_run_is_refused(self) -> None:
-        page = "<!-- figures: rows -->\nkept\n<!-- end -->\n"
-        self.assertEqual(self.refresh(page, "--quick", status=1), page)
+    def test_the_page_stays_unless_asked_and_whole(self) -> None:
+        self.assertIn("stale", self.refresh("slow"))
+        self.assertIn("stale", self.refresh("absent", "--write", status=1))
 
 
 if __name__ == "__main__":

@@ -95,12 +95,12 @@ static void lose_descriptors(void *reuses_numbers)
     const char *other = scratch_file("other", MIB, 5);
     char byte;
 
-    closefrom(STDERR_FILENO + 1);
+    close_all_from(STDERR_FILENO + 1);
     struct tenant tenant = move_in(path, NULL);
 
     expect_ok(quire_set(tenant.cache, "stats_file", ""));
     expect_ok(quire_discard(tenant.memory, 0, QUIRE_TO_END)); /* which leaves no transfer in flight */
-    closefrom(STDERR_FILENO + 1);
+    close_all_from(STDERR_FILENO + 1);
     for (int fd = STDERR_FILENO + 1; reuses_numbers && fd < NUMBERS; fd++)
         expect_equal(open(other, O_RDWR), fd);
 
@@ -135,11 +135,11 @@ static void reuse_a_number_for_another_object(void *unused)
     const char *other = scratch_file("other", PAGE, 5);
 
     (void)unused;
-    closefrom(STDERR_FILENO + 1);
+    close_all_from(STDERR_FILENO + 1);
     quire_cache *cache = make_cache(LEAST_BUDGET, "io=threads");
     quire_object *first = open_file(cache, scratch_file("data", PAGE, 1), O_RDWR, 0);
 
-    closefrom(STDERR_FILENO + 1);
+    close_all_from(STDERR_FILENO + 1);
     quire_object *second = open_file(cache, other, O_RDWR, 0);
 
     object_write(first, 0, PAGE, 2);

@@ -247,7 +247,11 @@ static uint64_t count_malloc_arenas(void)
     FILE *stream = open_memstream(&text, &length);
     uint64_t count = 0;
 
+#ifdef __GLIBC__
     expect_ok(malloc_info(0, stream));
+#else
+    skip_because("only glibc reserves a heap for each thread");
+#endif
     expect_ok(fclose(stream));
     for (const char *at = text; (at = strstr(at, "<heap nr=")); at++)
         count++;
@@ -307,6 +311,9 @@ static void run_out_of_mappings(void *unused)
 
 TEST(running_out_of_mappings_is_named)
 {
+#ifndef __GLIBC__
+    skip_because("musl's malloc needs mappings too, and fails before a window is tried");
+#endif
     require_plain_process();
     run_in_child(run_out_of_mappings, NULL);
 }

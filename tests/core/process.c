@@ -194,7 +194,7 @@ static void live_quietly(void *settings)
     uint64_t caught = proc_number("/proc/self/status", "SigCgt", 16);
     uint64_t blocked = proc_number("/proc/self/status", "SigBlk", 16);
 
-    closefrom(first_new);
+    close_all_from(first_new);
     int terminal = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, first_new);
 
     expect(freopen(output, "w", stdout) && dup2(STDOUT_FILENO, STDERR_FILENO) >= 0);

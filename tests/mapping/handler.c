@@ -3,6 +3,7 @@
 #include "os/areas.h"
 
 #include <signal.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 
 static sigjmp_buf way_out;
@@ -74,7 +75,7 @@ static void catch_before_mapping(void *unused)
 
 static void catch_after_mapping_on_a_small_stack(void *unused)
 {
-    size_t size = (size_t)sysconf(_SC_MINSIGSTKSZ) + 4 * KIB;
+    size_t size = (getauxval(AT_MINSIGSTKSZ) > 2 * KIB ? getauxval(AT_MINSIGSTKSZ) : 2 * KIB) + 4 * KIB;
     char *guarded = mmap(NULL, MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     (void)unused;

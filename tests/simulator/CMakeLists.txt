@@ -1,6 +1,6 @@
 # Only gcc can make every atomic operation a call, and sanitizers cannot follow the fibers.
-if(NOT CMAKE_C_COMPILER_ID STREQUAL "GNU" OR QUIRE_SANITIZE OR CMAKE_CROSSCOMPILING)
-  message(STATUS "The simulator is left out: it needs a plain native build with gcc")
+if(NOT CMAKE_C_COMPILER_ID STREQUAL "GNU" OR QUIRE_SANITIZE OR CMAKE_CROSSCOMPILING OR NOT QUIRE_GLIBC)
+  message(STATUS "The simulator is left out: it needs a plain native build with gcc and glibc")
   return()
 endif()
 

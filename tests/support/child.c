@@ -37,7 +37,8 @@ int child_wait(pid_t child)
 {
     int status = 0;
 
-    expect_equal(TEMP_FAILURE_RETRY(waitpid(child, &status, 0)), child);
+    while (waitpid(child, &status, 0) != child)
+        expect_equal(errno, EINTR);
     return status;
 }
 

@@ -98,3 +98,9 @@ size_t count_own_threads(void)
     each_entry("/proc/self/task", count_unless_kernels, &count);
     return count;
 }
+
+void close_all_from(int first)
+{
+    for (int fd = (int)proc_number("/proc/self/status", "FDSize", 10) - 1; fd >= first; fd--)
+        close(fd);
+}

@@ -260,6 +260,9 @@ uint64_t footprint_peak(void);
 /* The number after "`name`:" in a file like /proc/self/status. */
 uint64_t proc_number(const char *path, const char *name, int base);
 
+/* Closes every descriptor from `first` on, as closefrom() does where the C library has it. */
+void close_all_from(int first);
+
 /* The process's threads, without the workers that the kernel adds for io_uring and ends when it likes. */
 size_t count_own_threads(void);
 
