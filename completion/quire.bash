@@ -42,9 +42,11 @@ _quire_options() {
     '') _quire_words --version ;;
     bench*) _quire_words --against --dir --only --skip --rounds --quick --json --samples ;;
     doctor* | 'md list'*) _quire_words --json ;;
-    'md create'*) _quire_words --type --size --memory --file --read-only --reserve --settings --timeout ;;
+    'md create'*) _quire_words --type --size --memory --compress --file --read-only --reserve --settings --timeout ;;
+    'md resize'*) _quire_words --memory ;;
     'md destroy'*) _quire_words --force ;;
     run*) _quire_words --memory --swap-dir --swap-limit --compress --map --name --summary ;;
+    stat*) _quire_words --forecast ;;
     sim*)
         _quire_words --pages --policy --page-size --json
         _quire_words --layout --columns --offset-unit --size-unit --device-column --event
@@ -58,13 +60,13 @@ _quire_operands() {
     case $1 in
     '') _quire_words "$commands" help ;;
     help) _quire_words "$commands" ;;
-    bench) _quire_words read miss queue sync zfod swap map run zero scan md ;;
+    bench) _quire_words read miss queue sync zfod swap map run zero scan budget forecast md ;;
     'bench read' | sim) _quire_paths default ;;
     run) mapfile -t COMPREPLY < <(compgen -c -- "$current") ;;
     'run '*) _quire_paths default ;;
     doctor) _quire_paths dirnames ;;
-    md) _quire_words create list attach destroy ;;
-    'md attach' | 'md destroy') _quire_disks ;;
+    md) _quire_words create list attach resize destroy ;;
+    'md attach' | 'md resize' | 'md destroy') _quire_disks ;;
     stat)
         _quire_disks
         _quire_paths default

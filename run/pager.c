@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <string.h>
 
 #include "run/gate.h"
 #include "run/inner.h"
@@ -48,11 +47,6 @@ static int make_cache(const struct ledger *ledger)
                    ",compress=%s,follow_limit=%s",
                    pager.page_size, pager.max_budget, ledger->compress, ledger->follows_limit ? "on" : "off");
     int error = quire_create(share_first_budget(), settings, &pager.cache);
-    /* A library that cannot resize or compress still pages, with the whole budget for each process. */
-    if (error == -EINVAL) {
-        *strstr(settings, ",max_budget") = '\0';
-        error = quire_create(ledger->memory, settings, &pager.cache);
-    }
     if (!error && ledger->swap_dir[0])
         error = quire_set(pager.cache, "swap_dir", ledger->swap_dir);
     return error;

@@ -3,6 +3,7 @@
 #include "os/areas.h"
 
 #include <signal.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 
 static sigjmp_buf way_out;
@@ -74,7 +75,7 @@ static void catch_before_mapping(void *unused)
 
 static void catch_after_mapping_on_a_small_stack(void *unused)
 {
-    size_t size = (size_t)sysconf(_SC_MINSIGSTKSZ) + 4 * KIB;
+    size_t size = (getauxval(AT_MINSIGSTKSZ) > 2 * KIB ? getauxval(AT_MINSIGSTKSZ) : 2 * KIB) + 4 * KIB;
     char *guarded = mmap(NULL, MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     (void)unused;
@@ -121,8 +122,8 @@ static const uint8_t *touched_in_handler;
 static void touch_in_handler(int number)
 {
     (void)number;
-    expect_pattern(touched_in_handler, MIB, 0,
-                   OLD); /* NOLINT(bugprone-signal-handler,cert-sig30-c): raised */
+    /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): it is raised, and interrupts nothing */
+    expect_pattern(touched_in_handler, MIB, 0, OLD);
 }
 
 TEST(another_signals_handler_may_fault)

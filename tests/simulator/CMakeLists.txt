@@ -1,13 +1,13 @@
 # Only gcc can make every atomic operation a call, and sanitizers cannot follow the fibers.
-if(NOT CMAKE_C_COMPILER_ID STREQUAL "GNU" OR QUIRE_SANITIZE OR CMAKE_CROSSCOMPILING)
-  message(STATUS "The simulator is left out: it needs a plain native build with gcc")
+if(NOT CMAKE_C_COMPILER_ID STREQUAL "GNU" OR QUIRE_SANITIZE OR CMAKE_CROSSCOMPILING OR NOT QUIRE_GLIBC)
+  message(STATUS "The simulator is left out: it needs a plain native build with gcc and glibc")
   return()
 endif()
 
 # The library again, but for the parts of src/os that reach the kernel. Nothing here maps an object.
 get_target_property(sources quire_objects SOURCES)
 list(FILTER sources EXCLUDE REGEX "/src/os/[^/]*$")
-foreach(shared areas callback fork heap mutex stack trap userfault)
+foreach(shared areas callback codec fork heap mutex stack trap userfault)
   list(APPEND sources ${PROJECT_SOURCE_DIR}/src/os/${shared}.c)
 endforeach()
 add_library(simulated_library OBJECT ${sources})

@@ -5,13 +5,20 @@ endif()
 add_library(test_sql STATIC sql.c)
 target_link_libraries(test_sql PUBLIC test_support quire_vfs_static)
 
-foreach(name crashes descriptors failures features holds parameters random_sql)
+foreach(name budget crashes descriptors failures features holds parameters random_sql)
   quire_test(sqlite_${name} SOURCES ${name}.c LIBRARIES test_sql)
 endforeach()
 quire_test(sqlite_threads SOURCES threads.c LIBRARIES test_sql LABELS threads)
 
 if(TARGET quire_bench_sqlite)
   add_test(NAME sqlite_benchmark COMMAND quire_bench_sqlite --quick)
+endif()
+
+if(MUSL_ROOT)
+  message(STATUS "Not testing the SQLite extension in Node and Python: this machine's cannot load one for musl")
+  add_test(NAME sqlite_clients COMMAND ${CMAKE_COMMAND} -E env PATH=${MUSL_ROOT}/bin:$ENV{PATH}
+           python3 ${CMAKE_CURRENT_SOURCE_DIR}/clients.py $<TARGET_FILE:quire_vfs> Shell)
+  return()
 endif()
 
 find_program(SQLITE_TEST_NODE node)
