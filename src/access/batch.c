@@ -91,7 +91,8 @@ static size_t read_misses(struct quire_request *requests, size_t count, uint64_t
 
         if (request->result != BATCH_PENDING)
             continue;
-        if (taken && (handle_of(request->object)->vm != vm || !fill_set_room(vm, &set)))
+        if (taken && (handle_of(request->object)->vm != vm ||
+                      !fill_set_room(handle_of(request->object)->object, &set)))
             break;
         struct demand demand;
         uint32_t first_fill = set.count;

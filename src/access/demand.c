@@ -12,10 +12,10 @@ static struct demand *demand_of(struct operation *operation)
     return container_of(operation, struct demand, operation);
 }
 
-uint64_t fill_set_room(const struct vm *vm, const struct fill_set *set)
+uint64_t fill_set_room(const struct object *object, const struct fill_set *set)
 {
     /* With its last fill, a set stays small enough to survive until its reader has copied it. */
-    uint64_t pages = vm->frames.count / 24 + 1;
+    uint64_t pages = object_frames(object) / 24 + 1;
 
     if (set->count == FILLS_MOST || set->pages >= pages)
         return 0;
@@ -106,7 +106,7 @@ static bool survey(struct demand *demand, uint64_t *index)
 static enum fill_start add_read(struct demand *demand, struct fill_set *set)
 {
     struct fill *fill = &set->fills[set->count];
-    enum fill_start start = demand_begin(demand, fill, fill_set_room(demand->reader.object->vm, set));
+    enum fill_start start = demand_begin(demand, fill, fill_set_room(demand->reader.object, set));
 
     if (start == FILL_BEGUN) {
         set->pages += fill->count;
@@ -121,7 +121,7 @@ void demand_gather(struct demand *demand, uint64_t first, struct fill_set *set)
     struct object *object = demand->reader.object;
     uint64_t index = first;
 
-    while (index < demand->end && fill_set_room(object->vm, set) && survey(demand, &index)) {
+    while (index < demand->end && fill_set_room(object, set) && survey(demand, &index)) {
         if (demand->source == SOURCE_UNKNOWN) {
             holes_probe(object, index, demand->end);
         } else if (demand->source == SOURCE_STORE && add_read(demand, set) == FILL_BEGUN) {

@@ -89,7 +89,7 @@ static inline void fill_set_clear(struct fill_set *set)
 }
 
 /* The most pages that its next fill may have. */
-uint64_t fill_set_room(const struct vm *vm, const struct fill_set *set);
+uint64_t fill_set_room(const struct object *object, const struct fill_set *set);
 
 /* Begins the read of the start of `run`, of at most `most` pages, and counts them as missed. */
 enum fill_start demand_begin(struct demand *demand, struct fill *fill, uint64_t most);

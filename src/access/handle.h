@@ -22,7 +22,8 @@ struct handle {
     uint8_t column; /* its entry in a lane's `handle_pins`, or NO_COLUMN */
     uint8_t group;
     uint64_t page_mask;
-    uint64_t salt, lookaside_mask;
+    uint64_t salt;
+    _Atomic uint64_t lookaside_mask; /* (A) follows the budget */
     _Atomic uint32_t *lookaside;
     struct page *pages;
     char *arena;

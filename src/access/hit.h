@@ -20,7 +20,8 @@
 
 static ALWAYS_INLINE _Atomic uint32_t *lookaside_entry(const struct handle *handle, uint64_t index)
 {
-    return &handle->lookaside[(index + handle->salt) * LOOKASIDE_PITCH >> 24 & handle->lookaside_mask];
+    return &handle->lookaside[(index + handle->salt) * LOOKASIDE_PITCH >> 24 &
+                              load_relaxed(&handle->lookaside_mask)];
 }
 
 static ALWAYS_INLINE uint32_t guess_frame(const struct handle *handle, uint64_t index)
@@ -41,7 +42,7 @@ static ALWAYS_INLINE uint32_t find_frame(const struct handle *handle, uint64_t i
     uint32_t id =
         index_peek_to_change(frames, &handle->object->trees[tree_of(index)], key_of(index)) - SLOT_FRAME;
 
-    if (id >= frames->count)
+    if (id >= load_relaxed(&frames->reach))
         return NO_FRAME;
     remember_frame(handle, index, id);
     return id;

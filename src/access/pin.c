@@ -29,7 +29,7 @@ static ALWAYS_INLINE uint32_t next_frame(const struct object *object, uint64_t i
     const struct frames *frames = &object->vm->frames;
     uint32_t id = before + 1;
 
-    return id < frames->most && (load_acquire(&frames->pages[id].refs) & REFS_OPEN) &&
+    return id < load_relaxed(&frames->reach) && (load_acquire(&frames->pages[id].refs) & REFS_OPEN) &&
                    frame_has(&frames->pages[id], object->id, index)
                ? id
                : object_frame(frames, object, index);

@@ -78,7 +78,7 @@ static void note_moved(struct vm *vm, uint64_t budget)
     vm->budget = budget;
     vm_apply_settings(vm);
     tell_handles(vm);
-    layout_drop_guesses(&vm->frames.layout, vm->frames.count);
+    layout_drop_guesses(&vm->frames.layout, vm->frames.count, vm->frames.reach);
     watch_resize(vm);
     alarm_set(&vm->daemon, 0);
 }
@@ -118,8 +118,12 @@ static int move_to(struct vm *vm, uint64_t budget)
         error = resize_shrink(vm, count);
     if (error)
         error = refuse(budget, error);
-    if ((error ? before : count) > vm->frames.count)
-        resize_grow(vm, error ? before : count);
+    if (error && before > vm->frames.count)
+        resize_grow(vm, before);
+    if (count > before && (error = resize_grow(vm, count)) != 0)
+        error = error_cause(
+            error, "the kernel refuses a budget of %" PRIu64 " bytes: see ulimit -d and vm.overcommit_memory",
+            budget);
     note_moved(vm, error ? vm->budget : budget);
     return error;
 }

@@ -28,9 +28,10 @@ struct frames {
     struct page *pages;
     size_t page_size;
     unsigned shift;
-    uint32_t most; /* ids lie below this, and any of them may be read */
+    _Atomic uint32_t reach; /* (A) the most frames that it has ever had. A guess below this may be read */
 
     /* (C) */
+    uint32_t most;
     struct page_info *infos;
     struct plot *plots;
     unsigned huge_shift; /* log2 of the frames in a huge page */

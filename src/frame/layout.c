@@ -1,6 +1,7 @@
 #include "frame/layout.h"
 
 #include "frame/plots.h"
+#include "os/areas.h"
 #include "os/memory.h"
 
 /* A parser that is fed a corrupt page may read a little past it, and must not crash on the last frame. */
@@ -84,14 +85,29 @@ int layout_create(struct layout *layout, uint32_t most, size_t page_size)
     /* The arrays end where the arena starts, on a huge page's boundary; nothing is mapped before them. */
     size_t gap = round_up(layout->starts[ARRAYS], os_table_span()) - layout->starts[ARRAYS];
     void *reserved = NULL;
-    int error = os_reserve(gap + layout->size, os_table_span(), false, &reserved);
+    int error = os_reserve_closed(gap + layout->size, os_table_span(), &reserved);
 
     if (error)
         return error;
     if (gap)
         os_unreserve(reserved, gap);
     layout->base = (char *)reserved + gap;
+    os_allow_huge(layout->base, layout->size, false);
     return 0;
+}
+
+int layout_open(const struct layout *layout, uint32_t count)
+{
+    int error = os_protect(layout->base + layout->starts[ARRAYS], count * layout->page_size + OVERRUN_ROOM,
+                           OS_READ_WRITE);
+
+    for (int array = 0; array < ARRAYS && !error; array++) {
+        size_t start = round_down(layout->starts[array], os_page_size());
+        size_t end = layout->starts[array] + array_size((enum array)array, count, layout);
+
+        error = os_protect(layout->base + start, round_up(end, os_page_size()) - start, OS_READ_WRITE);
+    }
+    return error;
 }
 
 void layout_destroy(const struct layout *layout)
@@ -147,11 +163,11 @@ uint64_t layout_cost(const struct layout *layout, uint32_t frames)
     return cost;
 }
 
-void layout_drop_guesses(const struct layout *layout, uint32_t count)
+void layout_drop_guesses(const struct layout *layout, uint32_t count, uint32_t reach)
 {
     static const enum array guesses[] = {ARRAY_HISTORY, ARRAY_LOOKASIDE};
 
     for (size_t i = 0; i < COUNT_OF(guesses); i++)
         drop(layout, layout->starts[guesses[i]] + array_size(guesses[i], count, layout),
-             layout->starts[guesses[i] + 1]);
+             layout->starts[guesses[i]] + array_size(guesses[i], reach, layout));
 }

@@ -36,9 +36,13 @@ struct layout {
  */
 uint32_t frames_fitting(uint64_t budget, size_t page_size, uint32_t most);
 
-/* Reserves the address space, with no huge pages yet. */
+/* Reserves the address space. None of it may be touched yet. */
 int layout_create(struct layout *layout, uint32_t most, size_t page_size);
 void layout_destroy(const struct layout *layout);
+
+/* Makes the part for `count` frames accessible. The rest is left out of core dumps, mlockall() and ulimit -d.
+ */
+int layout_open(const struct layout *layout, uint32_t count);
 
 static inline void *layout_array(const struct layout *layout, enum array array)
 {
@@ -60,7 +64,8 @@ void layout_drop_frames(const struct layout *layout, uint32_t first, uint32_t en
 /* The most memory that the arrays and page tables keep for a run of frames whose neighbours were dropped. */
 uint64_t layout_cost(const struct layout *layout, uint32_t frames);
 
-/* Frees the history and the lookaside beyond their sizes for `count`. Both lose nothing but guesses. */
-void layout_drop_guesses(const struct layout *layout, uint32_t count);
+/* Frees the history and the lookaside from their sizes for `count` up to those for `reach`. Both lose nothing
+ * but guesses. */
+void layout_drop_guesses(const struct layout *layout, uint32_t count, uint32_t reach);
 
 #endif

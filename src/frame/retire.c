@@ -113,8 +113,13 @@ static void allow_huge(struct frames *frames, uint32_t first, uint32_t end)
     }
 }
 
-void frames_grow(struct frames *frames, uint32_t count)
+int frames_grow(struct frames *frames, uint32_t count)
 {
+    int error = count > frames->reach ? layout_open(&frames->layout, count) : 0;
+
+    if (error)
+        return error;
+    frames->reach = (uint32_t)max_u64(frames->reach, count);
     layout_advise(&frames->layout, count);
     allow_huge(frames, (uint32_t)round_up(frames->count, plot_frames(frames)),
                (uint32_t)round_down(count, plot_frames(frames)));
@@ -126,6 +131,7 @@ void frames_grow(struct frames *frames, uint32_t count)
         frames_unlock(frames);
     }
     event_signal(&frames->freed);
+    return 0;
 }
 
 /* ---- Shrinking ---- */
@@ -261,7 +267,8 @@ static uint64_t drop_between_stragglers(struct frames *frames)
         end = (uint32_t)min_u64(straggler, frames->extent);
         if (first < end)
             drop_run(frames, first, end);
-        uint32_t stop = straggler == NO_FRAME ? frames->most : (uint32_t)round_down(end, plot_frames(frames));
+        uint32_t stop =
+            straggler == NO_FRAME ? frames->reach : (uint32_t)round_down(end, plot_frames(frames));
         if (next_plot < stop)
             layout_drop_frames(&frames->layout, next_plot, stop);
         if (straggler != NO_FRAME) {

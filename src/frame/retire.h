@@ -12,7 +12,9 @@
 
 #include "frame/frames.h"
 
-void frames_grow(struct frames *frames, uint32_t count);
+/* It fails only if the kernel refuses the address space, which a count that it has had before does not need.
+ */
+int frames_grow(struct frames *frames, uint32_t count);
 
 /* Takes up to `most` frames out of service, and leaves `leave` free. Returns how many. frames_trim() follows.
  */

@@ -33,7 +33,7 @@ static ALWAYS_INLINE uint32_t index_peek_run(const struct frames *frames, const 
     uint64_t root = load_acquire(&index->root);
     unsigned bits = (unsigned)(root >> 32);
     uint32_t value = (uint32_t)root;
-    uint64_t limit = (uint64_t)frames->most << (frames->shift - NODE_SHIFT);
+    uint64_t limit = (uint64_t)load_relaxed(&frames->reach) << (frames->shift - NODE_SHIFT);
 
     if (unlikely(key >> bits || !value)) {
         *run = NO_PAGE - key;
@@ -72,7 +72,7 @@ static ALWAYS_INLINE uint32_t index_peek_to_change(const struct frames *frames, 
     uint64_t root = load_acquire(&index->root);
     unsigned bits = (unsigned)(root >> 32);
     uint32_t value = key >> bits ? 0 : (uint32_t)root;
-    uint64_t limit = (uint64_t)frames->most << (frames->shift - NODE_SHIFT);
+    uint64_t limit = (uint64_t)load_relaxed(&frames->reach) << (frames->shift - NODE_SHIFT);
 
     racy_begin();
     while (bits && value - UINT64_C(1) < limit - 1) {

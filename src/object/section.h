@@ -73,7 +73,7 @@ static ALWAYS_INLINE uint32_t object_frame(const struct frames *frames, const st
         moves = load_acquire(&object->node_moves);
         id = index_peek(frames, &object->trees[tree_of(index)], key_of(index)) - SLOT_FRAME;
     } while (unlikely(load_relaxed(&object->node_moves) != moves));
-    return id < frames->most ? id : NO_FRAME;
+    return id < load_relaxed(&frames->reach) ? id : NO_FRAME;
 }
 
 static ALWAYS_INLINE void section_describe(struct section *section, struct object *object, uint64_t index)

@@ -79,13 +79,14 @@ int vm_create(struct vm *vm)
 
     if (error)
         return error;
-    error = io_start(&vm->io, (enum engine)vm->settings.io);
+    vm->budget = vm->settings.budget;
+    error = frames_grow(&vm->frames, vm_frames_for(vm, vm->budget));
+    if (!error)
+        error = io_start(&vm->io, (enum engine)vm->settings.io);
     if (error) {
         frames_destroy(&vm->frames);
         return error;
     }
-    vm->budget = vm->settings.budget;
-    frames_grow(&vm->frames, vm_frames_for(vm, vm->budget));
     init_parts(vm);
     vm_fit_tables(vm, vm->frames.count);
     vm->has_huge_pages = os_huge_pages_enabled();

@@ -71,13 +71,12 @@ static void *map_unlocked(size_t size)
     return range;
 }
 
-int os_reserve(size_t size, size_t alignment, bool huge, void **out)
+int os_reserve_closed(size_t size, size_t alignment, void **out)
 {
     int error = os_fault(OS_MAP);
 
     if (error)
         return error;
-    /* Under mlockall(MCL_FUTURE) the kernel populates any range that is accessible, so open it last. */
     char *raw = map_unlocked(size + alignment);
     if (raw == MAP_FAILED)
         return -errno;
@@ -87,8 +86,25 @@ int os_reserve(size_t size, size_t alignment, bool huge, void **out)
     if (before)
         munmap(raw, before);
     munmap(start + size, alignment - before);
+    if (madvise(start, size, MADV_DONTFORK)) {
+        error = -errno;
+        munmap(start, size);
+        return error;
+    }
+    *out = start;
+    return 0;
+}
+
+/* Under mlockall(MCL_FUTURE) the kernel populates any range that is accessible, so it is opened last. */
+int os_reserve(size_t size, size_t alignment, bool huge, void **out)
+{
+    void *start = NULL;
+    int error = os_reserve_closed(size, alignment, &start);
+
+    if (error)
+        return error;
     os_allow_huge(start, size, huge);
-    if (madvise(start, size, MADV_DONTFORK) || mprotect(start, size, PROT_READ | PROT_WRITE)) {
+    if (mprotect(start, size, PROT_READ | PROT_WRITE)) {
         error = -errno;
         munmap(start, size);
         return error;

@@ -19,7 +19,10 @@ size_t os_table_span(void);
 int os_reserve(size_t size, size_t alignment, bool huge, void **out);
 void os_unreserve(void *address, size_t size);
 
-/* The same with small pages, and left out of core dumps, which would otherwise walk all of it. */
+/* The same, but inaccessible until os_protect(). */
+int os_reserve_closed(size_t size, size_t alignment, void **out);
+
+/* As os_reserve(), with small pages, and left out of core dumps, which would otherwise walk all of it. */
 int os_reserve_window(size_t size, size_t alignment, void **out);
 
 /* A stack with a guard below it, that mlockall() has not populated; or NULL. */

@@ -225,9 +225,12 @@ static int settle(struct vm *vm)
     return pins_fit(vm);
 }
 
-void resize_grow(struct vm *vm, uint32_t count)
+int resize_grow(struct vm *vm, uint32_t count)
 {
-    frames_grow(&vm->frames, count);
+    int error = frames_grow(&vm->frames, count);
+
+    if (error)
+        return error;
     vm_fit_tables(vm, count);
     vm_apply_settings(vm);
     trim_and_charge(vm);
@@ -235,6 +238,7 @@ void resize_grow(struct vm *vm, uint32_t count)
         windows_offer_spares(vm);
     event_signal(&vm->written);
     event_signal(&vm->frames.freed);
+    return 0;
 }
 
 /* Each stage halves the cache at most. That packs the index nodes, which could not all stay in a far smaller

@@ -4,7 +4,8 @@
 
 #include "object/vm.h"
 
-void resize_grow(struct vm *vm, uint32_t count);
+/* It fails only as frames_grow() does. */
+int resize_grow(struct vm *vm, uint32_t count);
 
 /* The fewest frames that leave today's pins some room to spare. */
 uint32_t resize_least(struct vm *vm);

@@ -30,7 +30,7 @@ static bool look(struct unused *unused, struct vm *vm)
 
     bool has_more = frames_release(frames, vm_kept_frames(vm) + vm->limits.claim);
     if (!has_more && !vm_counted(vm, COUNTER(objects)))
-        layout_drop_guesses(&frames->layout, 0);
+        layout_drop_guesses(&frames->layout, 0, frames->reach);
     return has_more || unused->stock.patience || unused->spares.patience;
 }
 

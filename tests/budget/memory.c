@@ -2,6 +2,8 @@
 #include "support/inside.h"
 #include "support/store.h"
 
+#include <sys/resource.h>
+
 #define SLACK (4 * MIB)
 
 static void measure(void (*body)(void *argument), const char *settings)
@@ -56,6 +58,23 @@ static void fill_small_cache(void *settings)
 TEST(max_budget_costs_no_memory)
 {
     measure(fill_small_cache, "max_budget=1T");
+}
+
+static void grow_under_a_limit_on_data(void *settings)
+{
+    rlim_t most = proc_number("/proc/self/status", "VmData", 10) * KIB + 256 * MIB;
+
+    expect_ok(setrlimit(RLIMIT_DATA, &(struct rlimit){most, most}));
+    quire_cache *cache = make_cache(8 * MIB, settings);
+    expect_ok(quire_set(cache, "budget", "64M"));
+    expect_error(quire_set(cache, "budget", "1G"), ENOMEM, "ulimit -d");
+    expect_equal(counter(cache, "budget_now"), 64 * MIB);
+    end_cache(cache);
+}
+
+TEST(max_budget_is_no_data_until_the_budget_grows_into_it)
+{
+    measure(grow_under_a_limit_on_data, "max_budget=64G");
 }
 
 static void shrink_round_pins(void *settings)

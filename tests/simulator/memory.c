@@ -161,6 +161,13 @@ int os_reserve(size_t size, size_t alignment, bool huge, void **out)
     return 0;
 }
 
+int os_reserve_closed(size_t size, size_t alignment, void **out)
+{
+    int error = os_reserve(size, alignment, false, out);
+
+    return error ? error : mprotect(*out, size, PROT_NONE);
+}
+
 int os_reserve_window(size_t size, size_t alignment, void **out)
 {
     return os_reserve(size, alignment, false, out);
