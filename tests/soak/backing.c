@@ -1,5 +1,6 @@
 #include "soak/backing.h"
 
+#include "os/memory.h"
 #include "soak/trouble.h"
 #include "soak/world.h"
 #include "support/support.h"
@@ -124,7 +125,8 @@ static int pager_discard(void *context, uint64_t offset, uint64_t length)
 
 struct backing *backing_create(const struct subject *subject)
 {
-    struct backing *store = test_alloc(sizeof *store);
+    /* Its address is in a pager's name, and so in a trace. The simulator's heap is the same in every run. */
+    struct backing *store = os_allocate(sizeof *store);
     size_t blocks = blocks_of(subject->capacity);
 
     store->subject = subject;
@@ -145,7 +147,7 @@ void backing_destroy(struct backing *store)
     free(store->written);
     free(store->flushed);
     free(store->unflushed);
-    free(store);
+    os_free(store);
 }
 
 int backing_open(struct backing *store, int access, bool by_descriptor,
