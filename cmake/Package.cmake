@@ -8,6 +8,8 @@ set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
     "Quire caches files, anonymous memory and mappings inside a fixed memory budget.
 This package has the library, its header, the quire command with the library that it preloads, and the plugins.")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# The library loads these with dlopen(), so dpkg-shlibdeps cannot see them.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "liblz4-1, libzstd1")
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
 # `quire md` runs nbdkit, and a program that links libquire.a links liburing.

@@ -132,18 +132,4 @@ __attribute__((used)) static uintptr_t choose_vfork(void)
 }
 
 /* vfork() returns twice on one stack, so it can only be jumped to. */
-__asm__(".pushsection .text\n"
-        ".globl vfork\n"
-        ".type vfork, @function\n"
-        "vfork:\n"
-        ".cfi_startproc\n"
-        "endbr64\n"
-        "push %rax\n"
-        ".cfi_adjust_cfa_offset 8\n"
-        "call choose_vfork\n"
-        "pop %rcx\n"
-        ".cfi_adjust_cfa_offset -8\n"
-        "jmp *%rax\n"
-        ".cfi_endproc\n"
-        ".size vfork, . - vfork\n"
-        ".popsection\n");
+EXPORT_BY_JUMP(vfork, choose_vfork);

@@ -1,7 +1,5 @@
 #include "run/next.h"
 
-#include <dlfcn.h>
-
 struct next next_functions;
 atomic_bool next_is_found;
 

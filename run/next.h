@@ -3,6 +3,7 @@
 #define QUIRE_RUN_NEXT_H
 
 #include <aio.h>
+#include <dlfcn.h>
 #include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
@@ -26,6 +27,13 @@
     extern __typeof__(function) exported_##name __asm__(#name) \
         __attribute__((alias(#function), visibility("default")))
 
+/* For a function of up to two arguments that must find its caller's frame: jumps to what `choose` gives. */
+#define EXPORT_BY_JUMP(name, choose)                                                                \
+    __asm__(".pushsection .text\n.globl " #name "\n.type " #name ", @function\n" #name ":\n"        \
+            ".cfi_startproc\nendbr64\npush %rdi\npush %rsi\npush %rax\n.cfi_adjust_cfa_offset 24\n" \
+            "call " #choose "\npop %rcx\npop %rsi\npop %rdi\n.cfi_adjust_cfa_offset -24\n"          \
+            "jmp *%rax\n.cfi_endproc\n.size " #name ", . - " #name "\n.popsection\n")
+
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
 /* clang-format off */
@@ -37,7 +45,7 @@
     X(fork) X(_Fork) X(vfork) X(execvpe) X(posix_spawn) X(posix_spawnp) X(system) X(popen) \
     X(close) X(dup2) X(dup3) X(preadv2) X(pwritev2) X(readv) X(writev) X(preadv) X(pwritev) \
     X(sendmsg) X(recvmsg) X(sendmmsg) X(recvmmsg) \
-    X(aio_read) X(aio_write) X(aio_fsync) X(lio_listio)
+    X(aio_read) X(aio_write) X(aio_fsync) X(lio_listio) X(dlopen)
 /* clang-format on */
 
 struct next {

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "run/codec.h"
 #include "run/gate.h"
 #include "run/inner.h"
 #include "run/process.h"
@@ -97,6 +98,7 @@ bool pager_start(void)
 {
     if (stage != STAGE_SMALL || shelter_depth || !process_owns_memory())
         return is_paging();
+    codec_open();
     pager_lock();
     if (stage == STAGE_SMALL)
         start_or_explain();

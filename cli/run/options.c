@@ -110,7 +110,7 @@ bool run_options_parse(int argc, char **argv, struct run_options *options)
                                           {"help", no_argument, NULL, 'h'},
                                           {NULL, 0, NULL, 0}};
 
-    *options = (struct run_options){.swap_limit = NO_SWAP_LIMIT, .swap_dir = "/var/tmp", .compress = "lz4"};
+    *options = (struct run_options){.swap_limit = NO_SWAP_LIMIT, .swap_dir = "/var/tmp"};
     for (int option; (option = getopt_long(argc, argv, "+:h", known, NULL)) != -1;) {
         if (take_option(option, argv, options))
             return false;

@@ -14,7 +14,7 @@ struct run_options {
     uint64_t memory; /* 0: follow the container's limit */
     uint64_t swap_limit;
     const char *swap_dir;
-    const char *compress;
+    const char *compress; /* NULL: lz4, if it is installed */
     const char *name;
     char *globs; /* one a line, or NULL */
     bool summary;

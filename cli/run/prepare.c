@@ -85,13 +85,35 @@ static uint64_t default_memory(void)
     return least(limit - least(most(limit / 8, 32 * MIB), limit / 2), QUIRE_MAX_BUDGET);
 }
 
-/* Each resident run is one of the kernel's mappings, which are limited, and each fault costs microseconds. */
-static uint64_t page_size_for(uint64_t memory)
+/*
+ * Each resident run is one of the kernel's mappings, which are limited, and each fault costs microseconds.
+ * The library compresses pages of up to 64 KiB.
+ */
+static uint64_t page_size_for(uint64_t memory, bool compresses)
 {
-    return memory < 32 * MIB   ? 16 * KIB
-           : memory <= GIB     ? 64 * KIB
-           : memory <= 2 * GIB ? 128 * KIB
-                               : 256 * KIB;
+    return memory < 32 * MIB             ? 16 * KIB
+           : memory <= GIB || compresses ? 64 * KIB
+           : memory <= 2 * GIB           ? 128 * KIB
+                                         : 256 * KIB;
+}
+
+/* Each process would otherwise find out for itself, and run unpaged. */
+static bool settle_compressor(struct ledger *ledger, const char *chosen)
+{
+    char settings[64];
+    quire_cache *cache = NULL;
+
+    (void)snprintf(ledger->compress, sizeof ledger->compress, "%s", chosen ? chosen : "lz4");
+    (void)snprintf(settings, sizeof settings, "io=threads,compress=%s", ledger->compress);
+    int error = quire_create(4 * MIB, settings, &cache);
+    if (!error)
+        (void)quire_destroy(cache);
+    if (error != -ENOENT)
+        return true;
+    command_error(RUN_COMMAND, "%s: lib%s.so.1 cannot be loaded. Install it, or give --compress off.",
+                  chosen ? "cannot start" : "not compressing", ledger->compress);
+    memcpy(ledger->compress, "off", sizeof "off");
+    return !chosen;
 }
 
 static bool check_swap_dir(const char *given, char path[PATH_MAX])
@@ -122,7 +144,8 @@ static bool fill_ledger(struct ledger *ledger, const struct run_options *options
 {
     struct stat status = {0};
 
-    if (options->swap_limit && !check_swap_dir(options->swap_dir, ledger->swap_dir))
+    if ((options->swap_limit && !check_swap_dir(options->swap_dir, ledger->swap_dir)) ||
+        !settle_compressor(ledger, options->compress))
         return false;
     warn_if_in_memory(ledger->swap_dir);
     (void)fstat(STDERR_FILENO, &status);
@@ -134,11 +157,10 @@ static bool fill_ledger(struct ledger *ledger, const struct run_options *options
         return false;
     }
     ledger->magic = LEDGER_MAGIC;
-    ledger->page_size = page_size_for(ledger->memory);
+    ledger->page_size = page_size_for(ledger->memory, strcmp(ledger->compress, "off") != 0);
     ledger->swap_limit = options->swap_limit;
     ledger->follows_limit = !options->memory;
     ledger->is_watched = options->summary || options->name;
-    (void)snprintf(ledger->compress, sizeof ledger->compress, "%s", options->compress);
     ledger_init_mutex(&ledger->lock);
     return true;
 }

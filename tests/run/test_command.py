@@ -59,10 +59,6 @@ class Run(unittest.TestCase):
             if not shutil.which(program, path=self.environment["PATH"]):
                 self.skipTest(f"{program} is not installed")
 
-    def need_compression(self) -> None:
-        if "compressed   0 B" in self.paged("--memory", "8M", "--summary", PYTHON, "-c", "b'x' * (16 << 20)").stderr:
-            self.skipTest("the library cannot compress, nor move a budget")
-
     def plain(self, *words: str, given: str = "") -> Result:
         return subprocess.run([self.contained, *words], cwd=self.directory, env=self.environment, input=given,
                               capture_output=True, text=True, timeout=200, check=False)
@@ -164,7 +160,7 @@ class Run(unittest.TestCase):
 
         def resident() -> int:
             found = self.counters(name)
-            return found["quire_resident_pages"] * found["quire_page_size"]
+            return found["quire_resident_pages"] * found["quire_page_size"] + found["quire_compressed_bytes"]
 
         self.assertEqual([self.next_line(child), self.next_line(child)], ["full", "full"])
         wait_until(lambda: 0 < resident() <= 32 * MIB)
@@ -174,12 +170,19 @@ class Run(unittest.TestCase):
 
     def test_compression_alone_holds_a_heap_of_twice_the_budget(self) -> None:
         self.need(PYTHON)
-        self.need_compression()
         script = "rows = [{'id': i, 'name': 'user%d' % i} for i in range(300000)]\nprint(sum(r['id'] for r in rows))\n"
         result = self.paged("--memory", "48M", "--swap-limit", "0", PYTHON, "-c", script + PEAK)
         total, peak = map(int, result.stdout.split())
         self.assertEqual(total, sum(range(300000)))
         self.assertLess(peak, 68 * MIB)
+
+    def test_every_budget_pages_with_every_compressor(self) -> None:
+        self.need(PYTHON)
+        for memory in ([], ["--memory", "4M"], ["--memory", "2G"], ["--memory", "1T"]):
+            for kind in ("lz4", "zstd", "off"):
+                with self.subTest((memory, kind)):
+                    result = self.paged(*memory, "--compress", kind, "--summary", PYTHON, "-c", "b'x' * (8 << 20)")
+                    self.assertIn("1 process that paged", result.stderr)
 
     def test_a_shortage_is_enomem_or_a_clear_end(self) -> None:
         self.need(PYTHON)
@@ -228,6 +231,15 @@ class Run(unittest.TestCase):
         result = self.paged("--memory", "8M", PYTHON, "-c", script, PYTHON, "-c", NOISE + "kept = noise(48)\n" + PEAK)
         self.assertEqual(result.stderr, "")
         self.assertLess(int(result.stdout), 32 * MIB)
+
+    def test_a_library_that_binds_deeply_frees_the_programs_blocks(self) -> None:
+        self.need(PYTHON)
+        library = self.compile("#include <stdlib.h>\nvoid drop(void *block) { free(block); }", "-shared", "-fPIC")
+        script = (f"import ctypes as c, os\ndeep = c.CDLL('{library}', os.RTLD_DEEPBIND)\n"
+                  "frees = [deep.drop, deep.free, c.CDLL('libc.so.6').free]\n"
+                  "malloc = c.CDLL(None).malloc\nmalloc.restype = c.c_void_p\n"
+                  "for free in frees: free(c.c_void_p(malloc(8 << 20)))")
+        self.assertEqual(self.paged("--memory", "8M", PYTHON, "-c", script).stderr, "")
 
     def test_sort_and_xz(self) -> None:
         self.need("xz")
