@@ -13,6 +13,7 @@
 #include "md/home.h"
 #include "md/server.h"
 #include "output.h"
+#include "run/watch.h"
 #include "stat/curve.h"
 #include "stat/table.h"
 
@@ -27,7 +28,8 @@ enum { LINES_PER_HEADER = 22 };
 
 static const char help[] =
     "Usage: quire stat [--forecast] NAME|FILE [INTERVAL [COUNT]]\n\n"
-    "Shows the memory disk NAME, or the FILE that a program names in its stats_file setting.\n"
+    "Shows the memory disk or the `quire run --name` NAME, or the FILE that a program names\n"
+    "in its stats_file setting.\n"
     "The first line has totals since the start. With INTERVAL, in seconds, more lines follow\n"
     "with rates a second, until COUNT lines are out. The counters change once a second.\n\n"
     "  limit              the budget, in bytes\n"
@@ -48,6 +50,7 @@ static const char help[] =
 struct source {
     const char *path;
     const struct disk_home *disk; /* NULL for a plain file */
+    bool is_run;                  /* `path` is the name of a `quire run` */
     bool shows_forecast;
 };
 
@@ -92,8 +95,27 @@ static int parse_descriptor(int fd, const char *path, struct stats *stats)
     return stats_parse(text, length, stats, &error) ? 0 : command_error(COMMAND, "%s: %s", path, error.text);
 }
 
+static int take_run_sample(const char *name, struct sample *sample)
+{
+    int fd = watch_connect(name);
+    if (fd < 0)
+        return command_error(COMMAND, "the run %s has ended", name);
+    sample->written = clock_seconds(CLOCK_REALTIME);
+    int result = parse_descriptor(fd, name, &sample->stats);
+    close(fd);
+    return result;
+}
+
+static bool is_run_name(const char *name)
+{
+    int fd = is_disk_name(name) ? watch_connect(name) : -1;
+    return fd >= 0 && close(fd) == 0;
+}
+
 static int take_sample(const struct source *source, struct sample *sample)
 {
+    if (source->is_run)
+        return take_run_sample(source->path, sample);
     if (source->disk && server_pid(source->disk) == 0)
         return command_error(COMMAND, "the server of disk %s is not running", source->disk->name);
     /* O_NONBLOCK is for the open alone, which a FIFO with no writer would stop for ever. */
@@ -140,6 +162,9 @@ static int show(const struct source *source, const struct sample *now, const str
         table_print(&now->stats, before ? &before->stats : NULL, seconds);
         return EXIT_SUCCESS;
     }
+    if (source->is_run)
+        return command_error(COMMAND,
+                             "a run has no forecast; its --summary says whether more memory would help");
     if (!now->stats.forecast.is_on)
         return command_error(COMMAND,
                              "%s has no forecast: its cache needs the setting forecast=on, which "
@@ -231,5 +256,6 @@ int stat_main(int argc, char **argv)
         source.path = stats.text;
         source.disk = &disk;
     }
+    source.is_run = !source.disk && is_run_name(words[0]);
     return finish_output(COMMAND, watch(&source, interval, count));
 }
