@@ -6,6 +6,7 @@
 #include "object/packer_share.h"
 #include "object/packer_spill.h"
 #include "object/packer_store.h"
+#include "os/machine.h"
 #include "os/memory.h"
 
 #include <errno.h>
@@ -21,6 +22,9 @@
 
 /* A longer write is no quicker for each byte. */
 #define SPILL_BYTES ((size_t)1 << 20)
+
+/* A batch of victims is eight clusters, and more threads would mostly wait for the log's lock. */
+#define HELPERS_MOST 3
 
 static bool open_set(struct vm *vm, struct desks *desks, size_t size, size_t alignment)
 {
@@ -71,6 +75,7 @@ int packer_open(struct vm *vm)
     packer->codec = codec;
     packer->pager.ops = &packer_ops;
     vm->swap.blocks.withheld = SWAP_BLOCKS_MOST - FIRST_ENTRY;
+    packer->helpers = (uint32_t)min_u64(os_processors(), min_u64(packer->codecs.count, HELPERS_MOST + 1)) - 1;
     share_init(&packer->share);
     return 0;
 }
@@ -83,19 +88,12 @@ void packer_close(struct vm *vm)
     desks_close(&vm->packer.spill.buffer, vm);
 }
 
-/* Swap that is failing is left to the cleaners, which try it again when they need it. */
-static bool may_spill(const struct vm *vm)
-{
-    return vm->packer.frame_count && spill_has_room(vm) && !vm->packer.spill.error;
-}
-
 bool packer_tidy(struct vm *vm)
 {
     if (!vm->packer.codec)
         return false;
     share_adapt(vm);
-    if (may_spill(vm) && share_is_passed(vm) && !vm->anonymous.laundry)
-        spill_call(vm);
+    spill_if_due(vm);
     return false;
 }
 
@@ -118,15 +116,6 @@ bool packer_relocate(struct vm *vm, uint32_t id)
 {
     spill_some(vm, false);
     return try_to_move(vm, id) || (spill_some(vm, true) && try_to_move(vm, id));
-}
-
-bool packer_yield(struct vm *vm)
-{
-    if (!may_spill(vm))
-        return false;
-    vm->packer.spill.is_needed = true;
-    spill_call(vm);
-    return true;
 }
 
 bool packer_is_starved(const struct vm *vm)

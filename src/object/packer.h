@@ -63,7 +63,7 @@ struct share {
 /* All (A). Races only blur a guess. */
 struct probe {
     _Atomic uint32_t poor;   /* pages in a row that did not compress */
-    _Atomic uint32_t passed; /* pages that have been let by since the last that were tried */
+    _Atomic uint32_t passed; /* pages that have gone straight to swap since one was tried */
 };
 
 struct packer {
@@ -71,6 +71,7 @@ struct packer {
     struct pager pager;           /* anonymous objects', in front of swap's */
     struct desks codecs;          /* a record, and then the codec's state */
     struct desks bounces;         /* for reads of spilled records */
+    uint32_t helpers;             /* (C) the workers that may compress beside a cleaner */
     struct probe probes[PROBES];
 
     _Alignas(CACHE_LINE) struct lock lock;

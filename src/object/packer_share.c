@@ -36,6 +36,11 @@ bool share_is_passed(const struct vm *vm)
     return vm->packer.frame_count > divisible(vm) * vm->packer.share.sixteenths / 16;
 }
 
+bool share_is_overrun(const struct vm *vm)
+{
+    return vm->packer.frame_count > divisible(vm) * (vm->packer.share.sixteenths + 1) / 16 || log_is_full(vm);
+}
+
 bool log_is_full(const struct vm *vm)
 {
     return vm->packer.frame_count + UINT64_C(2) > divisible(vm) * SHARE_FULL / 16;

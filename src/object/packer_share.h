@@ -9,6 +9,9 @@ void share_init(struct share *share);
 /* Beyond its share, the log spills. */
 bool share_is_passed(const struct vm *vm);
 
+/* Well beyond it, those who add to the log wait for that. */
+bool share_is_overrun(const struct vm *vm);
+
 /* With nowhere to spill it grows on, until it is full. */
 bool log_is_full(const struct vm *vm);
 

@@ -191,6 +191,8 @@ bool spill_some(struct vm *vm, bool is_needed)
     return result > 0;
 }
 
+static void call_worker(struct vm *vm);
+
 static void run_spills(struct task *task)
 {
     struct vm *vm = container_of(task, struct vm, packer.spill.task);
@@ -199,11 +201,11 @@ static void run_spills(struct task *task)
     bool goes_on = spill_some(vm, atomic_exchange(&spill->is_needed, false));
     spill->is_called = false;
     if ((goes_on && share_is_passed(vm)) || spill->is_needed)
-        spill_call(vm);
+        call_worker(vm);
     event_signal(&vm->frames.freed);
 }
 
-void spill_call(struct vm *vm)
+static void call_worker(struct vm *vm)
 {
     struct spill *spill = &vm->packer.spill;
 
@@ -211,4 +213,25 @@ void spill_call(struct vm *vm)
         return;
     spill->task = (struct task){.run = run_spills, .group = &vm->packer.pager.group};
     workers_submit(&vm->io.workers, &spill->task, TASK_CLEAN);
+}
+
+/* Swap that is failing is left to the cleaners, which try it again when they need it. */
+static bool may_spill(const struct vm *vm)
+{
+    return vm->packer.frame_count && spill_has_room(vm) && !vm->packer.spill.error;
+}
+
+void spill_if_due(struct vm *vm)
+{
+    if (may_spill(vm) && share_is_passed(vm))
+        call_worker(vm);
+}
+
+bool packer_yield(struct vm *vm)
+{
+    if (!may_spill(vm))
+        return false;
+    vm->packer.spill.is_needed = true;
+    call_worker(vm);
+    return true;
 }

@@ -12,7 +12,7 @@ bool spill_has_room(const struct vm *vm);
 bool spill_some(struct vm *vm, bool is_needed);
 
 /* Has a worker spill until the log is within its share. */
-void spill_call(struct vm *vm);
+void spill_if_due(struct vm *vm);
 
 /* Gives back the blocks that only this spilled record had. It needs the packer's lock. */
 void spill_forget(struct vm *vm, const struct entry *entry);

@@ -10,9 +10,8 @@
 /* After so many pages in a row that do not compress, an object's pages go straight to swap. */
 #define POOR_RUN 32
 
-/* So many are then still tried, between runs that grow with each failure up to the longest. */
-#define PROBE_PAGES 2
-#define PASS_MOST 512
+/* One in this many is then still tried, and two good ones in a row end that. */
+#define PROBE_EVERY 64
 
 /* Gaps may be this part of the log. Closing them then moves about four bytes for each that it frees. */
 #define WASTE_PART 9
@@ -27,24 +26,37 @@ static struct probe *probe_of(const struct object *object)
 
 bool packer_wants_page(const struct object *object)
 {
-    struct probe *probe = probe_of(object);
-    uint32_t poor = load_relaxed(&probe->poor);
-
-    if (poor < POOR_RUN)
-        return true;
-    uint32_t passed = load_relaxed(&probe->passed);
-    uint64_t run = min_u64(UINT64_C(16) * (poor - POOR_RUN + 1), PASS_MOST);
-
-    store_relaxed(&probe->passed, passed + 1 < run + PROBE_PAGES ? passed + 1 : 0);
-    return passed >= run;
+    return load_relaxed(&probe_of(object)->poor) < POOR_RUN;
 }
 
-static void note_outcome(const struct object *object, bool is_poor)
+/* Gives the length, or 0 if the page would not shrink by an eighth. It is then quicker to read as it is. */
+static size_t compress(const struct object *object, char *desk, const char *page)
 {
+    struct vm *vm = object->vm;
     struct probe *probe = probe_of(object);
-    uint32_t poor = load_relaxed(&probe->poor);
+    size_t size = vm->frames.page_size;
+    size_t length = vm->packer.codec->compress(desk + round_up(record_room(vm), CACHE_LINE), page, size,
+                                               desk + sizeof(struct record), size - size / 8);
+    uint32_t was = load_relaxed(&probe->poor);
+    uint32_t poor = length ? (was > POOR_RUN ? POOR_RUN : 0) : (uint32_t)min_u64(was, POOR_RUN) + 1;
 
-    store_relaxed(&probe->poor, is_poor ? (uint32_t)min_u64(poor + 1, POOR_RUN + PASS_MOST) : 0);
+    if (poor != was)
+        store_relaxed(&probe->poor, poor);
+    return length;
+}
+
+void packer_probe(const struct object *object, const char *page, uint32_t count)
+{
+    struct desks *codecs = &object->vm->packer.codecs;
+    struct probe *probe = probe_of(object);
+
+    if (packer_wants_page(object) || atomic_fetch_add(&probe->passed, count) + count < PROBE_EVERY)
+        return;
+    probe->passed = 0;
+
+    char *desk = desk_take(codecs);
+    compress(object, desk, page);
+    desk_give(codecs, desk);
 }
 
 /* A full log has only its gaps left to give, so it closes smaller ones. */
@@ -72,21 +84,18 @@ void packer_compact(struct vm *vm)
 int packer_make_room(struct vm *vm)
 {
     packer_compact(vm);
-    for (int i = 0; i < SPILLS_AT_ONCE && spill_some(vm, false); i++)
+    for (int i = 0; i < SPILLS_AT_ONCE && share_is_overrun(vm) && spill_some(vm, false); i++)
         continue;
+    spill_if_due(vm);
     return entries_make_room(vm, PACK_MOST) ? 0 : -ENOMEM;
 }
 
-/* A page that would not shrink by an eighth is kept as it is, which is quicker to read. */
 static void make_record(const struct object *object, char *desk, const char *page)
 {
-    struct vm *vm = object->vm;
     struct record *record = (void *)desk;
-    size_t size = vm->frames.page_size;
-    size_t length = vm->packer.codec->compress(desk + round_up(record_room(vm), CACHE_LINE), page, size,
-                                               record + 1, size - size / 8);
+    size_t size = object->vm->frames.page_size;
+    size_t length = compress(object, desk, page);
 
-    note_outcome(object, !length);
     if (!length)
         memcpy(record + 1, page, size);
     record->length = (uint32_t)(length ? length : size);

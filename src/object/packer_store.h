@@ -8,6 +8,9 @@
 /* Whether an object's next victim is worth compressing. Under any lock. */
 bool packer_wants_page(const struct object *object);
 
+/* Hears of `count` pages that go straight to swap, and now and then tries the first. No lock may be held. */
+void packer_probe(const struct object *object, const char *page, uint32_t count);
+
 /* Compacts and spills, so that PACK_MOST pages will fit. It blocks. 0 or -ENOMEM. */
 int packer_make_room(struct vm *vm);
 

@@ -5,6 +5,7 @@
 #include "object/packer_read.h"
 #include "object/packer_share.h"
 #include "object/packer_store.h"
+#include "object/phase.h"
 #include "object/swap_share.h"
 
 #include <errno.h>
@@ -190,6 +191,23 @@ static void swap_note_write(const struct section *section, struct range pages, u
         new_copies += !error && mark_stored(section, index);
     }
     section->vm->swap.stored += new_copies;
+}
+
+/* A block costs only disk, so it stays. A record would take up the log until the page's next write. */
+void swap_note_change(const struct section *section, uint32_t id)
+{
+    struct vm *vm = section->vm;
+    uint32_t home = info_of(vm, id)->home;
+    uint64_t index = page_index(vm, id);
+
+    if (home == SLOT_EMPTY || !swap_is_record(vm, home - SLOT_BLOCK))
+        return;
+    section_note_removal(section);
+    move_home(section, index, own_block(section, index));
+    section_unmark(section, index, MARK_STORED);
+    vm->swap.stored--;
+    if (info_of(vm, id)->home == SLOT_EMPTY)
+        section_unmark(section, index, MARK_RESERVED);
 }
 
 const struct kind anonymous_kind = {swap_classify,    swap_assign,       swap_locate,

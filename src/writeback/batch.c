@@ -1,279 +1,12 @@
 #include "writeback/batch.h"
 
-#include "object/kind.h"
-#include "object/packer_log.h"
 #include "object/packer_store.h"
-#include "object/pins.h"
-#include "object/removal.h"
-#include "object/twins.h"
 #include "object/window.h"
-#include "pager/user.h"
+#include "writeback/cluster.h"
 #include "writeback/gather.h"
+#include "writeback/pack.h"
 
-#include <errno.h>
 #include <string.h>
-
-static uint32_t frame_of(const struct object *object, uint64_t index)
-{
-    return object_frame(&object->vm->frames, object, index);
-}
-
-static struct range pages_of(const struct cluster *cluster, uint32_t piece)
-{
-    uint64_t first = page_index(cluster->batch->object->vm, cluster->pieces[piece].first_id);
-
-    return (struct range){first, first + cluster->pieces[piece].count};
-}
-
-/* Stops the writers and the stores that sealing could not. */
-static int quiet_pages(const struct cluster *cluster, struct range pages)
-{
-    struct object *object = cluster->batch->object;
-    struct vm *vm = object->vm;
-    uint64_t end = pages.end;
-    uint64_t from = pages.first;
-    int error = 0;
-
-    for (uint64_t index = from; index <= end && !error; index++) {
-        uint32_t id = index < end ? frame_of(object, index) : NO_FRAME;
-
-        /* First the writer: protected under its feet, it would fault, and wait for this very write. */
-        for (unsigned turns = 0; id != NO_FRAME && page_is_locked(page_of(vm, id));)
-            os_back_off(&turns);
-        if (cluster->batch->is_mapped && (id == NO_FRAME || info_of(vm, id)->stays_writable)) {
-            error = window_protect(object, from, min_u64(index, object->window->pages), true);
-            from = index + 1;
-        }
-    }
-    return error;
-}
-
-/* Copies the pages that have a staging frame, and lets writers at them. */
-static void copy_pages(const struct cluster *cluster, struct range pages)
-{
-    struct object *object = cluster->batch->object;
-    struct vm *vm = object->vm;
-    struct section section;
-
-    for (uint64_t index = pages.first; index < pages.end; index++) {
-        uint32_t id = frame_of(object, index);
-
-        if (info_of(vm, id)->staging == NO_FRAME)
-            continue;
-        racy_begin(); /* with the holder of a write pin, whose page stays dirty */
-        memcpy(frame_data(&vm->frames, info_of(vm, id)->staging), page_data(object, index, id),
-               vm->frames.page_size);
-        racy_end();
-        section_lock(&section, object, index);
-        page_enter(&section, id, page_is(&section, id, IS_CHANGED) ? PHASE_COPIED_DIRTY : PHASE_COPIED);
-        event_signal(&section.stripe->changed);
-        section_unlock(&section);
-    }
-}
-
-/* Fixes the bytes that a cluster will write. */
-static int settle_cluster(struct transfer *transfer)
-{
-    struct cluster *cluster = container_of(transfer, struct cluster, transfer);
-
-    for (uint32_t piece = 0; piece < cluster->piece_count && !cluster->error; piece++)
-        cluster->error = quiet_pages(cluster, pages_of(cluster, piece));
-    for (uint32_t piece = 0;
-         piece < cluster->piece_count && cluster->batch->has_copies && !cluster->is_needless; piece++)
-        copy_pages(cluster, pages_of(cluster, piece));
-    return cluster->error;
-}
-
-static int call_hook(const struct cluster *cluster)
-{
-    struct object *object = cluster->batch->object;
-    struct vm *vm = object->vm;
-    struct os_callback callback;
-    int error = 0;
-
-    size_t left = cluster->transfer.length;
-    os_callback_enter(&callback, vm);
-    for (uint32_t piece = 0; piece < cluster->piece_count; piece++) {
-        struct range pages = pages_of(cluster, piece);
-
-        for (uint64_t index = pages.first; index < pages.end && !error; index++) {
-            size_t length = min_u64(vm->frames.page_size, left);
-
-            error = object->hooks.before_write(
-                object->hooks.context, index << vm->frames.shift,
-                frame_data(&vm->frames, info_of(vm, frame_of(object, index))->staging), length);
-            left -= length;
-        }
-    }
-    os_callback_leave(&callback);
-    return callback_result(error, 0);
-}
-
-static void finish_page(const struct batch *batch, const struct section *section, uint32_t id, int error,
-                        struct removal *removal)
-{
-    struct vm *vm = section->vm;
-    struct page_info *info = info_of(vm, id);
-    bool has_changed = page_has_twin(section, id) && !twin_matches(section, id);
-    bool is_dirty = error || has_changed || page_is(section, id, IS_CHANGED);
-
-    twin_drop(section, id);
-    if (info->staging != NO_FRAME) {
-        section->object->writes.staging--;
-        frames_give(&vm->frames, &info->staging, 1);
-    }
-    page_enter(section, id, is_dirty ? PHASE_DIRTY : PHASE_CLEAN);
-    if (error)
-        return;
-    if (is_dirty && !section->object->is_anonymous)
-        info->dirty_since = batch->sequence;
-    if (!is_dirty && (info->flags & PAGE_UNWANTED) && page_close(section, id, REFS_PINS | REFS_READERS))
-        page_remove(removal, section, id, false);
-    else if (page_place(vm, id) == PLACE_LAUNDRY)
-        page_set_place(section, id, is_dirty ? PLACE_QUEUED : PLACE_CLEANED);
-}
-
-static void finish_pages(const struct cluster *cluster, int error)
-{
-    struct object *object = cluster->batch->object;
-    const struct transfer *transfer = &cluster->transfer;
-    uint64_t length = 0;
-    struct removal removal;
-    struct section section;
-
-    removal_start(&removal, object->vm);
-    for (uint32_t piece = 0; piece < cluster->piece_count; piece++) {
-        struct range pages = pages_of(cluster, piece);
-
-        length = min_u64(length + ((pages.end - pages.first) << object->vm->frames.shift), transfer->length);
-        section_lock(&section, object, pages.first);
-        if (cluster->has_blocks && !cluster->is_needless)
-            object->kind->note_write(&section, pages, transfer->io.offset + length, error);
-        for (uint64_t index = pages.first; index < pages.end; index++)
-            finish_page(cluster->batch, &section, section_frame(&section, index), error, &removal);
-        event_signal(&section.stripe->changed);
-        section_unlock(&section);
-        removal_end(&removal);
-    }
-}
-
-static void announce_end(const struct cluster *cluster)
-{
-    struct object *object = cluster->batch->object;
-    struct vm *vm = object->vm;
-
-    store_relaxed(&object->writes.last_progress, os_now());
-    vm->writing -= cluster->count;
-    object->writes.in_flight -= cluster->count;
-    if (places_count(vm, PLACE_CLEANED))
-        vm_note_demand(vm);
-    event_signal(&vm->written);
-    event_signal(&vm->frames.freed);
-    event_signal(object_event(object));
-}
-
-/* On any thread. */
-static void finish_cluster(struct transfer *transfer, int error)
-{
-    const struct cluster *cluster = container_of(transfer, struct cluster, transfer);
-    struct batch *batch = cluster->batch;
-    struct vm *vm = batch->object->vm;
-    int none = 0;
-
-    if (error) {
-        vm_count(vm, COUNTER(io_errors), 1);
-        atomic_compare_exchange_strong(&batch->error, &none, error);
-    } else if (!cluster->is_needless) {
-        vm_count(vm, COUNTER(backing_writes), 1);
-        vm_count(vm, COUNTER(backing_write_bytes), transfer->length);
-        batch->written += cluster->count;
-    }
-    finish_pages(cluster, error);
-    announce_end(cluster);
-}
-
-/* Makes records of a cluster's pages, and says of how many. `*error` is then why not of the next. */
-static uint32_t make_records(const struct cluster *cluster, uint32_t *names, int *error)
-{
-    struct object *object = cluster->batch->object;
-    struct vm *vm = object->vm;
-    char *desk = desk_take(&vm->packer.codecs);
-    uint32_t count = 0;
-
-    for (int i = 0; i < cluster->transfer.io.iov_count; i++) {
-        const struct iovec *iov = &cluster->transfer.io.iov[i];
-
-        for (size_t at = 0; at < iov->iov_len && !*error; at += vm->frames.page_size) {
-            *error = packer_store(object, desk, (const char *)iov->iov_base + at, &names[count]);
-            count += !*error;
-        }
-    }
-    desk_give(&vm->packer.codecs, desk);
-    return count;
-}
-
-/* Records that were made out of write-back's reserve pay it back at once, with their pages' frames. */
-static void repay_reserve(const struct section *section, uint32_t id, struct removal *removal)
-{
-    struct vm *vm = section->vm;
-
-    if (frames_free(&vm->frames) + removal->count >= vm->frames.reserve + RECORD_FRAMES ||
-        page_place(vm, id) != PLACE_CLEANED || policy_touched(vm->places.policy, id) ||
-        !page_close(section, id, REFS_PINS | REFS_READERS))
-        return;
-    page_set_place(section, id, PLACE_CHOSEN);
-    page_remove(removal, section, id, true);
-    vm_count(vm, COUNTER(evictions), 1);
-}
-
-/* The pages beyond the first `count` stay dirty. */
-static void finish_packed(const struct cluster *cluster, const uint32_t *names, uint32_t count)
-{
-    struct object *object = cluster->batch->object;
-    struct removal removal;
-    struct section section;
-
-    removal_start(&removal, object->vm);
-    for (uint32_t piece = 0, done = 0; piece < cluster->piece_count; piece++) {
-        struct range pages = pages_of(cluster, piece);
-
-        section_lock(&section, object, pages.first);
-        for (uint64_t index = pages.first; index < pages.end; index++, done++) {
-            uint32_t id = section_frame(&section, index);
-            uint32_t removed = removal.count;
-
-            if (done < count)
-                swap_note_record(&section, index, names[done]);
-            finish_page(cluster->batch, &section, id, done < count ? 0 : -EAGAIN, &removal);
-            if (removal.count == removed && !object_is_barred(object))
-                repay_reserve(&section, id, &removal);
-        }
-        event_signal(&section.stripe->changed);
-        section_unlock(&section);
-    }
-    removal_end(&removal);
-}
-
-/* Compressing is this thread's own work. A page that only lacked a frame is tried again, and is no failure.
- */
-static void pack_cluster(struct cluster *cluster)
-{
-    struct batch *batch = cluster->batch;
-    struct vm *vm = batch->object->vm;
-    uint32_t names[PACK_MOST];
-    int error = packer_make_room(vm);
-    int none = 0;
-
-    if (!error)
-        error = settle_cluster(&cluster->transfer);
-    uint32_t count = make_records(cluster, names, &error);
-    if (error && error != -EAGAIN)
-        atomic_compare_exchange_strong(&batch->error, &none, error);
-    batch->written += count;
-    vm_count(vm, COUNTER(compressions), count);
-    finish_packed(cluster, names, count);
-    announce_end(cluster);
-}
 
 static void begin(struct writer *writer, struct batch *batch)
 {
@@ -287,21 +20,23 @@ static void begin(struct writer *writer, struct batch *batch)
 
     for (struct cluster *cluster = batch->clusters; cluster < end; cluster++)
         if ((!settles_late || cluster->is_needless) && !cluster->is_packed)
-            settle_cluster(&cluster->transfer);
+            cluster_settle(&cluster->transfer);
 
     /* Last first, so that the store grows once. */
     for (struct cluster *cluster = end; cluster-- > batch->clusters;)
         if (!cluster->error && !cluster->is_packed && pager->ops->extend)
             cluster->error =
                 pager->ops->extend(pager, cluster->transfer.io.offset + cluster->transfer.length);
-    transfers->ready = settles_late ? settle_cluster : NULL;
-    transfers->done = finish_cluster;
+    transfers->ready = settles_late ? cluster_settle : NULL;
+    transfers->done = cluster_finish;
     transfers->count = 0;
     for (struct cluster *cluster = batch->clusters; cluster < end; cluster++) {
         if (!cluster->error && !cluster->is_needless && object->hooks.before_write)
-            cluster->error = call_hook(cluster);
+            cluster->error = cluster_call_hook(cluster);
+        if (!cluster->error && cluster->has_blocks && object->is_anonymous && object->vm->packer.codec)
+            packer_probe(object, cluster->transfer.io.iov[0].iov_base, cluster->count);
         if (cluster->error || cluster->is_needless)
-            finish_cluster(&cluster->transfer, cluster->error);
+            cluster_finish(&cluster->transfer, cluster->error);
         else if (!cluster->is_packed)
             transfers->requests[transfers->count++] = &cluster->transfer.io;
     }
@@ -314,9 +49,8 @@ static void begin(struct writer *writer, struct batch *batch)
         transfers->requests[0] = last;
     }
     transfers_begin(&writer->port, transfers);
-    for (struct cluster *cluster = batch->clusters; cluster < end; cluster++)
-        if (cluster->is_packed)
-            pack_cluster(cluster);
+    if (object->is_anonymous && object->vm->packer.codec)
+        pack_batch(batch);
 }
 
 static void note_pace(struct writer *writer, const struct batch *batch)
