@@ -29,7 +29,7 @@ static ALWAYS_INLINE uint32_t next_frame(const struct object *object, uint64_t i
     const struct frames *frames = &object->vm->frames;
     uint32_t id = before + 1;
 
-    return id < frames->most && (load_acquire(&frames->pages[id].refs) & REFS_OPEN) &&
+    return id < load_relaxed(&frames->reach) && (load_acquire(&frames->pages[id].refs) & REFS_OPEN) &&
                    frame_has(&frames->pages[id], object->id, index)
                ? id
                : object_frame(frames, object, index);
@@ -344,6 +344,11 @@ static int allow_step(struct operation *operation)
     if (pinning->end - pinning->first > pin_limit(vm))
         return pins_over_limit(vm);
     uint32_t pages = (uint32_t)(pinning->end - pinning->first);
+
+    /* Each poll would evict what the last had brought in. */
+    if ((pinning->flags & QUIRE_NOWAIT) && pages > object_frames(pinning->handle->object) &&
+        count_unpinned(pinning) > object_frames(pinning->handle->object))
+        return error_cause(-ENOBUFS, "that is more than its group's ceiling; pin it without QUIRE_NOWAIT");
 
     /* Far from the limit, it does not matter which of them are pinned already. */
     if (pages + (uint64_t)vm->pins.allowed > pin_limit(vm) / 2)
