@@ -105,7 +105,7 @@ bool log_append(struct vm *vm, const struct record *record)
     struct log *log = &vm->packer.log;
     uint32_t grains = record_grains(vm, record->length);
     uint32_t needed = (log->end + grains - 1) / GRAINS;
-    uint32_t ids[RECORD_FRAMES];
+    uint32_t ids[RECORD_FRAMES] = {NO_FRAME, NO_FRAME};
     uint32_t taken = needed ? frames_take(&vm->frames, ids, needed, log_frames_left(vm)) : 0;
 
     if (taken < needed) {

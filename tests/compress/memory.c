@@ -105,6 +105,21 @@ TEST(part_of_a_compressed_page_can_be_changed)
     sample_end(&sample);
 }
 
+TEST(a_page_keeps_its_record_until_it_changes)
+{
+    quire_cache *cache = make_compressing_cache(8 * MIB, "compress=lz4,swap_limit=0");
+    struct sample sample = sample_open(cache, 16 * MIB, FOURFOLD, false);
+
+    sample_write(&sample, 0, sample.pages);
+    sample_expect_all(&sample);
+    await(!is_packing(cache));
+    expect_at_most(counter(cache, "compressions"), sample.pages);
+    sample_write(&sample, 0, sample.pages);
+    await(counter(cache, "compressed_pages") + counter(cache, "dirty_anonymous_pages") == sample.pages);
+    sample_expect_all(&sample);
+    sample_end(&sample);
+}
+
 TEST(every_frame_of_the_log_can_be_vacated)
 {
     struct sample sample =
