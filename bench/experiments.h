@@ -12,6 +12,7 @@ void bench_scan(struct bench *bench);
 void bench_zero(struct bench *bench);
 void bench_zfod(struct bench *bench);
 void bench_swap(struct bench *bench);
+void bench_compress(struct bench *bench);
 void bench_map(struct bench *bench);
 void bench_run(struct bench *bench);
 void bench_budget(struct bench *bench);

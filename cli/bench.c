@@ -9,6 +9,7 @@ static const struct bench_experiment experiments[] = {
     {"sync", bench_sync, "writes and syncs, beside msync, fdatasync and fio", BENCH_NO_INPUT},
     {"zfod", bench_zfod, "first touches of memory, with and without idle zeroing", BENCH_NO_INPUT},
     {"swap", bench_swap, "anonymous memory of ten budgets, beside fio", BENCH_NO_INPUT},
+    {"compress", bench_compress, "compressed anonymous memory, beside plain swap", BENCH_NO_INPUT},
     {"map", bench_map, "mappings and long pins, beside the kernel's mmap", BENCH_NO_INPUT},
     {"run", bench_run, "unmodified programs under quire run, beside a heap in a file", BENCH_NO_INPUT},
     {"zero", bench_zero, "reading zeros, beside /dev/zero and memset", BENCH_NO_INPUT},

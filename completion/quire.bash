@@ -60,7 +60,7 @@ _quire_operands() {
     case $1 in
     '') _quire_words "$commands" help ;;
     help) _quire_words "$commands" ;;
-    bench) _quire_words read miss queue sync zfod swap map run zero scan budget forecast md ;;
+    bench) _quire_words read miss queue sync zfod swap compress map run zero scan budget forecast md ;;
     'bench read' | sim) _quire_paths default ;;
     run) mapfile -t COMPREPLY < <(compgen -c -- "$current") ;;
     'run '*) _quire_paths default ;;

@@ -56,10 +56,15 @@ static inline bool page_is(const struct section *section, uint32_t id, unsigned 
 /* Marks and counts a page that has become dirty, or has ceased to be. */
 void page_note_dirty(const struct section *section, uint32_t id, bool is_dirty);
 
+/* A page's record is out of date; see object/swap_map.c. */
+void swap_note_change(const struct section *section, uint32_t id);
+
 static inline void page_enter(const struct section *section, uint32_t id, enum page_phase phase)
 {
     bool was_dirty = page_is(section, id, IS_DIRTY);
 
+    if (phase == PHASE_DIRTY && section->object->is_anonymous)
+        swap_note_change(section, id);
     ASSERT(phase_rules[page_phase(section, id)].next >> phase & 1);
     info_of(section->vm, id)->phase = (uint8_t)phase;
     if (was_dirty != ((phase_rules[phase].guarantees & IS_DIRTY) != 0))

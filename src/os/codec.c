@@ -34,7 +34,7 @@ static bool load_library(const char *file, const struct symbol *symbols, size_t 
         dlclose(library);
     os_mutex_lock(&mutex);
     for (size_t i = 0; i < count && has_all && !*is_loaded; i++)
-        memcpy(symbols[i].pointer, &found[i], sizeof found[i]);
+        *(void **)symbols[i].pointer = found[i]; /* as POSIX has it for dlsym() */
     *is_loaded |= has_all;
     os_mutex_unlock(&mutex);
     return has_all;

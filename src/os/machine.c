@@ -4,6 +4,7 @@
 #include "os/file.h"
 #include "os/memory.h"
 
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -47,6 +48,13 @@ bool os_huge_pages_enabled(void)
 
     return os_read_text("/sys/kernel/mm/transparent_hugepage/enabled", mode, sizeof mode) == 0 &&
            !strstr(mode, "[never]") && prctl(PR_GET_THP_DISABLE, 0, 0, 0, 0) != 1;
+}
+
+unsigned os_processors(void)
+{
+    cpu_set_t set;
+
+    return sched_getaffinity(0, sizeof set, &set) ? CPU_SETSIZE : (unsigned)CPU_COUNT(&set);
 }
 
 const char *os_environment(const char *name)

@@ -14,6 +14,9 @@ const char *os_address_obstacle(uint64_t size);
 /* Whether a program that asks for transparent huge pages can get them. */
 bool os_huge_pages_enabled(void);
 
+/* The processors that this thread may run on. */
+unsigned os_processors(void);
+
 /* An environment variable; NULL if it is unset or the program runs set-user-id. */
 const char *os_environment(const char *name);
 

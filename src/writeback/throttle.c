@@ -41,14 +41,27 @@ static void clean_oldest(struct vm *vm)
     lock_release(&objects->lock);
 }
 
+/* What is left of `room` for one who has `own` pages, and may have SHARE times as many as it leaves. */
+static uint64_t share_of(uint64_t room, uint64_t own)
+{
+    return SHARE * room > own ? (SHARE * room - own + SHARE) / (SHARE + 1) : 0;
+}
+
+/* A group is to the cache as an object is to its group. */
+static uint64_t room_in_group(const struct object *object, uint32_t own_promise)
+{
+    const struct vm *vm = object->vm;
+    uint64_t room = room_for_all(vm, own_promise);
+
+    return likely(vm->groups.end == 1) ? room : share_of(room, group_cleanable(vm, object->group));
+}
+
 uint32_t throttle_room(const struct object *object, uint32_t own_promise)
 {
-    uint64_t allowed = SHARE * room_for_all(object->vm, own_promise);
     uint64_t own = own_pages(object);
+    uint64_t room = share_of(room_in_group(object, own_promise), own);
 
-    if (allowed > own)
-        return (uint32_t)((allowed - own + SHARE) / (SHARE + 1));
-    return own < cleaner_least_dirty(object);
+    return room ? (uint32_t)room : own < cleaner_least_dirty(object);
 }
 
 int throttle_pause(struct operation *operation, struct object *object, uint64_t *resume)

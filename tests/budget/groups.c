@@ -343,3 +343,35 @@ TEST(pins_under_a_floor_leave_frames_for_reads)
     tenant_end(busy);
     end_both(cache, memory);
 }
+
+TEST(one_group_at_the_dirty_limit_does_not_stall_another)
+{
+    enum { STALLED = 24 };
+    quire_cache *cache = make_cache(BUDGET, "dirty_limit=16M");
+    struct tenant quick = tenant_on(cache, "quick", NULL, store_new(MIB, 1));
+    struct quire_object_options options = window_options(0);
+    struct store *stores[STALLED];
+    quire_object *objects[STALLED];
+
+    /* Each object leaves room for the next, so many together would leave none. */
+    expect_ok(quire_group_create(cache, "stalled", NULL, &options.group));
+    for (size_t i = 0; i < STALLED; i++) {
+        stores[i] = store_new(16 * MIB, 1);
+        stores[i]->tap[STORE_WRITE].error = EIO;
+        objects[i] = store_open(stores[i], cache, &options);
+        for (uint64_t at = 0; at < 16 * MIB && quire_write(objects[i], "x", 1, at) == 1;)
+            at += PAGE;
+    }
+    expect_at_least(count(options.group, "dirty_pages"), 14 * MIB / PAGE);
+    expect_object(quick.object, 0, MIB, 1);
+    quick.store->tap[STORE_WRITE].held = true;
+    object_write(quick.object, 0, MIB / 2, 2);
+    expect_at_least(count(quick.group, "dirty_pages"), MIB / 2 / PAGE);
+    quick.store->tap[STORE_WRITE].held = false;
+    for (size_t i = 0; i < STALLED; i++) {
+        expect_ok(quire_abandon(objects[i]));
+        store_free(stores[i]);
+    }
+    tenant_end(quick);
+    end_cache(cache);
+}

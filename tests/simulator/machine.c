@@ -30,6 +30,11 @@ bool os_huge_pages_enabled(void)
     return false;
 }
 
+unsigned os_processors(void)
+{
+    return 4;
+}
+
 const char *os_environment(const char *name)
 {
     (void)name;
