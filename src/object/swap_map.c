@@ -204,8 +204,9 @@ void swap_note_change(const struct section *section, uint32_t id)
         return;
     section_note_removal(section);
     move_home(section, index, own_block(section, index));
+    vm->swap.stored -=
+        section_marked(section, index, MARK_STORED); /* a discard leaves a reserved page's record */
     section_unmark(section, index, MARK_STORED);
-    vm->swap.stored--;
     if (info_of(vm, id)->home == SLOT_EMPTY)
         section_unmark(section, index, MARK_RESERVED);
 }

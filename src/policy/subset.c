@@ -56,5 +56,6 @@ void policy_hand_turn(struct policy_hand *hand)
     *hand = (struct policy_hand){
         .patience = has_returns ? UINT32_C(1) << (hand->away_bits + hand->returned - 1) / hand->returned : 0,
         .barren = (uint8_t)(hand->chosen ? 0 : hand->barren + (hand->barren < BARREN_MOST)),
-        .ages = UINT64_C(10) * hand->kept > UINT64_C(9) * hand->seen};
+        .ages = UINT64_C(10) * hand->kept > UINT64_C(9) * hand->seen ||
+                hand->seen - hand->kept < POLICY_NEWCOMERS_LEAST};
 }

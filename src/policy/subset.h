@@ -11,6 +11,9 @@
 
 #include "policy/policy.h"
 
+/* Newcomers have at least this many places. */
+#define POLICY_NEWCOMERS_LEAST 8
+
 /* All zeros is ready for use. */
 struct policy_hand {
     uint32_t seen, kept, chosen; /* in this round */

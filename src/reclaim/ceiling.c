@@ -35,9 +35,25 @@ static uint32_t laundry_room(struct vm *vm, const struct group *group)
     return less_or_zero(limit, (uint64_t)group->places[PLACE_CLEANED] + laundry_coming(vm, group));
 }
 
-static uint32_t excess(const struct group *group, uint32_t wanted)
+/*
+ * The pages that would have to leave for `wanted` more, and that can, now or once they have come in or have
+ * been written. A few always stay beside those that cannot, or two that one call needs would push each other
+ * out.
+ */
+static uint32_t excess(struct vm *vm, const struct group *group, uint32_t wanted)
 {
-    return less_or_zero((uint64_t)group->held + wanted, group->ceiling);
+    uint32_t over = less_or_zero((uint64_t)group->held + wanted, group->ceiling);
+
+    if (!over)
+        return 0;
+    uint32_t coming = laundry_coming(vm, group);
+
+    lock_acquire(&vm->places.lock);
+    uint64_t tied = (uint64_t)group->places[PLACE_PARKED] + group->places[PLACE_STUCK] +
+                    group->places[PLACE_KEPT] + less_or_zero(group->places[PLACE_LAUNDRY], coming) +
+                    vm->pins.blanks;
+    lock_release(&vm->places.lock);
+    return (uint32_t)min_u64(over, less_or_zero(group->held, tied + POLICY_NEWCOMERS_LEAST));
 }
 
 static bool evict_some(struct scan *scan, struct group *group, uint32_t most)
@@ -57,12 +73,12 @@ static void make_room(struct vm *vm, struct group *group, uint32_t wanted)
     bool was_cleaning = group->places[PLACE_CLEANED] != 0;
     struct scan scan;
 
-    if (!excess(group, wanted))
+    if (!excess(vm, group, wanted))
         return;
     wanted += (uint32_t)min_u64(group->ceiling / 64, vm->limits.batch);
     scan_start(&scan, vm);
     scan.breaks_floors = true;
-    for (uint32_t turn = 0, most = 0; turn < TURNS_MOST && (most = excess(group, wanted)); turn++)
+    for (uint32_t turn = 0, most = 0; turn < TURNS_MOST && (most = excess(vm, group, wanted)); turn++)
         if (!evict_some(&scan, group, most))
             break;
     if (was_cleaning || scan.laundered)
@@ -70,31 +86,16 @@ static void make_room(struct vm *vm, struct group *group, uint32_t wanted)
     scan_end(&scan);
 }
 
-/* Whether a page can leave now, or will have to be looked at again once it has come in or has been written.
- */
-static bool can_shrink(struct vm *vm, const struct group *group)
-{
-    uint32_t coming = laundry_coming(vm, group);
-
-    lock_acquire(&vm->places.lock);
-    uint64_t tied = (uint64_t)group->places[PLACE_PARKED] + group->places[PLACE_STUCK] +
-                    group->places[PLACE_KEPT] + group->places[PLACE_LAUNDRY] + vm->pins.blanks;
-    lock_release(&vm->places.lock);
-    return coming || group->held > tied;
-}
-
 uint32_t ceiling_room(struct vm *vm, struct group *group, uint32_t wanted)
 {
     make_room(vm, group, wanted);
-
-    uint32_t over = excess(group, wanted);
-    return over < wanted ? wanted - over : can_shrink(vm, group) ? 0 : wanted;
+    return less_or_zero(wanted, excess(vm, group, wanted));
 }
 
 int ceiling_await(struct operation *operation, struct vm *vm, struct group *group, uint32_t wanted)
 {
     make_room(vm, group, wanted);
-    if (!excess(group, wanted) || !can_shrink(vm, group))
+    if (!excess(vm, group, wanted))
         return STEP_DONE;
     /* Each page that is not ready announces its next move. */
     if (group->places[PLACE_CLEANED] || group->places[PLACE_SHELTERED] ||

@@ -375,3 +375,20 @@ TEST(one_group_at_the_dirty_limit_does_not_stall_another)
     tenant_end(quick);
     end_cache(cache);
 }
+
+TEST(a_call_that_needs_two_pages_ends_in_a_group_that_is_full_of_pins)
+{
+    struct quire_object_options options = window_options(QUIRE_TO_END);
+    struct store *store = store_new(4 * MIB, 1);
+    quire_cache *cache = make_cache(BUDGET, "read_ahead=0");
+
+    expect_ok(quire_group_create(cache, "capped", "ceiling=1M", &options.group));
+    quire_object *object = store_open(store, cache, &options);
+    struct quire_span span = pin_whole(object, 0, MIB, 0);
+    expect_ok(quire_discard(object, 2 * MIB + 1, MIB));
+    expect_object(object, 2 * MIB + 1, MIB, 0);
+    expect_object(object, 3 * MIB + 1, MIB - 1, 1);
+    quire_unpin(&span);
+    end_both(cache, object);
+    store_free(store);
+}

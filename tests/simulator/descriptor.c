@@ -60,8 +60,11 @@ void descriptors_require_none(void)
             sim_fail("descriptor %d was never closed", fd);
 }
 
+/* A new object does not answer for the failed flushes of the last, which may not even have closed its file
+ * yet. */
 os_claim os_claim_descriptor(int fd)
 {
+    disk_forgive(descriptor_file(fd));
     sim_system_call(__func__);
     return (uint32_t)fd;
 }

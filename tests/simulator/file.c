@@ -89,10 +89,8 @@ int os_open_unnamed(const char *directory)
     return error ? error : descriptor_open(disk_create(NULL), O_RDWR);
 }
 
-/* An object that is opened afterwards does not answer for this one's failed flushes. */
 void os_close(int fd)
 {
-    disk_forgive(descriptor_file(fd));
     sim_system_call(__func__);
     descriptor_close(fd);
 }

@@ -32,7 +32,7 @@ static struct soak_plan make_plan(uint64_t seed)
     }
     if (sim_one_in(3)) {
         plan.compress = "lz4";
-        plan.budget += plan.budget ? 12 * PAGE : 0; /* for its work areas and tables */
+        plan.budget += plan.budget ? 20 * PAGE : 0; /* for its work areas and tables */
     }
     return plan;
 }
