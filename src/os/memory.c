@@ -206,11 +206,6 @@ void os_allow_huge(void *address, size_t size, bool allow)
     madvise(address, size, allow ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 }
 
-void os_allow_dump(void *address, size_t size, bool allow)
-{
-    madvise(address, size, allow ? MADV_DODUMP : MADV_DONTDUMP);
-}
-
 void os_split_huge(void *address)
 {
     /* The kernel splits a huge page at once when this advice covers only part of it. */

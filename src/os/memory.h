@@ -46,9 +46,6 @@ void os_populate(void *address, size_t size);
 
 void os_allow_huge(void *address, size_t size, bool allow);
 
-/* A core dump walks every address of a range that it includes, and writes them all out to a pipe. */
-void os_allow_dump(void *address, size_t size, bool allow);
-
 /* Splits the huge page at `address`. Dropping part of a whole one lowers RSS but frees nothing. */
 void os_split_huge(void *address);
 
