@@ -1,5 +1,6 @@
 #include "map/serve.h"
 
+#include "access/handle.h"
 #include "object/areas.h"
 #include "object/dirty.h"
 #include "object/twins.h"
@@ -57,6 +58,9 @@ static int serve_resident(struct serving *serving, struct section *section, uint
         return section_leave(section, serving_ends(serving, SERVED));
     if (wants_guess(serving))
         return guess(serving, section, is_valid);
+    /* This is the only use of a mapped page that can be seen. On a trail it says nothing of another. */
+    if (is_valid && section->object->is_anonymous && !serving->stores.heading)
+        note_use(section->vm, section->object->window->no_reuse, id);
     if (!page_is_busy(section, id))
         return serve_protected(serving, section);
     serving->has_waited = true;

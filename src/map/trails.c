@@ -24,6 +24,13 @@
 #define FOR_QUARTER 10
 #define FOR_WHOLE 13
 
+/* Stray faults that show a working set under pressure, and the most that are remembered. */
+#define UNREST 256
+#define UNREST_MOST 2048
+
+/* A trail then gets the lead of one among so many. */
+#define UNREST_CROWD 64
+
 static uint64_t page_of_offset(const struct object *object, uint64_t offset)
 {
     return offset >> object->vm->frames.shift;
@@ -153,9 +160,14 @@ static uint64_t count_active(const struct trails *trails)
 }
 
 /* One trail may have an eighth of the cache, as a stream may, and all together a quarter. */
-static uint64_t lead_limit(const struct vm *vm, uint64_t active)
+static uint64_t lead_limit(const struct trails *trails, const struct object *object, uint64_t active)
 {
-    return min_u64(vm->limits.read_ahead, vm->frames.count / 4 / max_u64(active, 2));
+    const struct vm *vm = object->vm;
+
+    /* Beside scattered use of a heap, each page of lead evicts one that is wanted sooner. */
+    if (object->is_anonymous && trails->unrest > UNREST)
+        active = UNREST_CROWD;
+    return min_u64(vm->limits.read_ahead, max_u64(vm->frames.count / 4 / max_u64(active, 2), 2));
 }
 
 /* Faults with no order may still keep to one place, as those of a sort do. */
@@ -192,7 +204,8 @@ struct guess trails_note_load(struct trails *trails, const struct object *object
                           : is_sequential  ? UINT32_MAX
                                            : 2 * travelled(trail, object);
 
-        trail->lead = (uint32_t)min_u64(wanted, lead_limit(object->vm, active));
+        trail->lead = (uint32_t)min_u64(wanted, lead_limit(trails, object, active));
+        trails->unrest -= trails->unrest > 0;
         guess = (struct guess){.trail = trail,
                                .heading = trail->heading,
                                .lead = trail->lead,
@@ -200,6 +213,7 @@ struct guess trails_note_load(struct trails *trails, const struct object *object
                                .is_far = active > 1 || object->dirty,
                                .past = trail->run};
     } else if (trail) {
+        trails->unrest += trails->unrest < UNREST_MOST;
         guess.block = crowded_block(trails, object, page_of_offset(object, offset));
     }
     lock_release(&trails->lock);

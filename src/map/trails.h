@@ -35,6 +35,7 @@ struct trails {
     uint64_t last_stray;             /* the offset of the last load that was on no trail */
     uint64_t neighbourhoods[STRAYS]; /* of the last loads that had no lead */
     uint32_t strays;
+    uint32_t unrest; /* by how many such loads outnumber the others of late */
 };
 
 /* What to do beside the faulting page. */
