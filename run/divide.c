@@ -4,7 +4,8 @@
 
 uint64_t divide_floor(const struct ledger *ledger)
 {
-    return most(UINT64_C(4) << 20, 64 * ledger->page_size);
+    /* The library needs 64 pages, and the rest pay for the compressor's work areas. */
+    return most(UINT64_C(4) << 20, 80 * ledger->page_size);
 }
 
 /* Max-min fairness: those that want less than an even part get it, and the others share the rest evenly. */

@@ -56,7 +56,16 @@ static inline const char *unpaged_text(enum unpaged reason)
 }
 
 /* Levels are in bytes, and leave the sum with their process. */
-enum level { LEVEL_USED, LEVEL_COMPRESSED, LEVEL_PACKED, LEVEL_SWAPPED, LEVEL_PINNED, LEVEL_HEAP, LEVELS };
+enum level {
+    LEVEL_USED,
+    LEVEL_COMPRESSED,
+    LEVEL_PACKED,
+    LEVEL_SWAPPED,
+    LEVEL_DISK,
+    LEVEL_PINNED,
+    LEVEL_HEAP,
+    LEVELS
+};
 
 /* Totals outlive the processes that added to them. */
 enum total {

@@ -48,6 +48,8 @@ static int make_cache(const struct ledger *ledger)
                    ",compress=%s,follow_limit=%s",
                    pager.page_size, pager.max_budget, ledger->compress, ledger->follows_limit ? "on" : "off");
     int error = quire_create(share_first_budget(), settings, &pager.cache);
+    if (!error)
+        share_start_small();
     if (!error && ledger->swap_dir[0])
         error = quire_set(pager.cache, "swap_dir", ledger->swap_dir);
     return error;

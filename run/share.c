@@ -5,6 +5,7 @@
 #include <linux/futex.h>
 #include <semaphore.h>
 #include <string.h>
+#include <sys/vfs.h>
 
 #include "run/divide.h"
 #include "run/gate.h"
@@ -19,6 +20,11 @@
 /* A round for a process that has company. One that is alone has only its counters to publish. */
 #define ROUND (20 * MILLISECOND)
 #define LONE_ROUND (200 * MILLISECOND)
+
+/* A cache sizes its compressor's work areas once. This buys a reader and the cleaner one each. */
+#define FIRST_BUDGET (UINT64_C(64) << 20)
+
+#define AMPLE_DISK (UINT64_C(2) << 30)
 
 /* Most forked children call exec at once. To shrink both caches for one would evict pages for nothing. */
 #define FORK_GRACE (50 * MILLISECOND)
@@ -41,12 +47,14 @@ static struct share {
     struct ledger *ledger;
     struct seat *seat;
     uint64_t budget;
-    _Atomic uint64_t swap_limit;
+    _Atomic uint64_t reach; /* the most that the others leave it */
+    uint64_t swap_limit;
+    _Atomic uint64_t swap_end; /* the limit, or less if the disk is nearly full */
     uint64_t published[TOTALS];
     uint64_t evicted_at, faulted_at, overdrawn_at;
     bool is_forked;
     sem_t has_begun;
-} share = {.lock = PTHREAD_MUTEX_INITIALIZER, .swap_limit = NO_SWAP_LIMIT};
+} share = {.lock = PTHREAD_MUTEX_INITIALIZER, .swap_limit = NO_SWAP_LIMIT, .swap_end = NO_SWAP_LIMIT};
 
 uint64_t share_clock(void)
 {
@@ -113,6 +121,7 @@ static void read_levels(uint64_t levels[LEVELS])
     levels[LEVEL_USED] = bytes_of("resident_pages") + levels[LEVEL_PACKED];
     levels[LEVEL_COMPRESSED] = bytes_of("compressed_pages");
     levels[LEVEL_SWAPPED] = bytes_of("swapped_pages");
+    levels[LEVEL_DISK] = bytes_of("swap_held_pages");
     levels[LEVEL_PINNED] = bytes_of("pinned_pages");
     levels[LEVEL_HEAP] = bytes_of("dirty_anonymous_pages") + levels[LEVEL_COMPRESSED] + levels[LEVEL_SWAPPED];
 }
@@ -196,11 +205,13 @@ static struct verdict negotiate(uint64_t now)
         state_need(now);
         verdict.grant = divide_grant(ledger, share.seat);
         verdict.is_short = verdict.grant < divide_target(ledger, share.seat) / 2;
+        share.reach =
+            share.seat->is_hungry ? most(divide_target(ledger, share.seat), verdict.grant) : ledger->memory;
         verdict.is_alone = !count_others(false);
         share.seat->granted = most(share.seat->granted, verdict.grant);
         if (ledger->swap_limit != NO_SWAP_LIMIT)
             verdict.swap_limit -=
-                least(ledger->swap_limit, ledger_sum(ledger, LEVEL_SWAPPED) - levels[LEVEL_SWAPPED]);
+                least(ledger->swap_limit, ledger_sum(ledger, LEVEL_DISK) - levels[LEVEL_DISK]);
     }
     ledger_unlock(ledger);
     return verdict;
@@ -230,6 +241,17 @@ static void give_back(uint64_t budget_before)
         announce();
 }
 
+/* A disk with room for many rounds of writes counts as no limit, which spares each fault a check. */
+static uint64_t disk_limit(void)
+{
+    struct statfs disk;
+
+    if (statfs(share.ledger->swap_dir, &disk) || !disk.f_blocks)
+        return NO_SWAP_LIMIT;
+    uint64_t room = disk.f_bavail * (uint64_t)disk.f_bsize;
+    return room < AMPLE_DISK ? bytes_of("swap_held_pages") + room : NO_SWAP_LIMIT;
+}
+
 static struct verdict do_round(void)
 {
     uint64_t now = share_clock();
@@ -242,6 +264,7 @@ static struct verdict do_round(void)
     give_back(before);
     if (verdict.swap_limit != share.swap_limit && set_size("swap_limit", verdict.swap_limit))
         share.swap_limit = verdict.swap_limit;
+    share.swap_end = least(share.swap_limit, disk_limit());
     pthread_mutex_unlock(&share.lock);
     return verdict;
 }
@@ -299,8 +322,14 @@ static bool start_thread(void)
 uint64_t share_first_budget(void)
 {
     share.ledger = process_ledger();
-    share.budget = divide_floor(share.ledger);
+    share.reach = share.ledger->memory;
+    share.budget = most(least(share.ledger->memory, FIRST_BUDGET), divide_floor(share.ledger));
     return share.budget;
+}
+
+void share_start_small(void)
+{
+    set_budget(divide_floor(share.ledger));
 }
 
 bool share_join(void)
@@ -335,14 +364,15 @@ void share_in_child(void)
         start_thread();
 }
 
-/* Compressed pages can still shrink what is resident, so with compression only they count as immovable. */
+/* With compression only the log counts as immovable. It is full at about 13/16 of the budget. */
 bool share_check_exhaustion(void)
 {
     shelter_enter();
-    uint64_t memory = share.ledger->memory;
-    bool compresses = strcmp(share.ledger->compress, "off") != 0;
-    uint64_t immovable = compresses ? pager_counter("compressed_bytes") : bytes_of("dirty_anonymous_pages");
-    bool is_so = bytes_of("swapped_pages") + memory / 16 >= share.swap_limit && immovable >= memory / 8 * 7;
+    uint64_t memory = share.reach;
+    bool is_so =
+        bytes_of("swap_held_pages") + memory / 16 >= share.swap_end &&
+        (strcmp(share.ledger->compress, "off") == 0 ? bytes_of("dirty_anonymous_pages") >= memory / 8 * 7
+                                                    : pager_counter("compressed_bytes") >= memory / 4 * 3);
     share_seems_exhausted = is_so;
     shelter_leave();
     return is_so;
@@ -352,7 +382,7 @@ void share_note_fault(uint64_t start)
 {
     if (share.ledger->is_watched)
         share.ledger->fault_nanoseconds += share_clock() - start;
-    if (share.swap_limit != NO_SWAP_LIMIT)
+    if (share.swap_end != NO_SWAP_LIMIT)
         share_check_exhaustion();
 }
 

@@ -8,7 +8,8 @@
 #include <stdint.h>
 
 /* The thread is sheltered for all of these. */
-uint64_t share_first_budget(void);
+uint64_t share_first_budget(void); /* to create the cache with */
+void share_start_small(void);      /* until it has a share */
 bool share_join(void);
 
 /* Raises the budget past the share, to make room for a pin. False if it cannot go higher. */

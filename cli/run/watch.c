@@ -34,7 +34,7 @@ void watch_print_summary(struct ledger *ledger)
                   size_text(ledger->peaks[LEVEL_COMPRESSED]).text,
                   size_text(ledger->peaks[LEVEL_PACKED]).text);
     (void)fprintf(out, "  swapped      %s at most; %s written, %s read\n",
-                  size_text(ledger->peaks[LEVEL_SWAPPED]).text, size_text(ledger->totals[TOTAL_WRITTEN]).text,
+                  size_text(ledger->peaks[LEVEL_DISK]).text, size_text(ledger->totals[TOTAL_WRITTEN]).text,
                   size_text(ledger->totals[TOTAL_READ]).text);
     (void)fprintf(out, "  faults       %" PRIu64 ", which took %.2f s\n", ledger->totals[TOTAL_FAULTS],
                   (double)ledger->fault_nanoseconds / 1e9);

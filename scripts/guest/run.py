@@ -67,6 +67,11 @@ def limit_test(build: Path) -> Test:
     return Test("run_in_cgroup", list(map(str, words)), [*words, build / "lib/quire/preload.so"], "root")
 
 
+def follow_test(build: Path) -> Test:
+    words = [HERE.parent.parent / "tests/budget/in-cgroup", build / "tests/bin/crowded_host"]
+    return Test("follow_in_cgroup", list(map(str, words)), words, "root")
+
+
 def copy_in(root: Path, source: Path, path: Path) -> None:
     target = root / os.path.normpath(path).lstrip("/")
     if not target.exists():
@@ -92,8 +97,9 @@ def make_initramfs(work: Path, kernel: Path, tests: list[Test]) -> Path:
     root = work / "root"
     copy_in(root, HERE / "init", Path("init"))
     copy_in(root, program("busybox"), Path("bin/busybox"))
-    # glibc loads this by name to unwind a thread.
-    copy_with_libraries(root, Path("/lib/x86_64-linux-gnu/libgcc_s.so.1"))
+    # These are loaded by name: glibc's to unwind a thread, and Quire's to compress.
+    for name in ("libgcc_s.so.1", "liblz4.so.1", "libzstd.so.1"):
+        copy_with_libraries(root, Path("/lib/x86_64-linux-gnu", name))
     for name in MODULES:
         copy_module(root, next(kernel.glob("**/lib/modules/*")), name)
     for file in {file for test in tests for file in test.files}:
@@ -150,7 +156,7 @@ def main() -> int:
     build, kernel = options.build.resolve(), options.kernel.resolve()
 
     tests = [*library_tests(build, "user" if options.unprivileged else "root"), attach_test(build)]
-    tests.append(limit_test(build))
+    tests += [limit_test(build), follow_test(build)]
     tests = [test for test in tests if re.search(options.tests, test.name)]
     if not tests:
         parser.error(f"no test matches {options.tests}")

@@ -167,6 +167,7 @@ class Run(unittest.TestCase):
         self.assertIn("another run has it", self.paged("--name", name, "true", status=125).stderr)
         self.assertEqual([self.next_line(child, "12"), self.next_line(child)], ["gone", "full"])
         wait_until(lambda: 20 * MIB < resident() <= 32 * MIB)
+        self.assertRegex(self.plain(self.quire, "stat", name).stdout, r"limit.*\n +32(\.0)?M ")
 
     def test_compression_alone_holds_a_heap_of_twice_the_budget(self) -> None:
         self.need(PYTHON)
@@ -187,9 +188,13 @@ class Run(unittest.TestCase):
     def test_a_shortage_is_enomem_or_a_clear_end(self) -> None:
         self.need(PYTHON)
         limits = ["--memory", "32M", "--swap-limit", "0", "--compress", "off", PYTHON, "-c"]
-        stepwise = ("import os\nkept = []\ntry:\n  for _ in range(20000): kept.append(b'x' * 9999)\n"
+        stepwise = ("import os\nkept = []\ntry:\n  for _ in range(40000): kept.append(os.urandom({}).ljust(9999))\n"
                     "except MemoryError: os._exit(5)")
-        self.paged(*limits, stepwise, status=5)
+        for kind, swap, noise in (("off", "0", 0), ("off", "16M", 9999), ("lz4", "0", 3000), ("lz4", "16M", 3000),
+                                  ("lz4", "0", 9999), ("lz4", "16M", 9999)):
+            with self.subTest((kind, swap, noise)):
+                self.paged("--memory", "32M", "--swap-limit", swap, "--compress", kind, PYTHON, "-c",
+                           stepwise.format(noise), status=5)
         result = self.paged(*limits, "b'x' * (64 << 20)", status=-signal.SIGBUS)
         self.assertIn("Raise --memory or --swap-limit", result.stderr)
 
