@@ -2,7 +2,7 @@
  * Quire: the page cache, pager and swap that a program runs for itself, inside a fixed memory budget.
  *
  * Read this first:
- * - Dirty pages live in this process. Until a sync or a close, they die with it.
+ * - Dirty pages live in this process. Until a sync or a close, they die with it, at a normal exit too.
  * - A cache takes itself for a file's only writer. Others see its changes after QUIRE_SYNC_WRITTEN, and it
  *   sees theirs after quire_refresh().
  * - After fork() the parent is unaffected. The child gets -ECHILD from inherited caches, and may create

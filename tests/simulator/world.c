@@ -49,6 +49,9 @@ void world_setback(void)
 {
     if (sim_one_in(16))
         sim_wake(pause_word, true);
+    if (sim_one_in(
+            128)) /* whoever would end the outage may be behind a thread that is stalled for a second */
+        os_sleep(50 * MILLISECOND);
     device_delay("the time to try again");
 }
 
