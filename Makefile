@@ -57,11 +57,12 @@ all: ## Build the library, the command and the plugins
 	@$(call build,$(BUILD),-DBUILD_TESTING=OFF)
 
 run: ## Build, run a job in half its memory, and compare reads with the kernel's; or only reads, of FILE=
-	@scripts/need-packages $(BUILD_PACKAGES)
+	@scripts/need-packages $(BUILD_PACKAGES) python3
 	@$(call build,$(BUILD),-DBUILD_TESTING=OFF,quire_cli)
 ifndef FILE
-	@printf '\n== sort needs about 270 MiB for these lines, and gets 128 ==\n\n'
-	seq 5000000 | $(BUILD)/bin/quire run --memory 128M --summary sort -rn -S 1G | tail -n 1
+	@printf '\n== A job that needs about 440 MiB gets 192 ==\n\n'
+	-$(BUILD)/bin/quire run --memory 192M --summary python3 -c \
+		'print(len([{"id": i, "name": f"user{i}"} for i in range(1500000)]))'
 	@echo
 	@$(BUILD)/bin/quire bench read --only 'cached random 64 B over 512' --only 'random 4 KiB over 512' --rounds 5
 else

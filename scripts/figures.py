@@ -75,9 +75,9 @@ def figures_of(row: Row, report: Json) -> list[Figure]:
 
 
 def heading_of(ratio: Json) -> str:
-    if ratio["ratio"] > LEVEL and ratio["low"] > 1:
+    if ratio["ratio"] > LEVEL:
         return "Where Quire wins"
-    return "Where it loses" if ratio["ratio"] < 1 / LEVEL and ratio["high"] < 1 else "Where it is about level"
+    return "Where it loses" if ratio["ratio"] < 1 / LEVEL else "Where it is about level"
 
 
 def tables(figures: list[Figure]) -> str:

@@ -2,39 +2,19 @@
 #ifndef QUIRE_PLUGINS_GROWTH_H
 #define QUIRE_PLUGINS_GROWTH_H
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <quire.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-static inline bool is_unlimited(int resource)
-{
-    struct rlimit limit;
-
-    return getrlimit(resource, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY;
-}
-
-static inline bool is_overcommit_strict(void)
-{
-    char mode = '0';
-    int fd = open("/proc/sys/vm/overcommit_memory", O_RDONLY | O_CLOEXEC);
-
-    if (fd < 0)
-        return false;
-    bool is_strict = read(fd, &mode, 1) == 1 && mode == '2';
-    close(fd);
-    return is_strict;
-}
-
 /* The machine's memory, or 0 where address space is rationed, and the host may need what Quire would take. */
 static inline uint64_t room_to_grow(void)
 {
+    struct rlimit limit;
     long pages = sysconf(_SC_PHYS_PAGES);
 
-    if (pages <= 0 || !is_unlimited(RLIMIT_AS) || !is_unlimited(RLIMIT_DATA) || is_overcommit_strict())
+    if (pages <= 0 || getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY)
         return 0;
     uint64_t memory = (uint64_t)pages * (uint64_t)sysconf(_SC_PAGESIZE);
     return memory < QUIRE_MAX_BUDGET ? memory : QUIRE_MAX_BUDGET;
