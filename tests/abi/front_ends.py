@@ -32,8 +32,8 @@ def keys_of(value: object, path: str = "") -> Iterator[str]:
 
 
 def words_of(quire: str, command: str) -> Iterator[str]:
-    # Examples and parentheses also name the options of other programs.
-    text = re.sub(r"\([^)\n]*\)", "", output(quire, command, "--help").partition("\nExamples:")[0])
+    # Examples, parentheses and quoted commands also name the options of other programs.
+    text = re.sub(r"\([^)\n]*\)|`[^`\n]*`", "", output(quire, command, "--help").partition("\nExamples:")[0])
     experiments = text.partition("\nExperiments:\n")[2].partition("\n\n")[0]
     yield from re.findall(r"--[a-z][a-z-]*", text)
     yield from re.findall(r"^  ([a-z]+) ", experiments, re.MULTILINE)
