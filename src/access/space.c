@@ -33,6 +33,23 @@ static uint64_t count_assigned(struct object *object, uint64_t first, uint64_t e
     return count;
 }
 
+/* The pages that count against swap_limit already. A compressed one does not. */
+static uint64_t count_placed(struct object *object, uint64_t first, uint64_t end)
+{
+    struct section section;
+    uint64_t count = 0;
+
+    if (!object->vm->packer.codec)
+        return count_assigned(object, first, end);
+    for (; section_find(&section, object, &first, end, MARK_ASSIGNED); first = section.end) {
+        section_each (index, &section, first, end, MARK_ASSIGNED) {
+            count += swap_has_block(&section, index);
+        }
+        section_unlock(&section);
+    }
+    return count;
+}
+
 static int allocate_run(struct object *object, struct range run)
 {
     unsigned shift = object->vm->frames.shift;
@@ -148,7 +165,7 @@ static int reserve_swap(struct object *object, uint64_t first, uint64_t end)
     struct reserving reserving = {.object = object, .first = first, .next = first, .end = end};
     bool had_none = object_next(object, first, end, MARK_RESERVED) == end;
 
-    if (end - first - count_assigned(object, first, end) > swap_block_room(object->vm))
+    if (end - first - count_placed(object, first, end) > swap_block_room(object->vm))
         return error_cause(-ENOSPC, "that is more swap than swap_limit leaves; raise it");
     operation_init(&reserving.operation, reserve_step);
     int error = operation_run(&reserving.operation);

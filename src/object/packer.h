@@ -28,8 +28,10 @@ struct object;
 /* All (L). */
 struct entries {
     struct column column;
-    uint32_t used, end;  /* none from `end` on has been used */
-    uint32_t first_free; /* if `used` is less than `end` */
+    uint32_t used, end;    /* none from `end` on has been used */
+    uint32_t first_free;   /* if `used` is less than `end` */
+    bool are_being_marked; /* for a spill, which must not meet one number twice. So none is used again
+                              meanwhile */
 };
 
 /* Where a walk over the log goes on: a frame, or NO_FRAME for the oldest. */

@@ -29,7 +29,7 @@ uint32_t entry_take(struct vm *vm)
     uint32_t number = entries->first_free;
 
     ASSERT_LOCKED(&vm->packer.lock);
-    if (entries->used < entries->end)
+    if (entries->used < entries->end && !entries->are_being_marked)
         entries->first_free = entry_at(vm, number)->unit;
     else if (entries->end < capacity(entries))
         number = entries->end++;

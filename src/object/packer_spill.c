@@ -69,6 +69,7 @@ static void load_oldest(struct load *load)
     uint32_t *cursor = &packer->log.cursors[CURSOR_SPILL];
 
     lock_acquire(&packer->lock);
+    packer->entries.are_being_marked = true;
     *cursor = packer->log.frames.first;
     for (uint32_t done = 1; *cursor != NO_FRAME && load_frame(load, *cursor); done++) {
         *cursor = info_of(load->vm, *cursor)->next;
@@ -77,6 +78,7 @@ static void load_oldest(struct load *load)
             lock_acquire(&packer->lock);
         }
     }
+    packer->entries.are_being_marked = false;
     lock_release(&packer->lock);
 }
 
@@ -99,7 +101,7 @@ static int write_load(const struct load *load)
     return error;
 }
 
-/* A record that has died meanwhile has lost its mark, even if its entry is in use again. */
+/* A record that has died meanwhile has lost its mark, and whatever has its entry now has none. */
 static void settle_record(const struct load *load, uint32_t at, uint32_t number, int error)
 {
     struct vm *vm = load->vm;

@@ -84,7 +84,7 @@ void packer_compact(struct vm *vm)
 int packer_make_room(struct vm *vm)
 {
     packer_compact(vm);
-    for (int i = 0; i < SPILLS_AT_ONCE && share_is_overrun(vm) && spill_some(vm, false); i++)
+    for (int i = 0; i < SPILLS_AT_ONCE && share_is_overrun(vm) && spill_some(vm, log_is_full(vm)); i++)
         continue;
     spill_if_due(vm);
     return entries_make_room(vm, PACK_MOST) ? 0 : -ENOMEM;
@@ -169,6 +169,7 @@ bool packer_reserve_block(struct vm *vm, uint32_t name, uint32_t block)
         struct entry *entry = entry_at(vm, name - FIRST_ENTRY);
 
         *entry_at(vm, inner) = *entry;
+        entry_at(vm, inner)->is_spilling = false; /* the spill may know this number as a dead record's */
         *entry = (struct entry){.unit = inner % FIRST_ENTRY, .state = ENTRY_RESERVED, .block = block};
     }
     lock_release(&vm->packer.lock);

@@ -297,12 +297,15 @@ static bool may_move(const struct lease *lease)
            swap->blocks.used - (lease->run.end - lease->run.first) < lease->vm->limits.swap;
 }
 
-/* A full log spills before it refuses a page, so only one that can stay in its block goes round it. */
+/*
+ * A full log spills before it refuses a page, so only one that can stay in its block goes round it. They all
+ * do once bookkeeping has left no room even for an empty log.
+ */
 static bool goes_to_packer(const struct section *section, bool may_stay)
 {
     struct vm *vm = section->vm;
 
-    if (!vm->packer.codec || (may_stay && log_is_full(vm)))
+    if (!vm->packer.codec || ((may_stay || !vm->packer.log.live) && log_is_full(vm)))
         return false;
     return packer_wants_page(section->object) || (vm->swap.is_tight && !may_stay);
 }

@@ -1,6 +1,7 @@
 #include "object/watch.h"
 
 #include "object/object.h"
+#include "os/file.h"
 
 #include <errno.h>
 #include <string.h>
@@ -215,12 +216,23 @@ static void end_trace(struct vm *vm)
         vm_free(vm, recorder, recorder_size_of(recorder));
 }
 
+static bool is_same_file(const char *path, const char *other)
+{
+    struct os_file_status first;
+    struct os_file_status second;
+
+    return os_stat_path(path, true, &first) == 0 && os_stat_path(other, true, &second) == 0 &&
+           first.device == second.device && first.inode == second.inode;
+}
+
 static int change_trace(struct vm *vm, const char *path, watch_allocator *allocate)
 {
     size_t size = recorder_size(vm->budget);
     int error = 0;
     struct recorder *recorder = path[0] ? allocate(vm, size, &error) : NULL;
 
+    if (recorder && vm->watch.traces && is_same_file(path, vm->settings.trace_file))
+        end_trace(vm); /* its writer would go on at its old offset */
     if (recorder)
         error = recorder_open(recorder, size, &vm->watch.trace, path, vm->frames.shift);
     if (error && recorder)
@@ -299,6 +311,7 @@ void watch_forget_parent(struct vm *vm)
         struct scale scale = forecast_scale(watch->forecast);
 
         forecast_init(memset(watch->forecast, 0, forecast_size(scale)), scale);
+        forecast_fit(watch->forecast, overhead_of(vm));
     }
     set_traces(watch, false);
 }

@@ -107,3 +107,80 @@ TEST(the_log_gives_way_to_pins)
     expect_ok(quire_close(file));
     sample_end(&sample);
 }
+
+static atomic_bool is_holding, is_held;
+
+static int hold_writes(enum os_call call, size_t *length)
+{
+    (void)length;
+    if (call == OS_WRITE && is_holding) {
+        is_held = true;
+        await(!is_holding);
+    }
+    return 0;
+}
+
+static int64_t write_until_held(void *argument)
+{
+    const struct sample *sample = argument;
+
+    for (uint64_t index = 0; index < sample->pages && !is_held; index++)
+        sample_write(sample, index, index + 1);
+    return 0;
+}
+
+TEST(pages_that_are_reserved_during_a_spill_keep_their_bytes)
+{
+    quire_cache *cache = make_compressing_cache(16 * MIB, "compress=lz4,io=threads");
+    struct sample oldest = sample_open(cache, 64 * PAGE, FOURFOLD, false);
+    struct sample filler = sample_open(cache, 256 * MIB, FOURFOLD, false);
+    struct task task;
+
+    sample_write(&oldest, 0, oldest.pages);
+    expect_ok(quire_advise(oldest.object, 0, QUIRE_TO_END, QUIRE_DONTNEED));
+    await_counter(cache, "compressed_pages", oldest.pages, oldest.pages);
+    await_counter(cache, "resident_pages", 0, 0);
+    is_holding = true;
+    os_fault_set(hold_writes);
+    task_start(&task, write_until_held, &filler);
+    await(is_held);
+
+    /* The entries of the first half are free when the second half needs some. */
+    sample_discard(&oldest, 0, oldest.pages / 2);
+    expect_ok(quire_allocate(oldest.object, oldest.pages / 2 * PAGE, oldest.pages / 2 * PAGE));
+    is_holding = false;
+    expect_ok(task_finish(&task));
+    await_counter(cache, "spilled_pages", 1, UINT64_MAX);
+    sample_expect_all(&oldest);
+    sample_close(&oldest);
+    sample_end(&filler);
+}
+
+TEST(a_reservation_past_the_limit_takes_no_swap)
+{
+    quire_cache *cache = make_compressing_cache(16 * MIB, "compress=lz4,swap_limit=16M");
+    struct sample sample = sample_open(cache, 32 * MIB, FOURFOLD, false);
+
+    sample_write(&sample, 0, sample.pages);
+    expect_error(quire_allocate(sample.object, 0, 24 * MIB), ENOSPC, "swap_limit");
+    expect_at_most(counter(cache, "swap_held_pages"), 8 * MIB / PAGE);
+    sample_expect_all(&sample);
+    sample_end(&sample);
+}
+
+TEST(a_budget_that_fills_with_bookkeeping_refuses_a_write)
+{
+    quire_cache *cache = make_compressing_cache(LEAST_BUDGET, "compress=lz4");
+    quire_object *memory = NULL;
+    uint64_t end = 0;
+
+    expect_ok(quire_open_anonymous(cache, TIB, NULL, &memory));
+    while (quire_write(memory, "x", 1, end) == 1)
+        end += 64 * PAGE;
+    expect_text(quire_last_error(), "bookkeeping");
+    for (char byte = 0; end; byte = 0) {
+        expect_equal(quire_read(memory, &byte, 1, end -= 64 * PAGE), 1);
+        expect_equal(byte, 'x');
+    }
+    end_both(cache, memory);
+}
