@@ -42,10 +42,13 @@ static int make_cache(const struct ledger *ledger)
 
     pager.page_size = ledger->page_size;
     pager.max_budget = least(ledger->memory + OVERDRAFT_LIMIT, QUIRE_MAX_BUDGET);
-    /* A ring would be one more thing of Quire's for the program to meet, and containers deny it anyway. */
+    /*
+     * A ring would be one more thing of Quire's for the program to meet, and containers deny it anyway. A
+     * heap mostly grows once, so a stock of zeros to match would add half to its size and never be used.
+     */
     (void)snprintf(settings, sizeof settings,
-                   "faults=signal,fork=copy,io=threads,page_size=%" PRIu64 ",max_budget=%" PRIu64
-                   ",compress=%s,follow_limit=%s",
+                   "faults=signal,fork=copy,io=threads,idle_zero=off,page_size=%" PRIu64
+                   ",max_budget=%" PRIu64 ",compress=%s,follow_limit=%s",
                    pager.page_size, pager.max_budget, ledger->compress, ledger->follows_limit ? "on" : "off");
     int error = quire_create(share_first_budget(), settings, &pager.cache);
     if (!error)
