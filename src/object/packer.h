@@ -59,6 +59,9 @@ struct share {
     _Atomic uint32_t sixteenths;             /* (A) of the frames that can hold pages */
     _Atomic uint32_t old_reads, spill_reads; /* (R) in this epoch: from the log's older half, and from swap */
     uint64_t epoch_start;                    /* the daemon's: a count of evictions */
+    uint32_t held_epochs;                    /* the daemon's: for so many more it may not grow */
+    uint64_t look_start;                     /* the daemon's: evictions at the last look for thrashing */
+    uint32_t quick_returns;                  /* the daemon's: the policy's count then */
     uint32_t cold_epochs;                    /* the daemon's */
 };
 

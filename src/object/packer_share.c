@@ -17,6 +17,10 @@
  */
 #define COLD_EPOCHS 8
 
+/* Thrashing is costly, so it is looked for more often, and the share then stays down for a few budgets. */
+#define LOOKS_A_TURNOVER 4
+#define HELD_EPOCHS 8
+
 void share_init(struct share *share)
 {
     share->sixteenths = SHARE_FIRST;
@@ -46,12 +50,34 @@ bool log_is_full(const struct vm *vm)
     return vm->packer.frame_count + UINT64_C(2) > divisible(vm) * SHARE_FULL / 16;
 }
 
+/* If most misses are of pages that the whole budget would have kept, the log is what causes them. */
+static void yield_to_working_set(struct vm *vm)
+{
+    struct share *share = &vm->packer.share;
+    uint64_t evictions = vm_counted(vm, COUNTER(evictions)) - share->look_start;
+
+    if (evictions < vm->frames.count / LOOKS_A_TURNOVER)
+        return;
+    lock_acquire(&vm->places.lock);
+    uint32_t returns = policy_quick_returns(vm->places.policy) - share->quick_returns;
+    lock_release(&vm->places.lock);
+
+    share->look_start += evictions;
+    share->quick_returns += returns;
+    if (returns < evictions / 2)
+        return;
+    share->held_epochs = HELD_EPOCHS;
+    if (share->sixteenths > SHARE_LEAST)
+        share->sixteenths--;
+}
+
 /* An epoch is as many evictions as half the frames. */
 void share_adapt(struct vm *vm)
 {
     struct share *share = &vm->packer.share;
     uint64_t evictions = vm_counted(vm, COUNTER(evictions)) - share->epoch_start;
 
+    yield_to_working_set(vm);
     if (evictions < vm->frames.count / 2)
         return;
     lock_acquire(&vm->packer.lock);
@@ -62,7 +88,9 @@ void share_adapt(struct vm *vm)
     share->epoch_start += evictions;
     share->cold_epochs =
         (old_reads + spill_reads) * EVICTIONS_PER_READ < evictions ? share->cold_epochs + 1 : 0;
-    if (spill_reads * EVICTIONS_PER_READ >= evictions && share->sixteenths < SHARE_MOST)
+    if (share->held_epochs)
+        share->held_epochs--;
+    else if (spill_reads * EVICTIONS_PER_READ >= evictions && share->sixteenths < SHARE_MOST)
         share->sixteenths++;
     else if (share->cold_epochs > COLD_EPOCHS && share->sixteenths > SHARE_LEAST)
         share->sixteenths--;

@@ -19,6 +19,9 @@
 /* The hand leaps this far for each that comes back, so crossing a hot set costs under 2% of it. */
 #define PROBE_LEAP 64U
 
+/* Fewer quick returns than this part of the cache may only be pages on probation, showing their use. */
+#define THRASH_PART 8U
+
 uint32_t main_limit(const struct policy *policy)
 {
     uint32_t share = (uint32_t)(policy->small_share * policy->capacity);
@@ -41,6 +44,23 @@ void main_note_shortage(struct policy *policy)
 void main_note_stream(struct policy *policy)
 {
     policy->stream_life = 1 + STREAM_PAUSE;
+}
+
+/* A mapped page, of no stream, that all the frames together would have kept since it last came in. */
+static bool is_quick_return(const struct policy *policy, const struct page_node *node)
+{
+    return (node->hints & (POLICY_BLIND | POLICY_STREAM | POLICY_AHEAD)) == POLICY_BLIND &&
+           (uint64_t)age(policy, node->stamp) * epoch_length(policy) <= policy->frames;
+}
+
+void main_note_newcomer(struct policy *policy, const struct page_node *node)
+{
+    if ((node->past & RETURNED) && is_quick_return(policy, node)) {
+        policy->quick_returns++;
+        policy->thrashing += policy->thrashing < 2 * policy->capacity / THRASH_PART;
+    } else {
+        policy->thrashing -= policy->thrashing > 0;
+    }
 }
 
 void main_note_epoch(struct policy *policy)
@@ -136,10 +156,13 @@ uint32_t main_victim(struct policy *policy)
 
 /*
  * A mapped page's mark says nothing of its use, so the only test is to evict it and see whether it comes
- * back. A few are tried. The rest may go once those have stayed away for longer than the challenger did.
+ * back. A few are tried. The rest may go once those have stayed away for longer than the challenger did, or
+ * at once while most misses are quick returns, which even FIFO would have spared.
  */
 static bool may_displace_blind(struct policy *policy, const struct page_node *challenger)
 {
+    if (is_quick_return(policy, challenger) && policy->thrashing > policy->capacity / THRASH_PART)
+        return true;
     if (policy->probing && age(policy, policy->probe_start) > age(policy, challenger->stamp) + BURST)
         return true;
     if ((challenger->past & LEFT_BLIND) || policy->blind_contests++ % PROBE_PERIOD >= PROBE_RUN)

@@ -62,6 +62,7 @@ static void place_newcomer(struct policy *policy, uint32_t id)
     bool returned = node->past & RETURNED;
     bool won = false;
 
+    main_note_newcomer(policy, node);
     if (returned) {
         won = main_contest(policy, node);
         adapt(policy, node->past, won);
@@ -191,6 +192,11 @@ void policy_admit(struct policy *policy, uint32_t id, uint64_t key, unsigned hin
     } else {
         place_newcomer(policy, id);
     }
+}
+
+uint32_t policy_quick_returns(const struct policy *policy)
+{
+    return policy->quick_returns;
 }
 
 /* ---- Going out ---- */

@@ -107,6 +107,9 @@ void policy_expect(const struct policy *policy, uint64_t key);
 /* A page came in. Without POLICY_AHEAD this is its first reference. `key` names it in the history. */
 void policy_admit(struct policy *policy, uint32_t id, uint64_t key, unsigned hints);
 
+/* Counts the mapped pages that came back, on no stream, within as many admissions as there are frames. */
+uint32_t policy_quick_returns(const struct policy *policy);
+
 /* Takes the page that should leave next off the queues, or gives POLICY_NONE. Constant amortised time. */
 uint32_t policy_victim(struct policy *policy);
 

@@ -79,7 +79,9 @@ struct policy {
     uint32_t stream_life; /* the epochs for which a stream still counts as under way */
     uint32_t hand_credit; /* pages that the hand may give up to make good what has earned its way in */
     uint32_t blind_contests;
-    bool probing; /* a mapped page was displaced at probe_start, and none has come back since */
+    uint32_t quick_returns;
+    uint32_t thrashing; /* by how many those have outnumbered other admissions of late */
+    bool probing;       /* a mapped page was displaced at probe_start, and none has come back since */
     uint32_t probe_start;
 };
 

@@ -26,6 +26,27 @@ TEST(a_mapping_of_twice_the_budget_needs_no_swap)
     page_through_a_mapping("compress=lz4,swap_limit=0", 32 * MIB, FOURFOLD);
 }
 
+TEST(the_log_gives_way_to_a_working_set_that_fits_without_it)
+{
+    require_mappings();
+    struct sample sample =
+        sample_open(make_compressing_cache(16 * MIB, "compress=lz4"), 48 * MIB, FOURFOLD, true);
+    uint64_t hot = 12 * MIB / counter(sample.cache, "page_size");
+    struct rng rng = rng_start(0);
+
+    sample_write(&sample, 0, sample.pages);
+    for (uint64_t round = 0, misses = hot; misses > hot / 50; round++) {
+        uint64_t before = counter(sample.cache, "misses");
+
+        expect_at_most(round, 60);
+        for (uint64_t i = 0; i < hot; i++)
+            expect_ok(sample_try_write(&sample, rng_below(&rng, hot)));
+        misses = counter(sample.cache, "misses") - before;
+    }
+    sample_expect_all(&sample);
+    sample_end(&sample);
+}
+
 TEST(a_mapping_spills)
 {
     page_through_a_mapping("compress=zstd", 48 * MIB, MIXED);

@@ -170,6 +170,24 @@ TEST(a_mapped_hot_set_survives_a_mapped_scan)
     in_every_state(check_mapped_set, POLICY_BLIND | POLICY_AHEAD);
 }
 
+static void check_new_mapped_set(struct driver *driver, uint32_t pages, unsigned hints)
+{
+    uint32_t size = pages * 8 / 10;
+
+    driver_cycle(driver, OTHER, pages, 3, hints);
+
+    uint64_t before = driver->misses;
+
+    driver_scatter(driver, HOT, size, 20, hints);
+    expect_at_most(driver->misses - before, 4 * size);
+    expect_percent(driver_absent(driver, HOT, size), 1);
+}
+
+TEST(a_mapped_set_that_is_used_at_random_displaces_an_abandoned_one)
+{
+    in_every_state(check_new_mapped_set, POLICY_BLIND);
+}
+
 static void check_mapped_loop(struct driver *driver, uint32_t pages, unsigned hints)
 {
     driver_cycle(driver, HOT, pages * 12 / 10, 4, hints);
