@@ -364,18 +364,37 @@ void share_in_child(void)
         start_thread();
 }
 
-/* With compression only the log counts as immovable. It is full at about 13/16 of the budget. */
+enum fullness { HAS_ROOM, MAY_BE_FULL, IS_FULL };
+
+/*
+ * The log is full at about 13/16 of the budget. It grows in bursts between two faults, so the dirty pages
+ * count at the size that they will have there. A short log is too poor a sample of that to refuse anything
+ * on.
+ */
+static enum fullness judge_memory(uint64_t memory)
+{
+    uint64_t dirty = pager_counter("dirty_anonymous_pages");
+
+    if (strcmp(share.ledger->compress, "off") == 0)
+        return dirty * pager.page_size >= memory / 8 * 7 ? IS_FULL : HAS_ROOM;
+
+    uint64_t packed = pager_counter("compressed_bytes");
+    uint64_t pages = pager_counter("compressed_pages");
+    uint64_t each = pages ? pager_counter("compressed_data_bytes") / pages : pager.page_size;
+    if (packed < memory / 4 * 3 && packed + dirty * each < memory / 16 * 13)
+        return HAS_ROOM;
+    return packed >= memory / 4 ? IS_FULL : MAY_BE_FULL;
+}
+
 bool share_check_exhaustion(void)
 {
     shelter_enter();
     uint64_t memory = share.reach;
-    bool is_so =
-        bytes_of("swap_held_pages") + memory / 16 >= share.swap_end &&
-        (strcmp(share.ledger->compress, "off") == 0 ? bytes_of("dirty_anonymous_pages") >= memory / 8 * 7
-                                                    : pager_counter("compressed_bytes") >= memory / 4 * 3);
-    share_seems_exhausted = is_so;
+    enum fullness fullness =
+        bytes_of("swap_held_pages") + memory / 16 >= share.swap_end ? judge_memory(memory) : HAS_ROOM;
+    share_seems_exhausted = fullness != HAS_ROOM;
     shelter_leave();
-    return is_so;
+    return fullness == IS_FULL;
 }
 
 void share_note_fault(uint64_t start)
