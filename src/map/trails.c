@@ -159,7 +159,7 @@ static uint64_t count_active(const struct trails *trails)
     return active;
 }
 
-/* One trail may have an eighth of the cache, as a stream may, and all together a quarter. */
+/* One trail may have an eighth of its object's frames, as a stream may, and all together a quarter. */
 static uint64_t lead_limit(const struct trails *trails, const struct object *object, uint64_t active)
 {
     const struct vm *vm = object->vm;
@@ -167,13 +167,13 @@ static uint64_t lead_limit(const struct trails *trails, const struct object *obj
     /* Beside scattered use of a heap, each page of lead evicts one that is wanted sooner. */
     if (object->is_anonymous && trails->unrest > UNREST)
         active = UNREST_CROWD;
-    return min_u64(vm->limits.read_ahead, max_u64(vm->frames.count / 4 / max_u64(active, 2), 2));
+    return min_u64(vm->limits.read_ahead, max_u64(object_frames(object) / 4 / max_u64(active, 2), 2));
 }
 
 /* Faults with no order may still keep to one place, as those of a sort do. */
 static struct range crowded_block(struct trails *trails, const struct object *object, uint64_t index)
 {
-    uint64_t size = power_below(min_u64(min_u64(table_pages(object->window), object->vm->frames.count / 16),
+    uint64_t size = power_below(min_u64(min_u64(table_pages(object->window), object_frames(object) / 16),
                                         object->vm->limits.read_ahead));
     uint64_t neighbourhood = round_down(index, size) ^ (uint64_t)object->id << 40;
     unsigned count = 0;
@@ -223,10 +223,10 @@ struct guess trails_note_load(struct trails *trails, const struct object *object
 /* Anonymous memory needs no twins: a page too many costs it a write to swap at worst. */
 static uint64_t store_limit(const struct object *object)
 {
-    const struct vm *vm = object->vm;
+    uint32_t frames = object_frames(object);
 
-    return object->is_anonymous ? min_u64(CLAIM_MOST, vm->frames.count / 16 + 1)
-                                : power_below(min_u64(TWIN_BYTES >> vm->frames.shift, vm->frames.count / 32));
+    return object->is_anonymous ? min_u64(CLAIM_MOST, frames / 16 + 1)
+                                : power_below(min_u64(TWIN_BYTES >> object->vm->frames.shift, frames / 32));
 }
 
 struct guess trails_note_store(struct trails *trails, const struct object *object, uint64_t offset)

@@ -12,7 +12,7 @@ static struct range choose_run(const struct serving *serving)
     uint64_t index = serving->index;
     struct section section;
 
-    guess.lead = (uint32_t)min_u64(guess.lead, object->vm->frames.count / 16 + 1);
+    guess.lead = (uint32_t)min_u64(guess.lead, object_frames(object) / 16 + 1);
 
     struct range most = guess_run(&guess, object, index);
     struct range run = {

@@ -85,6 +85,30 @@ TEST(random_touches_fetch_little_more_than_they_touch)
     end_mapped(&mapped);
 }
 
+TEST(runs_are_no_longer_than_a_groups_ceiling_repays)
+{
+    const uint64_t ceiling = 128;
+    struct quire_object_options options = window_options(QUIRE_TO_END);
+
+    require_mappings();
+    struct mapped mapped = {.cache = make_cache(BUDGET, "dirty_age=off"), .store = store_new(MIB * 8, OLD)};
+    expect_ok(quire_group_create(mapped.cache, "small", "ceiling=512K", &options.group));
+    mapped.object = store_open(mapped.store, mapped.cache, &options);
+    mapped.bytes = try_map(mapped.object, QUIRE_WRITE);
+
+    expect_object(mapped.object, 0, ceiling / 2 * PAGE, OLD);
+    fill_mapped(mapped, 0, 33 * PAGE, OLD);
+    expect_at_most(counter(mapped.cache, "dirty_pages"), 33 + ceiling / 32);
+    for (uint64_t page = 0; page < 4 * ceiling; page++)
+        touch(&mapped, page);
+    expect_at_most(fetched(&mapped), 5 * ceiling * PAGE);
+    expect_ok(quire_unmap(mapped.object));
+    expect_ok(quire_close(mapped.object));
+    expect_ok(quire_group_destroy(options.group));
+    end_cache(mapped.cache);
+    store_free(mapped.store);
+}
+
 TEST(stores_in_order_seldom_fault_and_only_what_changed_is_written)
 {
     const uint64_t pages = 301;
