@@ -54,18 +54,22 @@ static void bar_all(quire_cache *cache)
     lock_release(&vm->objects.lock);
 }
 
+static bool pass_on(struct os_fence *fence)
+{
+    fence->is_forkable = true;
+    return os_allow_fork(fence->address, fence->size, true) == 0;
+}
+
 /* A window that cannot be passed on would be missing in the child, so that gets no cache. */
 static bool pass_on_memory(quire_cache *cache, bool passes)
 {
-    const struct layout *layout = &cache->vm.frames.layout;
-    bool is_passed =
-        passes && os_allow_fork(layout->base, layout->size) == 0; /* a shrink renews parts of it */
+    bool is_passed = passes && pass_on(&cache->fence); /* a shrink renews parts of it */
 
     list_each (link, &cache->barred) {
         struct window *window = barred_at(link)->window;
 
         if (window && passes)
-            is_passed &= os_allow_fork(window->fence.address, window->fence.size) == 0;
+            is_passed &= pass_on(&window->fence);
     }
     list_each (link, &cache->barred) {
         if (barred_at(link)->window)

@@ -73,8 +73,11 @@ static int register_window(struct object *object)
 {
     struct window *window = object->window;
     struct window_ops *ops = object->vm->window_ops;
-    int error = ops->attach(ops, window->base, window->reserved);
 
+    if (ops->protects) /* its gaps and small pages are plain mappings */
+        window->fence.is_forkable = true;
+
+    int error = ops->attach(ops, window->base, window->reserved);
     if (!error)
         error = directory_add(window);
     if (error) /* the kernel may have registered a part, whose faults nobody would serve */

@@ -127,10 +127,14 @@ void window_shelve(struct object *object, uint64_t first, uint64_t end, struct s
         forget_huge(object, index);
         if (slot == NO_SPARE)
             continue;
-        if (object->window->is_registered
-                ? ops->shelve(ops, spare_data(spares, slot), window_address(object, index))
-                : os_move_pages(window_address(object, index), spare_data(spares, slot), os_table_span()) ==
-                      0)
+
+        char *data = spare_data(spares, slot);
+        bool has_moved = object->window->is_registered
+                             ? ops->shelve(ops, data, window_address(object, index))
+                             : os_move_pages(window_address(object, index), data, os_table_span()) == 0;
+        if (object->window->fence.is_forkable) /* a move takes that along, and the slots are no child's */
+            os_allow_fork(data, os_table_span(), false);
+        if (has_moved)
             shelf->slots[shelf->count++] = slot;
         else
             spares->states[slot] = SPARE_VACANT;

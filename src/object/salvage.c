@@ -5,7 +5,6 @@
 #include "object/stash.h"
 #include "object/twins.h"
 #include "object/window.h"
-#include "os/areas.h"
 #include "os/memory.h"
 
 #include <string.h>
@@ -226,8 +225,9 @@ void vm_salvage(struct vm *vm)
 {
     struct spares *spares = &vm->frames.spares;
     uint32_t slots = spares->slots;
+    void *base = NULL;
 
-    *spares = (struct spares){.base = spares->base};
+    *spares = (struct spares){0};
     forget_waiters(vm);
     vm->frames.leaving = FRAME_LIST_EMPTY; /* they are strays */
     vm->idle_tables = 0;
@@ -241,7 +241,9 @@ void vm_salvage(struct vm *vm)
     salvage_pages(vm);
     free_strays(vm);
     drop_others(vm);
-    if (slots && os_make_gap(spares->base, slots * os_table_span()) == 0 &&
-        os_protect(spares->base, slots * os_table_span(), OS_READ_WRITE) == 0)
+    /* The parent's slots did not come along, and their addresses may be another's by now. */
+    if (slots && os_reserve(slots * os_table_span(), os_table_span(), true, &base) == 0) {
+        spares->base = base;
         spares->slots = slots;
+    }
 }

@@ -1,8 +1,10 @@
 #include "os/areas.h"
 
+#include "os/compiler.h"
 #include "os/descriptor.h"
 #include "os/fault.h"
 #include "os/file.h"
+#include "os/memory.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,6 +17,9 @@
 
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23
+#endif
+#ifndef MAP_FIXED_NOREPLACE
+#define MAP_FIXED_NOREPLACE 0x100000
 #endif
 #ifndef MREMAP_DONTUNMAP
 #define MREMAP_DONTUNMAP 4
@@ -69,6 +74,31 @@ int os_make_gap(void *address, size_t size)
     return mmap(address, size, PROT_NONE, SMALL_PAGES | MAP_FIXED, -1, 0) == MAP_FAILED ? -errno : 0;
 }
 
+/* False if something is in the way. A kernel that does not know the flag then maps elsewhere. */
+static bool add_gap(void *address, size_t size)
+{
+    void *gap = mmap(address, size, PROT_NONE, SMALL_PAGES | MAP_FIXED_NOREPLACE, -1, 0);
+
+    if (gap == MAP_FAILED)
+        return errno != EEXIST;
+    if (gap != address)
+        munmap(gap, size);
+    return gap == address;
+}
+
+void os_fill_with_gaps(void *address, size_t size)
+{
+    for (size_t done = 0, step = size; done < size;) {
+        step = min_u64(step, size - done);
+        if (add_gap((char *)address + done, step) || step <= os_page_size()) {
+            done += step;
+            step *= 2;
+        } else {
+            step = round_up(step / 2, os_page_size());
+        }
+    }
+}
+
 int os_map_scratch(size_t size, void **out)
 {
     int error = os_fault(OS_MAP);
@@ -103,9 +133,9 @@ void os_settle_in_window(void *address, size_t size)
     madvise(address, size, MADV_DONTDUMP);
 }
 
-int os_allow_fork(void *address, size_t size)
+int os_allow_fork(void *address, size_t size, bool allow)
 {
-    return madvise(address, size, MADV_DOFORK) ? -errno : 0;
+    return madvise(address, size, allow ? MADV_DOFORK : MADV_DONTFORK) ? -errno : 0;
 }
 
 /* Linux 6.12 to 6.17 replace each page of zeros by the shared one, and forget that it was protected. */

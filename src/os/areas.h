@@ -19,6 +19,9 @@ int os_protect(void *address, size_t size, enum os_access access);
 /* Replaces a range, in one step, by one that is inaccessible and has no memory, and that joins its like. */
 int os_make_gap(void *address, size_t size);
 
+/* Makes gaps of the parts of a range where nothing is mapped. */
+void os_fill_with_gaps(void *address, size_t size);
+
 /* Readable and writable zeros, for os_move_over() or os_unreserve(). */
 int os_map_scratch(size_t size, void **out);
 
@@ -31,8 +34,8 @@ int os_move_pages(void *from, void *to, size_t size);
 /* Gives a range that has been moved into a window what os_reserve_window() would have. */
 void os_settle_in_window(void *address, size_t size);
 
-/* Lets a forked child have a copy of a reservation. */
-int os_allow_fork(void *address, size_t size);
+/* Says whether a forked child gets a copy of a reservation. */
+int os_allow_fork(void *address, size_t size, bool allow);
 
 /* Whether the kernel keeps userfaultfd's write protection when it splits a huge page. */
 bool os_split_keeps_protection(void);

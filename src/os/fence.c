@@ -24,28 +24,41 @@ static void unlink_fence(const struct os_fence *fence)
         fence->next->link = fence->link;
 }
 
-/* Parts of a window may have come along, and go now. The child's own children inherit these gaps like any
- * others. */
+static void before_fork(void)
+{
+    take_lock();
+    for (const struct os_fence *fence = fences; fence; fence = fence->next)
+        if (fence->is_forkable && !fence->is_inherited)
+            os_allow_fork(fence->address, fence->size, true);
+}
+
+/*
+ * An older handler has run already, and may have been given addresses in a range that did not come along. The
+ * child's own children inherit these gaps like any others.
+ */
 static void enter_child(void)
 {
     for (struct os_fence *fence = fences; fence; fence = fence->next) {
-        if (!fence->is_inherited) {
+        if (fence->is_inherited)
+            continue;
+        if (fence->is_forkable)
             os_make_gap(fence->address, fence->size);
-            unlink_fence(fence);
-        }
+        else
+            os_fill_with_gaps(fence->address, fence->size);
+        unlink_fence(fence);
     }
     drop_lock();
 }
 
 int os_fences_set_up(void)
 {
-    return -pthread_atfork(take_lock, drop_lock, enter_child);
+    return -pthread_atfork(before_fork, drop_lock, enter_child);
 }
 
 void os_fence_raise(struct os_fence *fence, void *address, size_t size)
 {
     take_lock();
-    *fence = (struct os_fence){fences, &fences, address, size, false};
+    *fence = (struct os_fence){fences, &fences, address, size, false, false};
     if (fences)
         fences->link = &fence->next;
     fences = fence;

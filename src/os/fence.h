@@ -5,6 +5,7 @@
 #ifndef QUIRE_OS_FENCE_H
 #define QUIRE_OS_FENCE_H
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -12,7 +13,8 @@ struct os_fence {
     struct os_fence *next, **link;
     void *address;
     size_t size;
-    bool is_inherited; /* the next child is to keep the range */
+    bool is_inherited;       /* the next child is to keep the range */
+    atomic_bool is_forkable; /* parts of it may be copied to a child, which is then given all of it */
 };
 
 /* Installs the handlers for fork(), once for the process. */

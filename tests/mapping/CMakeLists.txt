@@ -18,8 +18,9 @@ quire_test(mapping_arguments SOURCES arguments.c LIBRARIES test_mapped)
 quire_test(mapping_clusters SOURCES clusters.c LIBRARIES test_mapped LABELS threads)
 quire_test(mapping_handler SOURCES handler.c LIBRARIES test_mapped)
 quire_test(mapping_fork SOURCES fork.c LIBRARIES test_mapped)
+quire_test(mapping_atfork SOURCES atfork.c LIBRARIES test_mapped)
 
 foreach(name windows mapping mapping_dirty mapping_memory mapping_process mapping_huge mapping_signals overwrite
-        mapping_arguments mapping_clusters mapping_handler)
+        mapping_arguments mapping_clusters mapping_handler mapping_atfork)
   quire_test_by_signal(${name})
 endforeach()

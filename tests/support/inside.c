@@ -47,6 +47,18 @@ bool is_posted(const struct quire_span *span)
     return span->data && !span->reserved[SPAN_PAGES];
 }
 
+void *arena_address(quire_object *object)
+{
+    return handle_of(object)->arena;
+}
+
+void *spare_address(quire_object *object, uint32_t slot)
+{
+    const struct spares *spares = &handle_of(object)->vm->frames.spares;
+
+    return slot < spares->slots ? spare_data(spares, slot) : NULL;
+}
+
 struct page *stall_in_page(quire_object *object, uint64_t offset)
 {
     const struct handle *handle = handle_of(object);

@@ -24,6 +24,10 @@ bool is_left_alone(quire_object *object);
 /* Whether a span is a pin that is only posted in its thread's lane. */
 bool is_posted(const struct quire_span *span);
 
+/* Where the object's cache has its pool, and a slot for a spare, or NULL past the last. */
+void *arena_address(quire_object *object);
+void *spare_address(quire_object *object, uint32_t slot);
+
 /* Acts as a reader that has stopped in the middle of its copy of a resident page, which then cannot leave. */
 struct page *stall_in_page(quire_object *object, uint64_t offset);
 void stall_end(struct page *page);
