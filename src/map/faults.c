@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "map/serve.h"
+#include "os/fork.h"
 
 #include <errno.h>
 
@@ -175,7 +176,9 @@ int faults_start(struct faults *faults)
 
     if (forks && !raises)
         return error_cause(-ENOTSUP, "with fork=copy a mapping needs faults=signal; set both at creation");
-    int error = raises ? signals_catch() : 0;
+    int error = forks ? 0 : os_hold_signals_in_fork(); /* fork=copy's own handlers do that */
+    if (!error && raises)
+        error = signals_catch();
     if (error)
         return error;
     error = forks ? -ENOTSUP : start_userfault(faults, raises);

@@ -4,6 +4,7 @@
 #include "os/descriptor.h"
 #include "os/file.h"
 #include "os/memory.h"
+#include "os/trap.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,6 +18,32 @@ static _Atomic(bool *) is_ready;
 int os_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void))
 {
     return -pthread_atfork(before, in_parent, in_child);
+}
+
+static _Thread_local struct os_signal_mask mask_before_fork FAST_TLS;
+static int holding_error;
+
+static void hold_signals(void)
+{
+    os_signals_block(&mask_before_fork);
+}
+
+static void release_signals(void)
+{
+    os_signals_restore(&mask_before_fork);
+}
+
+static void set_up_holding(void)
+{
+    holding_error = os_at_fork(hold_signals, release_signals, release_signals);
+}
+
+int os_hold_signals_in_fork(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, set_up_holding);
+    return holding_error;
 }
 
 static void note_ready(void)

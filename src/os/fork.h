@@ -8,6 +8,10 @@
 /* As pthread_atfork(), after os_setup(): these run outside the handlers of this layer. */
 int os_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
 
+/* From here on a thread's signals wait while it forks: it then has locks that a handler's fault would need.
+ */
+int os_hold_signals_in_fork(void);
+
 /* From here on, os_is_stray_child() knows. */
 int os_watch_for_stray_children(void);
 

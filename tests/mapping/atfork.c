@@ -16,6 +16,7 @@ static struct {
     char *wanted[WANTED_MOST];
     char *given[WANTED_MOST];
     size_t count;
+    const struct mapped *touched;
 } older;
 
 /* Without MAP_FIXED, so it gets only what any allocation could. */
@@ -29,9 +30,16 @@ static void take_addresses(void)
     }
 }
 
+/* Stands for a signal that arrives during the system call, when the library's handlers have their locks. */
+static void raise_one(void)
+{
+    if (older.touched)
+        expect_ok(raise(SIGUSR1));
+}
+
 __attribute__((constructor)) static void register_first(void)
 {
-    if (pthread_atfork(NULL, NULL, take_addresses))
+    if (pthread_atfork(raise_one, NULL, take_addresses))
         abort();
 }
 
@@ -101,5 +109,26 @@ TEST(so_does_one_with_a_copy_of_the_cache)
 
     run_in_child(use_the_copy, &mapped);
     older.count = 0;
+    end_mapped(&mapped);
+}
+
+static void touch_in_order(int number)
+{
+    (void)number;
+    expect_mapped(*older.touched, 0, MIB, OLD);
+    older.touched = NULL;
+}
+
+TEST(a_signal_that_interrupts_a_fork_may_touch_a_mapping)
+{
+    require_plain_process();
+    struct mapped mapped = map_file(LEAST_BUDGET, MIB, QUIRE_TO_END);
+
+    older.count = 0;
+    older.touched = &mapped;
+    expect_ok(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = touch_in_order}, NULL));
+    run_in_child(expect_kept, NULL);
+    expect(!older.touched);
+    expect(signal(SIGUSR1, SIG_DFL) != SIG_ERR);
     end_mapped(&mapped);
 }
