@@ -15,6 +15,7 @@ static _Atomic(atomic_bool *) marks; /* one for each page of the heap */
 static uint8_t *reasons;             /* one for each of the kernel's pages in it */
 static struct quire_span *spans;
 static _Atomic size_t count;
+static _Atomic uint64_t pages_ever_held;
 
 static size_t page_of(uintptr_t address)
 {
@@ -34,6 +35,15 @@ unsigned holds_reasons(uintptr_t address)
 bool is_held(uintptr_t address)
 {
     return count && is_in_heap(address) && marks[page_of(address)];
+}
+
+bool holds_are_new(void)
+{
+    static THREAD_LOCAL uint64_t seen;
+    uint64_t before = seen;
+
+    seen = pages_ever_held;
+    return seen != before;
 }
 
 uint64_t holds_bytes(void)
@@ -61,6 +71,7 @@ static bool hold_page(uintptr_t address)
     /* If nobody can be storing to it, a page of zeros needs no memory behind its pin. */
     if (is_hole && space_is_free(address, address + pager.page_size))
         KERNEL(SYS_madvise, address, pager.page_size, MADV_DONTNEED);
+    pages_ever_held++;
     marks[page_of(address)] = true;
     count++;
     return true;

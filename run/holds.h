@@ -20,9 +20,12 @@ enum hold_reason {
     HOLD_ANY = 63,
 };
 
-/* These three need no lock. */
+/* These four need no lock. */
 bool is_held(uintptr_t address);
 uint64_t holds_bytes(void);
+
+/* Whether any page has been held since this thread last asked. */
+bool holds_are_new(void);
 
 /* The first address after `start` at which is_held() changes, or `end`. */
 uintptr_t holds_run_end(uintptr_t start, uintptr_t end);

@@ -95,8 +95,11 @@ static bool serve_fault(siginfo_t *info, ucontext_t *context)
 {
     uintptr_t address = (uintptr_t)info->si_addr;
 
-    if (info->si_code <= 0 || !is_paged(address) || is_held(address) || !is_paging())
+    if (info->si_code <= 0 || !is_paged(address) || !is_paging())
         return false;
+    /* Another thread may have brought the page in and held it since the fault, so the access is repeated. */
+    if (is_held(address))
+        return holds_are_new();
     siginfo_t failure = {0};
     uint64_t start = share_clock();
     shelter_depth++; /* the handler's mask has done the rest */

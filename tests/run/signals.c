@@ -169,3 +169,21 @@ TEST(a_blocked_call_can_be_cancelled)
     close(never[1]);
     free(watched);
 }
+
+/* Queues the signal of a fault that came just before another thread held its page. */
+static void fault_late(void *unused)
+{
+    char *base = paged_mapping(2 * PAGE, 0);
+    siginfo_t info = {.si_signo = SIGSEGV, .si_code = SEGV_ACCERR};
+
+    (void)unused;
+    info.si_addr = base;
+    expect(signal(SIGSEGV, SIG_DFL) != SIG_ERR);
+    expect_ok(mprotect(base + PAGE, PAGE, PROT_NONE));
+    expect_ok(syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), SIGSEGV, &info));
+}
+
+TEST(a_fault_that_is_overtaken_by_a_hold_is_not_the_programs)
+{
+    run_in_child(fault_late, NULL);
+}
