@@ -74,11 +74,12 @@ long masks_perform(const struct call *call)
     return 0;
 }
 
+/* Other libraries' constructors set masks before it is known whether this process will page. */
 static int interposed_pthread_sigmask(int how, const sigset_t *set, sigset_t *before)
 {
     uint64_t libc_signals = SIGNAL_BIT(32) | SETXID_SIGNAL;
 
-    if (stage == STAGE_ASIDE)
+    if (process_is_unfit)
         return next()->pthread_sigmask(how, set, before);
     uint64_t bits = set ? bits_of(set) & ~libc_signals : 0;
     return (int)-masks_perform(
@@ -94,10 +95,33 @@ static int interposed_sigprocmask(int how, const sigset_t *set, sigset_t *before
 }
 EXPORT(sigprocmask, interposed_sigprocmask);
 
+/* The filter sees only a mask that is paged. */
+static void open_context(ucontext_t *context)
+{
+    if (!process_is_unfit && context && !is_paged((uintptr_t)context) &&
+        (bits_of(&context->uc_sigmask) & RESERVED_SIGNALS))
+        strip_reserved(&context->uc_sigmask);
+}
+
+__attribute__((used)) static uintptr_t choose_setcontext(ucontext_t *context)
+{
+    open_context(context);
+    return (uintptr_t)next()->setcontext;
+}
+EXPORT_BY_JUMP(setcontext, choose_setcontext);
+
+__attribute__((used)) static uintptr_t choose_swapcontext(const ucontext_t *saved, ucontext_t *context)
+{
+    (void)saved;
+    open_context(context);
+    return (uintptr_t)next()->swapcontext;
+}
+EXPORT_BY_JUMP(swapcontext, choose_swapcontext);
+
 /* A handler that ends one of the waits below runs under the wait's mask. */
 static const sigset_t *for_waiting(const sigset_t *set, sigset_t *copy)
 {
-    if (!set || stage == STAGE_ASIDE)
+    if (!set || process_is_unfit)
         return set;
     sigemptyset(copy);
     add_bits(copy, bits_of(set) & ~RESERVED_SIGNALS);

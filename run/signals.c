@@ -183,7 +183,7 @@ static int change_ordinary(int number, const struct sigaction *action, struct si
 
 static int interposed_sigaction(int number, const struct sigaction *action, struct sigaction *before)
 {
-    if (stage == STAGE_ASIDE)
+    if (process_is_unfit)
         return next()->sigaction(number, action, before);
     if (!is_reserved(number))
         return change_ordinary(number, action, before);

@@ -202,7 +202,7 @@ static struct notice *notice_for(const struct sigevent *event)
 
 static int interposed_timer_create(clockid_t clock, struct sigevent *event, timer_t *timer)
 {
-    if (stage == STAGE_ASIDE || !event || event->sigev_notify != SIGEV_THREAD)
+    if (process_is_unfit || !event || event->sigev_notify != SIGEV_THREAD)
         return next()->timer_create(clock, event, timer);
     struct sigevent copy = *event;
     copy.sigev_notify_function = run_notice;

@@ -241,14 +241,16 @@ static long interposed_syscall(long number, uintptr_t a, uintptr_t b, uintptr_t 
 {
     struct call call = {number, {a, b, c, d, e, f}, false};
 
-    if (stage == STAGE_ASIDE || shelter_depth)
+    if (process_is_unfit || shelter_depth)
         return next()->syscall(number, a, b, c, d, e, f);
-    if (number == SYS_close || number == SYS_close_range || number == SYS_dup2 || number == SYS_dup3)
-        return with_errno(descriptors_perform(&call));
     if (number == SYS_rt_sigprocmask)
         return with_errno(masks_perform(&call));
     if (number == SYS_rt_sigaction)
         return with_errno(signals_perform(&call));
+    if (stage == STAGE_ASIDE)
+        return next()->syscall(number, a, b, c, d, e, f);
+    if (number == SYS_close || number == SYS_close_range || number == SYS_dup2 || number == SYS_dup3)
+        return with_errno(descriptors_perform(&call));
     if (number == SYS_io_uring_setup && !may_lend_memory())
         return with_errno(-ENOSYS);
     if (is_paging() && is_fork(&call))

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
+#include <ucontext.h>
 
 #include "paged.h"
 
@@ -186,4 +187,52 @@ static void fault_late(void *unused)
 TEST(a_fault_that_is_overtaken_by_a_hold_is_not_the_programs)
 {
     run_in_child(fault_late, NULL);
+}
+
+static void churn_in_handler(int number)
+{
+    churn();
+    arrivals += number > 0;
+}
+
+/* This runs before the preloaded library's constructor, as the constructors of other libraries do. */
+static void set_early_handler(void)
+{
+    struct sigaction action = {.sa_handler = churn_in_handler};
+
+    sigfillset(&action.sa_mask);
+    sigaction(SIGURG, &action, NULL);
+}
+__attribute__((used, section(".preinit_array"))) static void (*const early)(void) = set_early_handler;
+
+static void raise_for_early_handler(void *unused)
+{
+    (void)unused;
+    expect_ok(raise(SIGURG));
+    expect_equal(arrivals, 1);
+}
+
+TEST(a_handler_that_a_constructor_set_may_fault)
+{
+    run_in_child(raise_for_early_handler, NULL);
+}
+
+static void switch_to_full_mask(void *unused)
+{
+    static char stack[256 * KIB];
+    static ucontext_t outer;
+    static ucontext_t inner;
+
+    (void)unused;
+    expect_ok(getcontext(&inner));
+    inner.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+    inner.uc_link = &outer;
+    makecontext(&inner, churn, 0);
+    sigfillset(&inner.uc_sigmask);
+    expect_ok(swapcontext(&outer, &inner));
+}
+
+TEST(a_context_may_block_every_signal)
+{
+    run_in_child(switch_to_full_mask, NULL);
 }
