@@ -6,6 +6,7 @@
 #include <linux/ioctl.h>
 #include <string.h>
 
+#include "run/cancel.h"
 #include "run/descriptors.h"
 #include "run/exec.h"
 #include "run/holds.h"
@@ -203,6 +204,7 @@ bool trap_serve(const siginfo_t *info, ucontext_t *context)
 
     if (info->si_code != FROM_SECCOMP || info->si_errno != TRAP_MARK)
         return false;
+    call.is_cancellable = is_cancellation_point(info->si_call_addr);
     for (size_t i = 0; i < CALL_ARGUMENTS; i++)
         call.arguments[i] = (uintptr_t)registers[places[i]];
     if (shelter_depth || !is_paging()) {

@@ -171,6 +171,45 @@ TEST(a_blocked_call_can_be_cancelled)
     free(watched);
 }
 
+static atomic_int reader_id;
+
+static void *read_stream(void *stream)
+{
+    reader_id = gettid();
+    return (void *)fread(watched, 1, MIB, stream);
+}
+
+static bool is_in_read(pid_t thread)
+{
+    char path[64];
+
+    (void)snprintf(path, sizeof path, "/proc/self/task/%d/syscall", thread);
+    char *text = file_text(path);
+    bool is_so = !text || strncmp(text, "0 ", 2) == 0;
+    free(text);
+    return is_so;
+}
+
+/* stdio releases its lock as a C++ destructor would. */
+TEST(cancellation_unwinds_through_a_trapped_call)
+{
+    pthread_t thread;
+    int never[2];
+
+    watched = paged_block(MIB, 0);
+    expect_ok(pipe(never));
+    FILE *stream = fdopen(never[0], "r");
+    expect_ok(pthread_create(&thread, NULL, read_stream, stream));
+    await(reader_id && is_in_read(reader_id));
+    expect_ok(pthread_cancel(thread));
+    expect_ok(pthread_join(thread, NULL));
+    expect_ok(ftrylockfile(stream));
+    funlockfile(stream);
+    expect_ok(fclose(stream));
+    close(never[1]);
+    free(watched);
+}
+
 /* Queues the signal of a fault that came just before another thread held its page. */
 static void fault_late(void *unused)
 {
