@@ -12,7 +12,7 @@ enum { MAX_HOLDS = 1 << 20 };
 #define NOTABLE_BYTES (UINT64_C(16) << 20)
 
 static _Atomic(atomic_bool *) marks; /* one for each page of the heap */
-static uint8_t *reasons;             /* one for each of the kernel's pages in it */
+static uint16_t *reasons;            /* one for each of the kernel's pages in it */
 static struct quire_span *spans;
 static _Atomic size_t count;
 static _Atomic uint64_t pages_ever_held;
@@ -22,7 +22,7 @@ static size_t page_of(uintptr_t address)
     return (address - PAGED_BASE) / pager.page_size;
 }
 
-static uint8_t *reasons_at(uintptr_t address)
+static uint16_t *reasons_at(uintptr_t address)
 {
     return &reasons[(address - PAGED_BASE) / KERNEL_PAGE];
 }
@@ -84,7 +84,7 @@ bool holds_add(uintptr_t start, uintptr_t end, enum hold_reason reason)
     if (!marks)
         marks = unpaged_map(HEAP_SIZE / pager.page_size);
     if (!reasons)
-        reasons = unpaged_map(HEAP_SIZE / KERNEL_PAGE);
+        reasons = unpaged_map(HEAP_SIZE / KERNEL_PAGE * sizeof *reasons);
     if (!spans || !marks || !reasons)
         return false;
     for (uintptr_t at = align_down(start, pager.page_size); at < end; at += pager.page_size) {
@@ -94,7 +94,7 @@ bool holds_add(uintptr_t start, uintptr_t end, enum hold_reason reason)
         }
     }
     for (uintptr_t at = align_down(start, KERNEL_PAGE); at < end; at += KERNEL_PAGE)
-        *reasons_at(at) |= (uint8_t)reason;
+        *reasons_at(at) |= (uint16_t)reason;
     if (holds_bytes() >= NOTABLE_BYTES)
         say_unpaged(UNPAGED_HELD, NULL);
     return true;
@@ -133,7 +133,7 @@ bool holds_drop(uintptr_t start, uintptr_t end, unsigned dropped)
         if (page >= end || page + pager.page_size <= start)
             continue;
         for (uintptr_t at = most(page, start); at < least(page + pager.page_size, end); at += KERNEL_PAGE)
-            *reasons_at(at) &= (uint8_t)~dropped;
+            *reasons_at(at) &= (uint16_t)~dropped;
         if (has_reason(page))
             continue;
         marks[page_of(page)] = false;

@@ -17,7 +17,12 @@ enum hold_reason {
     HOLD_LENT = 8,      /* as a stack, or as a buffer that outlasts its call */
     HOLD_WIPED = 16,    /* MADV_WIPEONFORK */
     HOLD_UNFORKED = 32, /* MADV_DONTFORK */
-    HOLD_ANY = 63,
+    /* With HOLD_PROTECTED, what is still allowed. */
+    HOLD_READABLE = 64,
+    HOLD_WRITABLE = 128,
+    HOLD_EXECUTABLE = 256,
+    HOLD_ACCESS = HOLD_READABLE | HOLD_WRITABLE | HOLD_EXECUTABLE,
+    HOLD_ANY = 511,
 };
 
 /* These four need no lock. */

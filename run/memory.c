@@ -250,14 +250,23 @@ long memory_advise(const struct call *call)
     }
 }
 
+static struct effect effect_of_protection(int protection)
+{
+    unsigned access = (protection & PROT_READ ? HOLD_READABLE : 0) |
+                      (protection & PROT_WRITE ? HOLD_WRITABLE : 0) |
+                      (protection & PROT_EXEC ? HOLD_EXECUTABLE : 0);
+
+    if (protection == (PROT_READ | PROT_WRITE))
+        return (struct effect){.drops = HOLD_PROTECTED | HOLD_ACCESS};
+    return (struct effect){.adds = HOLD_PROTECTED | access, .drops = HOLD_ACCESS & ~access};
+}
+
 long memory_control(const struct call *call)
 {
     struct call whole = *call;
 
     if (call->number == SYS_mprotect)
-        return apply(call, (int)call->arguments[2] == (PROT_READ | PROT_WRITE)
-                               ? (struct effect){.drops = HOLD_PROTECTED}
-                               : (struct effect){.adds = HOLD_PROTECTED});
+        return apply(call, effect_of_protection((int)call->arguments[2]));
     if (call->number == SYS_pkey_mprotect)
         return apply(call, (struct effect){.adds = HOLD_REPLACED});
     if (call->number == SYS_msync)

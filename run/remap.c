@@ -89,11 +89,35 @@ static long move_by_copy(const struct remap *remap, unsigned kind)
     return error ? error : target;
 }
 
+/* One mapping of the program's may be many of the kernel's, which it will not move together. */
+static long move_protected(const struct remap *remap, unsigned kind)
+{
+    uintptr_t protection = (kind & HOLD_READABLE ? PROT_READ : 0) | (kind & HOLD_WRITABLE ? PROT_WRITE : 0) |
+                           (kind & HOLD_EXECUTABLE ? PROT_EXEC : 0);
+    size_t size = least(remap->size, remap->new_size);
+    long target = move_by_kernel(remap);
+
+    if (target != -EFAULT || KERNEL(SYS_mprotect, remap->from, size, protection | PROT_READ))
+        return target;
+    target = move_by_copy(remap, kind);
+    if (!is_error(target))
+        KERNEL(SYS_mprotect, (uintptr_t)target, remap->new_size, protection);
+    KERNEL(SYS_mprotect, remap->from, size, protection);
+    return target;
+}
+
+static unsigned kind_at(uintptr_t address)
+{
+    unsigned reasons = holds_reasons(address);
+
+    return reasons & HOLD_REPLACED ? HOLD_REPLACED : reasons & ~(unsigned)HOLD_LENT;
+}
+
 /* The kernel too moves only what is all of one kind. */
 static bool is_uniform(uintptr_t start, uintptr_t end, unsigned kind)
 {
     for (uintptr_t at = start; at < end; at += KERNEL_PAGE) {
-        if ((holds_reasons(at) & ~(unsigned)HOLD_LENT) != kind)
+        if (kind_at(at) != kind)
             return false;
     }
     return true;
@@ -102,11 +126,13 @@ static bool is_uniform(uintptr_t start, uintptr_t end, unsigned kind)
 static long move(const struct remap *remap)
 {
     uintptr_t end = remap->from + remap->size;
-    unsigned kind = holds_reasons(remap->from) & ~(unsigned)HOLD_LENT;
+    unsigned kind = kind_at(remap->from);
 
     if (!is_uniform(remap->from, remap->from + least(remap->size, remap->new_size), kind))
         return -EFAULT;
-    long target = kind & (HOLD_PROTECTED | HOLD_REPLACED) ? move_by_kernel(remap) : move_by_copy(remap, kind);
+    long target = kind & HOLD_REPLACED    ? move_by_kernel(remap)
+                  : kind & HOLD_PROTECTED ? move_protected(remap, kind)
+                                          : move_by_copy(remap, kind);
     if (!is_error(target) && (uintptr_t)target != remap->from && !(remap->flags & MREMAP_DONTUNMAP))
         memory_release(remap->from, end);
     return target;

@@ -83,6 +83,23 @@ TEST(protection_lasts_through_eviction_and_fork)
     expect_ok(munmap(paged_mapping(MIB, 5), MIB));
 }
 
+TEST(a_protected_mapping_may_grow)
+{
+    char *base = paged_mapping(MIB, 4);
+
+    push_out(base);
+    expect_ok(mprotect(base, MIB, PROT_READ | PROT_WRITE | PROT_EXEC));
+    expect_ok(mprotect(base, MIB, PROT_READ));
+    char *moved = mremap(base, MIB, 2 * MIB, MREMAP_MAYMOVE);
+    expect(moved != MAP_FAILED);
+    expect_pattern(moved, MIB, 0, 4);
+    expect_pattern(moved + MIB, MIB, 0, 0);
+    expect_store_to_kill(moved);
+    expect_store_to_kill(moved + MIB);
+    expect_ok(munmap(moved, 2 * MIB));
+    expect_ok(munmap(paged_mapping(4 * MIB, 5), 4 * MIB));
+}
+
 static void expect_wiped(void *mapping)
 {
     expect_pattern(mapping, MIB, 0, 0);
