@@ -198,44 +198,70 @@ EXEC_LIST(execle, LIST_WITH_ENVIRONMENT);
  * The child of a spawn runs with every signal blocked, and the C library has it read `environ`. So for that
  * long its strings are pinned, and a paged array is replaced by a copy that all the spawning threads share.
  */
+struct copy {
+    struct copy *older; /* `environ` has changed during a spawn, which may still read that one */
+    char **original;
+    size_t size;
+    char *entries[];
+};
+
 static struct {
     pthread_mutex_t lock;
     unsigned users;
-    char **original, **copy;
-    size_t size;
+    _Atomic(struct copy *) newest;
 } loan = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+/* The loan is locked for these two. Between any of their steps, another thread may fork. */
+static bool copy_environment(void)
+{
+    size_t size = (count_strings(environ) + 1) * sizeof *environ;
+    struct copy *copy = unpaged_map(sizeof *copy + size);
+
+    if (!copy)
+        return false;
+    *copy = (struct copy){loan.newest, environ, size};
+    memcpy(copy->entries, environ, size);
+    loan.newest = copy;
+    environ = copy->entries;
+    return true;
+}
+
+static void drop_copies(void)
+{
+    for (struct copy *copy = NULL; (copy = loan.newest);) {
+        if (environ == copy->entries)
+            environ = memcpy(copy->original, copy->entries, copy->size);
+        loan.newest = copy->older;
+        unpaged_unmap(copy, sizeof *copy + copy->size);
+    }
+}
 
 static void lend_environment(struct pins *pins)
 {
     pins_begin(pins);
-    if (!is_paging())
-        return;
-    for (char **entry = environ; entry && *entry; entry++)
+    for (char **entry = environ; is_paging() && entry && *entry; entry++)
         pins_add_string(pins, *entry);
     pthread_mutex_lock(&loan.lock);
-    if (!loan.users++ && is_paged((uintptr_t)environ)) {
-        loan.original = environ;
-        loan.size = (count_strings(environ) + 1) * sizeof *environ;
-        loan.copy = unpaged_map(loan.size);
-        if (loan.copy)
-            environ = memcpy(loan.copy, environ, loan.size);
-        else
-            pins->error = -ENOMEM;
-    }
+    loan.users++;
+    if (is_paged((uintptr_t)environ) && !copy_environment())
+        pins->error = -ENOMEM;
     pthread_mutex_unlock(&loan.lock);
 }
 
 static void take_environment_back(struct pins *pins)
 {
     pthread_mutex_lock(&loan.lock);
-    if (loan.users && !--loan.users && loan.copy) {
-        if (environ == loan.copy)
-            environ = memcpy(loan.original, loan.copy, loan.size);
-        unpaged_unmap(loan.copy, loan.size);
-        loan.copy = NULL;
-    }
+    if (loan.users && !--loan.users)
+        drop_copies();
     pthread_mutex_unlock(&loan.lock);
     pins_end(pins);
+}
+
+void exec_note_fork(void)
+{
+    pthread_mutex_init(&loan.lock, NULL);
+    loan.users = 0;
+    drop_copies();
 }
 
 static int spawn(__typeof__(posix_spawn) *real, pid_t *pid, const struct parcel *given,

@@ -7,4 +7,7 @@
 /* execve or execveat. Gives a negative errno. */
 long exec_perform(const struct call *call);
 
+/* The threads that were spawning are gone. The heap must be usable again. */
+void exec_note_fork(void);
+
 #endif

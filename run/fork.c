@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "run/exec.h"
 #include "run/gate.h"
 #include "run/holds.h"
 #include "run/inner.h"
@@ -91,6 +92,7 @@ static void in_child(void)
     inner_pause(false);
     pager_unlock();
     run(&heap, heap_count, IN_CHILD);
+    exec_note_fork();
 }
 
 static void register_handlers(void)

@@ -1,6 +1,7 @@
 /* Children, new programs and threads. */
 #include <spawn.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 
@@ -84,11 +85,37 @@ static void spawn_every_way(void *unused)
     }
     expect_equal(WEXITSTATUS(child_wait(child)), 7);
 }
+
+static int64_t run_shell(void *command)
+{
+    return system(command);
+}
 /* NOLINTEND(cert-env33-c, clang-analyzer-security.insecureAPI.vfork) */
 
 TEST(spawns_take_paged_arguments)
 {
     run_in_child(spawn_every_way, NULL);
+}
+
+static void spawn_beside_a_waiting_thread(void *unused)
+{
+    struct task waiter;
+    char command[] = "echo >&0; read line";
+    int pair[2];
+
+    expect_ok(socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
+    expect_equal(dup2(pair[1], STDIN_FILENO), STDIN_FILENO);
+    task_start(&waiter, run_shell, command);
+    expect_equal(read(pair[0], &(char){0}, 1), 1);
+    run_in_child(spawn_every_way, unused);
+    expect_equal(WEXITSTATUS((int)run_shell(paged_command()[2])), 7);
+    expect_equal(write(pair[0], "\n", 1), 1);
+    expect_ok(task_finish(&waiter));
+}
+
+TEST(a_spawn_in_progress_does_not_hinder_another)
+{
+    run_in_child(spawn_beside_a_waiting_thread, NULL);
 }
 
 static void *churn_on_thread(void *result)
