@@ -14,7 +14,7 @@
 /* clang-format on */
 
 /* These are newer than the oldest headers that Quire builds with. */
-enum { CALL_CACHESTAT = 451, CALL_FCHMODAT2 = 452 };
+enum { CALL_CACHESTAT = 451, CALL_FCHMODAT2 = 452, CALL_STATMOUNT = 457, CALL_LISTMOUNT = 458 };
 
 /* The sizes are those of the kernel's structures on x86-64. */
 const struct call_shape call_shapes[] = {
@@ -180,7 +180,11 @@ const struct call_shape call_shapes[] = {
     {SYS_getcpu, {OUT(4), OUT(4)}},
     {SYS_sethostname, {IN_EACH(1, 1)}},
     {SYS_setdomainname, {IN_EACH(1, 1)}},
-    {SYS_prctl, {NONE, OUT(256)}},
+    {SYS_prctl, {NONE, OUT(256), IN(16)}},
+    {SYS_seccomp, {NONE, NONE, OUT(16)}},
+    {SYS_ptrace, {NONE, NONE, IN(16), OUT(4096)}},
+    {SYS_get_robust_list, {NONE, OUT(8), OUT(8)}},
+    {SYS_migrate_pages, {NONE, NONE, IN(128), IN(128)}},
     {SYS_sched_setaffinity, {NONE, NONE, IN_EACH(1, 1)}},
     {SYS_sched_getaffinity, {NONE, NONE, OUT_EACH(1, 1)}},
     {SYS_sched_setparam, {NONE, IN(4)}},
@@ -231,6 +235,13 @@ const struct call_shape call_shapes[] = {
     {SYS_mount_setattr, {NONE, STRING, NONE, IN_EACH(1, 4)}},
     {SYS_add_key, {STRING, STRING, IN_EACH(1, 3)}},
     {SYS_request_key, {STRING, STRING, STRING}},
+    {SYS_keyctl, {NONE, IN(4096), OUT(32768), OUT(32768), OUT(256)}},
+    {SYS_quotactl, {NONE, STRING, NONE, OUT(4096)}},
+    {CALL_STATMOUNT, {IN(32), OUT_EACH(1, 2)}},
+    {CALL_LISTMOUNT, {IN(32), OUT_EACH(8, 2)}},
+    {SYS_init_module, {IN_EACH(1, 1), NONE, STRING}},
+    {SYS_finit_module, {NONE, STRING}},
+    {SYS_delete_module, {STRING}},
     {SYS_perf_event_open, {OUT(256)}},
     {SYS_landlock_create_ruleset, {IN_EACH(1, 1)}},
     {SYS_landlock_add_rule, {NONE, NONE, IN(16)}},

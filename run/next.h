@@ -4,6 +4,7 @@
 
 #include <aio.h>
 #include <dlfcn.h>
+#include <grp.h>
 #include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
@@ -14,7 +15,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/select.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
@@ -45,7 +49,7 @@
     X(makecontext) X(setcontext) X(swapcontext) \
     X(fork) X(_Fork) X(vfork) X(execvpe) X(posix_spawn) X(posix_spawnp) X(system) X(popen) \
     X(close) X(dup2) X(dup3) X(preadv2) X(pwritev2) X(readv) X(writev) X(preadv) X(pwritev) \
-    X(sendmsg) X(recvmsg) X(sendmmsg) X(recvmmsg) \
+    X(sendmsg) X(recvmsg) X(sendmmsg) X(recvmmsg) X(ioctl) X(setsockopt) X(prctl) X(ptrace) X(setgroups) \
     X(aio_read) X(aio_write) X(aio_fsync) X(lio_listio) X(dlopen)
 /* clang-format on */
 

@@ -10,6 +10,9 @@
 
 #include <quire.h>
 
+/* No call outside transfer.c moves more than this, whatever room its caller offers. */
+#define LARGEST_ARGUMENT (UINT64_C(64) << 20)
+
 enum { PINS_INLINE = 4 };
 
 /* It lies on the stack, which may be a small alternate one. */

@@ -12,14 +12,12 @@
 #include "run/holds.h"
 #include "run/masks.h"
 #include "run/memory.h"
+#include "run/nested.h"
 #include "run/pager.h"
 #include "run/pins.h"
 #include "run/process.h"
 #include "run/signals.h"
 #include "run/transfer.h"
-
-/* No call outside transfer.c moves more than this, whatever room its caller offers. */
-#define LARGEST_ARGUMENT (UINT64_C(64) << 20)
 
 static size_t size_of(const struct call *call, const struct pointer *pointer, size_t index)
 {
@@ -134,6 +132,7 @@ static long call_pinned(const struct call *call)
     pins_begin(&pins);
     pin_arguments(&pins, call);
     pin_special(&pins, call);
+    nested_pin(&pins, call);
     long result = pins.error ? pins.error : gate_call(call);
     pins_end(&pins);
     return result;

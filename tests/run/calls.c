@@ -1,13 +1,23 @@
 /* System calls on memory that is not resident. */
 #include <aio.h>
+#include <elf.h>
 #include <fcntl.h>
+#include <grp.h>
 #include <linux/aio_abi.h>
+#include <linux/filter.h>
 #include <linux/futex.h>
+#include <linux/seccomp.h>
+#include <net/if.h>
+#include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <sys/wait.h>
 
 #include "paged.h"
 #include "run/layout.h"
@@ -207,6 +217,66 @@ TEST(a_stale_address_in_an_unused_register_does_no_harm)
     expect_equal(errno, EFAULT);
     close(fd);
     free(word);
+}
+
+/* A page that was never touched is certain to be absent. */
+static void *untouched(void)
+{
+    free(paged_block(1, 0));
+    return mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
+/* Each instruction but the last is zeros, which loads a constant. */
+static struct sock_fprog *absent_filter(struct sock_fprog *program)
+{
+    struct sock_filter *end = (struct sock_filter *)untouched() + MIB / 2 / sizeof *end;
+
+    *end = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    *program = (struct sock_fprog){2, end - 1};
+    return program;
+}
+
+static void pass_nested_buffers(void *unused)
+{
+    struct ifconf list = {.ifc_len = 4096, .ifc_buf = untouched()};
+    struct sock_fprog program;
+    int fd = socket(AF_UNIX, SOCK_DGRAM, 0);
+
+    (void)unused;
+    expect_ok(ioctl(fd, SIOCGIFCONF, &list));
+    expect_ok(setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, absent_filter(&program), sizeof program));
+    expect_ok(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, absent_filter(&program)));
+    expect_ok(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, absent_filter(&program)));
+    expect(setgroups(1, untouched()) == 0 || errno == EPERM);
+}
+
+TEST(a_structure_may_point_to_an_absent_buffer)
+{
+    run_in_child(pass_nested_buffers, NULL);
+}
+
+static void stop_for_tracer(void *unused)
+{
+    (void)unused;
+    if (ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0)
+        (void)raise(SIGSTOP);
+    _exit(0);
+}
+
+TEST(a_tracer_reads_registers_into_absent_memory)
+{
+    pid_t child = child_start(stop_for_tracer, NULL);
+    int status = 0;
+
+    expect_equal(waitpid(child, &status, 0), child);
+    if (!WIFSTOPPED(status))
+        skip_because("ptrace is refused");
+    long flat = ptrace(PTRACE_GETREGS, child, NULL, untouched());
+    long nested = ptrace(PTRACE_GETREGSET, child, (uintptr_t)NT_PRSTATUS, &(struct iovec){untouched(), PAGE});
+    expect_ok(kill(child, SIGKILL));
+    expect_equal(waitpid(child, &status, 0), child);
+    expect_ok(flat);
+    expect_ok(nested);
 }
 
 static void close_everything(void *block)
