@@ -1,5 +1,7 @@
 /* `quire run`: becomes the program, or with --summary or --name stays beside it. */
+#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -38,10 +40,61 @@ static void raise_by_default(int number)
     sigprocmask(SIG_BLOCK, &set, NULL);
 }
 
+/* True if that cannot be told. */
+static bool is_stopped(pid_t process)
+{
+    char text[128];
+
+    (void)snprintf(text, sizeof text, "/proc/%d/stat", process);
+    int fd = open(text, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return true;
+    ssize_t length = read(fd, text, sizeof text - 1);
+    (void)close(fd);
+    text[length > 0 ? length : 0] = '\0';
+    const char *name_end = strrchr(text, ')');
+    return !name_end || name_end[2] == 'T' || name_end[2] == 't';
+}
+
+/*
+ * A stopped process is not told when its child is continued or killed by its own id, so a third looks out
+ * for that. Gives the id that it had.
+ */
+static pid_t stop_with(pid_t child, int number)
+{
+    enum { LOOK_EVERY_MS = 100 };
+    pid_t parent = getpid();
+    pid_t lookout = fork();
+
+    if (!lookout) {
+        (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
+        while (poll(NULL, 0, LOOK_EVERY_MS) <= 0 && getppid() == parent) {
+            if (!is_stopped(child))
+                (void)kill(parent, SIGCONT);
+        }
+        _exit(EXIT_SUCCESS);
+    }
+    raise_by_default(number);
+    if (lookout > 0 && kill(lookout, SIGKILL) == 0)
+        (void)waitpid(lookout, NULL, 0);
+    return lookout;
+}
+
+/* The terminal's signals have reached the child already, but for a hangup, which goes to a session's leader.
+ */
+static bool is_for_child(const struct signalfd_siginfo *info, pid_t child, pid_t lookout)
+{
+    if (info->ssi_code <= 0)
+        return (pid_t)info->ssi_pid != child && (pid_t)info->ssi_pid != lookout;
+    if (info->ssi_signo == SIGHUP || info->ssi_signo == SIGCONT)
+        return getsid(0) == getpid();
+    return info->ssi_signo == SIGALRM; /* set before this command was executed */
+}
+
 /* Gives the child's status once it has ended. It stops when the child does, for the shell to see. */
 static int attend(pid_t child, int signals, int listener, struct ledger *ledger)
 {
-    for (;;) {
+    for (pid_t lookout = -1;;) {
         struct pollfd ready[] = {{signals, POLLIN, 0}, {listener, POLLIN, 0}};
         struct signalfd_siginfo info;
         int status = 0;
@@ -51,14 +104,13 @@ static int attend(pid_t child, int signals, int listener, struct ledger *ledger)
             watch_answer(listener, ledger);
         if (!ready[0].revents || read(signals, &info, sizeof info) != sizeof info)
             continue;
-        /* The terminal's signals have reached the child already. */
-        if (info.ssi_code <= 0 && (pid_t)info.ssi_pid != child)
+        if (is_for_child(&info, child, lookout))
             (void)kill(child, (int)info.ssi_signo);
         if (waitpid(child, &status, WNOHANG | WUNTRACED) != child)
             continue;
         if (!WIFSTOPPED(status))
             return status;
-        raise_by_default(WSTOPSIG(status));
+        lookout = stop_with(child, WSTOPSIG(status));
     }
 }
 
@@ -80,6 +132,24 @@ static pid_t start_child(char **program, struct ledger *ledger, const sigset_t *
     _exit(become(program, ledger));
 }
 
+/* A pipe's other end must see it close when the program closes it. The command's own are close-on-exec. */
+static void close_inherited(void)
+{
+    const char *number = getenv(LEDGER_VARIABLE);
+    long ledger_fd = number ? strtol(number, NULL, 10) : -1;
+    DIR *directory = opendir("/proc/self/fd");
+
+    if (!directory)
+        return;
+    for (const struct dirent *entry = NULL; (entry = readdir(directory));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+
+        if (entry->d_name[0] != '.' && fd != STDERR_FILENO && fd != ledger_fd && fcntl(fd, F_GETFD) == 0)
+            (void)close(fd);
+    }
+    (void)closedir(directory);
+}
+
 static int supervise(const struct run_options *options, struct ledger *ledger)
 {
     int listener = options->name ? watch_listen(options->name) : -1;
@@ -97,9 +167,7 @@ static int supervise(const struct run_options *options, struct ledger *ledger)
         command_error(RUN_COMMAND, "cannot start a process: %s", strerror(errno));
         return EXIT_OWN_FAILURE;
     }
-    /* A pipe's other end must see it close when the program closes it. */
-    (void)close(STDIN_FILENO);
-    (void)close(STDOUT_FILENO);
+    close_inherited();
     int status = attend(child, signals, listener, ledger);
     if (options->summary)
         watch_print_summary(ledger);

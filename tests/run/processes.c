@@ -1,7 +1,9 @@
 /* Children, new programs and threads. */
+#include <signal.h>
 #include <spawn.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 
@@ -210,4 +212,63 @@ TEST(forks_may_race_with_faults)
     for (size_t i = 0; i < COUNT_OF(tasks); i++)
         expect_ok(task_finish(&tasks[i]));
     free(block);
+}
+
+static int script_socket[2];
+
+/* The command lies beside the preloaded library. The script has the socket as descriptor 9. */
+static void watch_script(void *script)
+{
+    expect_equal(dup2(script_socket[1], 9), 9);
+    execl("/bin/sh", "sh", "-c",
+          "exec \"${LD_PRELOAD%%/lib/quire/*}/bin/quire\" run --name test-$$ sh -c \"$0\"", script,
+          (char *)NULL);
+}
+
+static pid_t start_watched(void (*start)(void *script), char *script)
+{
+    expect_ok(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, script_socket));
+    pid_t watcher = child_start(start, script);
+    close(script_socket[1]);
+    return watcher;
+}
+
+TEST(a_watcher_goes_on_when_only_its_program_is_continued)
+{
+    char script[] = "echo $$ >&9; kill -STOP $$; exit 7";
+    char line[16] = "";
+    pid_t watcher = start_watched(watch_script, script);
+    int status = 0;
+
+    expect_at_least(read(script_socket[0], line, sizeof line - 1), 2);
+    expect_equal(waitpid(watcher, &status, WUNTRACED), watcher);
+    expect(WIFSTOPPED(status));
+    expect_ok(kill((pid_t)strtol(line, NULL, 10), SIGCONT));
+    expect_equal(WEXITSTATUS(child_wait(watcher)), 7);
+    close(script_socket[0]);
+}
+
+TEST(a_watcher_keeps_no_descriptor_that_its_program_closes)
+{
+    char script[] = "exec sleep 1000 9>&-";
+    pid_t watcher = start_watched(watch_script, script);
+
+    expect_equal(read(script_socket[0], &(char){0}, 1), 0);
+    expect_ok(kill(watcher, SIGTERM));
+    expect_equal(WTERMSIG(child_wait(watcher)), SIGTERM);
+    close(script_socket[0]);
+}
+
+static void watch_with_alarm(void *script)
+{
+    expect_ok(setitimer(ITIMER_REAL, &(struct itimerval){{0, 0}, {0, 200000}}, NULL));
+    watch_script(script);
+}
+
+TEST(a_watcher_passes_on_an_alarm_that_it_inherited)
+{
+    char script[] = "exec sleep 1000";
+
+    expect_equal(WTERMSIG(child_wait(start_watched(watch_with_alarm, script))), SIGALRM);
+    close(script_socket[0]);
 }
