@@ -45,7 +45,8 @@
     X(malloc) X(calloc) X(realloc) X(free) X(memalign) X(malloc_usable_size) \
     X(mmap) X(munmap) X(madvise) X(syscall) \
     X(sigaction) X(signal) X(sysv_signal) X(sigaltstack) X(pthread_sigmask) X(sigsuspend) \
-    X(ppoll) X(pselect) X(epoll_pwait) X(pthread_create) X(pthread_cancel) X(timer_create) \
+    X(ppoll) X(pselect) X(epoll_pwait) X(pthread_create) X(pthread_cancel) \
+    X(pthread_mutex_init) X(timer_create) \
     X(makecontext) X(setcontext) X(swapcontext) \
     X(fork) X(_Fork) X(vfork) X(execvpe) X(posix_spawn) X(posix_spawnp) X(system) X(popen) \
     X(close) X(dup2) X(dup3) X(preadv2) X(pwritev2) X(readv) X(writev) X(preadv) X(pwritev) \

@@ -153,6 +153,18 @@ static int interposed_sigaltstack(const stack_t *stack, stack_t *before)
 }
 EXPORT(sigaltstack, interposed_sigaltstack);
 
+/* The kernel marks a robust mutex when its owner dies, and gives up at a page that is absent. */
+static int interposed_mutex_init(pthread_mutex_t *mutex, const pthread_mutexattr_t *attributes)
+{
+    int kind = PTHREAD_MUTEX_STALLED;
+
+    if (attributes && pthread_mutexattr_getrobust(attributes, &kind) == 0 && kind == PTHREAD_MUTEX_ROBUST &&
+        !holds_add_any(mutex, sizeof(pthread_mutex_t)))
+        return ENOMEM;
+    return next()->pthread_mutex_init(mutex, attributes);
+}
+EXPORT(pthread_mutex_init, interposed_mutex_init);
+
 /* Its arguments are words, however many, so passing on more than were given does no harm. */
 static void interposed_makecontext(ucontext_t *context, void (*run)(void), int count, long a, long b, long c,
                                    long d, long e, long f, long g, long h)

@@ -1,6 +1,7 @@
 /* Children, new programs and threads. */
 #include <signal.h>
 #include <spawn.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/time.h>
@@ -105,6 +106,7 @@ static void spawn_beside_a_waiting_thread(void *unused)
     char command[] = "echo >&0; read line";
     int pair[2];
 
+    churn();
     expect_ok(socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
     expect_equal(dup2(pair[1], STDIN_FILENO), STDIN_FILENO);
     task_start(&waiter, run_shell, command);
@@ -140,6 +142,30 @@ TEST(a_thread_may_run_on_a_stack_from_malloc)
     expect_ok(pthread_join(thread, &result));
     expect(result == stack);
     free(stack);
+}
+
+static void *die_holding(void *mutex)
+{
+    expect_ok(pthread_mutex_lock(mutex));
+    push_out(mutex);
+    churn();
+    return NULL;
+}
+
+TEST(a_robust_mutex_tells_of_its_owners_death)
+{
+    pthread_mutex_t *mutex = (pthread_mutex_t *)(void *)paged_mapping(MIB, 0);
+    pthread_mutexattr_t attributes;
+    pthread_t thread;
+
+    expect_ok(pthread_mutexattr_init(&attributes));
+    expect_ok(pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST));
+    expect_ok(pthread_mutex_init(mutex, &attributes));
+    expect_ok(pthread_create(&thread, NULL, die_holding, mutex));
+    expect_ok(pthread_join(thread, NULL));
+    expect_equal(pthread_mutex_trylock(mutex), EOWNERDEAD);
+    expect_ok(pthread_mutex_unlock(mutex));
+    expect_ok(munmap(mutex, MIB));
 }
 
 TEST(a_coroutine_may_run_on_a_stack_from_malloc)
