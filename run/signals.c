@@ -41,13 +41,18 @@ static struct sigaction action_of(int number)
     return disposition->copies[disposition->turn % 2];
 }
 
+static void install(int number, struct sigaction *before);
+
 static void store_action(int number, const struct sigaction *action)
 {
     struct disposition *disposition = disposition_of(number);
     unsigned turn = disposition->turn + 1;
+    bool changes_stack = (action_of(number).sa_flags ^ action->sa_flags) & SA_ONSTACK;
 
     disposition->copies[turn % 2] = *action;
     disposition->turn = turn;
+    if (changes_stack)
+        install(number, NULL);
 }
 
 static void die_of(int number, siginfo_t *info)
@@ -130,7 +135,10 @@ static void on_signal(int number, siginfo_t *info, void *context)
         deliver(info->si_signo, info, context);
 }
 
-/* A trapped call may block, so it runs with the program's own mask, and on its stack. */
+/*
+ * A trapped call may block, so it runs with the program's own mask, and on its stack. A fault goes to the
+ * alternate stack only if the program's would, since otherwise that memory may be in other use.
+ */
 static void install(int number, struct sigaction *before)
 {
     struct sigaction own = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_NODEFER | SA_RESTART};
@@ -138,15 +146,18 @@ static void install(int number, struct sigaction *before)
 
     if (number != SIGSYS) {
         memcpy(&own.sa_mask, &mask, sizeof mask);
-        own.sa_flags |= SA_ONSTACK;
+        own.sa_flags |= action_of(number).sa_flags & SA_ONSTACK;
     }
     next()->sigaction(number, &own, before);
 }
 
 void signals_set_up(void)
 {
-    for (size_t i = 0; i < sizeof reserved / sizeof *reserved; i++)
+    for (size_t i = 0; i < sizeof reserved / sizeof *reserved; i++) {
         install(reserved[i], &dispositions[i].copies[0]);
+        if (action_of(reserved[i]).sa_flags & SA_ONSTACK)
+            install(reserved[i], NULL);
+    }
     masks_set_up();
 }
 

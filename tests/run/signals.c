@@ -275,3 +275,19 @@ TEST(a_context_may_block_every_signal)
 {
     run_in_child(switch_to_full_mask, NULL);
 }
+
+static void reuse_signal_stack(void *unused)
+{
+    char *block = paged_block(64 * KIB, 1);
+
+    (void)unused;
+    expect(signal(SIGSEGV, SIG_DFL) != SIG_ERR);
+    expect_ok(sigaltstack(&(stack_t){.ss_sp = block, .ss_size = 64 * KIB}, NULL));
+    churn();
+    expect_pattern(block, 64 * KIB, 0, 1);
+}
+
+TEST(faults_leave_alone_a_signal_stack_that_is_not_for_them)
+{
+    run_in_child(reuse_signal_stack, NULL);
+}
