@@ -4,6 +4,8 @@
 
 #include "run/gate.h"
 #include "run/heap.h"
+#include "run/holds.h"
+#include "run/memory.h"
 #include "run/pager.h"
 #include "run/process.h"
 #include "run/share.h"
@@ -13,6 +15,9 @@
 /* A block of the C library's this large is data, such as qsort()'s or getline()'s, and none of its objects.
  */
 #define LIBC_DATA ((size_t)1 << 20)
+
+/* From this size the C library may give a block a mapping of its own, and jemalloc gives it its own pages. */
+#define OWN_MAPPING ((size_t)128 << 10)
 
 /*
  * The C library touches its own objects where no fault can be served: with signals blocked, and in a forked
@@ -62,9 +67,19 @@ static void *interposed_malloc(size_t size)
 }
 EXPORT(malloc, interposed_malloc);
 
+/* What was done to such a block would have ended with its mapping, and must not pass to the next owner. */
+static bool is_altered(void *memory)
+{
+    size_t size = holds_bytes() ? heap_usable_size(memory) : 0;
+
+    return size >= OWN_MAPPING && memory_is_altered((uintptr_t)memory, (uintptr_t)memory + size);
+}
+
 static void interposed_free(void *memory)
 {
     if (is_paged((uintptr_t)memory)) {
+        if (is_altered(memory))
+            memory_renew((uintptr_t)memory, (uintptr_t)memory + heap_usable_size(memory));
         heap_free(memory);
         return;
     }
@@ -83,10 +98,23 @@ static void *interposed_calloc(size_t count, size_t size)
 }
 EXPORT(calloc, interposed_calloc);
 
+static void *reallocate_altered(void *memory, size_t size)
+{
+    void *moved = size ? heap_malloc(size) : NULL;
+
+    if (moved)
+        memcpy(moved, memory, least(size, heap_usable_size(memory)));
+    if (moved || !size)
+        interposed_free(memory);
+    return moved;
+}
+
 static void *reallocate(void *memory, size_t size, const void *caller)
 {
     if (!memory)
         return allocate(size, caller);
+    if (is_paged((uintptr_t)memory) && is_altered(memory))
+        return reallocate_altered(memory, size);
     if (is_paged((uintptr_t)memory))
         return share_is_exhausted() && size > heap_usable_size(memory) && is_refused()
                    ? NULL

@@ -84,6 +84,29 @@ long memory_release(uintptr_t start, uintptr_t end)
     return 0;
 }
 
+bool memory_is_altered(uintptr_t start, uintptr_t end)
+{
+    bool is_so = false;
+
+    if (!is_held(start) && holds_run_end(start, end) == end)
+        return false;
+    pager_lock();
+    for (uintptr_t at = align_down(start, KERNEL_PAGE); at < end && !is_so; at += KERNEL_PAGE)
+        is_so = holds_reasons(at) & ~(unsigned)HOLD_LENT;
+    pager_unlock();
+    return is_so;
+}
+
+void memory_renew(uintptr_t start, uintptr_t end)
+{
+    start = align_down(start, KERNEL_PAGE);
+    end = align_up(end, KERNEL_PAGE);
+    pager_lock();
+    memory_zero(start, end);
+    holds_drop(start, end, HOLD_ANY & ~HOLD_LENT);
+    pager_unlock();
+}
+
 long memory_take(size_t size)
 {
     if (size > HEAP_SIZE)
@@ -214,6 +237,8 @@ static long apply(const struct call *call, struct effect effect)
     pager_lock();
     if (start == end || (space_is_taken(start, end) && (!effect.adds || holds_add(start, end, effect.adds))))
         result = call_on_held(call, start, end, effect.zeroes);
+    else if (effect.zeroes) /* the kernel does the mapped parts before it complains of a hole */
+        call_on_held(call, start, end, true);
     if (!result && effect.drops)
         holds_drop(start, end, effect.drops);
     pager_unlock();

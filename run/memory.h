@@ -24,4 +24,11 @@ long memory_release(uintptr_t start, uintptr_t end);
 /* Whether a range is one that the kernel would take, and lies in the heap. Stores its end. */
 bool memory_range(uintptr_t start, size_t size, uintptr_t *end);
 
+/* Whether the program has protected, locked, advised or mapped over any of a range. These two take the lock.
+ */
+bool memory_is_altered(uintptr_t start, uintptr_t end);
+
+/* Undoes all that, and leaves zeros, in every one of the kernel's pages that the range touches. */
+void memory_renew(uintptr_t start, uintptr_t end);
+
 #endif

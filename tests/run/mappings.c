@@ -145,3 +145,37 @@ TEST(a_file_may_be_mapped_over_the_heap)
     expect_file(path, 0, 2 * PAGE, 8);
     close(fd);
 }
+
+TEST(dontneed_passes_over_a_hole)
+{
+    char *base = paged_mapping(3 * PAGE, 2);
+
+    expect_ok(munmap(base + PAGE, PAGE));
+    expect_equal(madvise(base, 3 * PAGE, MADV_DONTNEED), -1);
+    expect_pattern(base, PAGE, 0, 0);
+    expect_pattern(base + 2 * PAGE, PAGE, 0, 0);
+    expect_ok(munmap(base, 3 * PAGE));
+}
+
+static void expect_inherited(void *block)
+{
+    expect_pattern(block, 16 * MIB, 0, 3);
+}
+
+/* The C library would have unmapped so large a block. */
+static void reuse_freed_block(void *unused)
+{
+    char *block = paged_block(16 * MIB, 0);
+    char *inside = block + MIB - (uintptr_t)block % PAGE;
+
+    (void)unused;
+    expect_ok(madvise(inside, PAGE, MADV_WIPEONFORK));
+    expect_ok(mprotect(inside + MIB, PAGE, PROT_NONE));
+    free(block);
+    run_in_child(expect_inherited, paged_block(16 * MIB, 3));
+}
+
+TEST(protection_and_advice_end_when_a_large_block_is_freed)
+{
+    run_in_child(reuse_freed_block, NULL);
+}
