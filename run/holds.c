@@ -12,16 +12,17 @@ enum { MAX_HOLDS = 1 << 20 };
 #define NOTABLE_BYTES (UINT64_C(16) << 20)
 
 static _Atomic(atomic_bool *) marks; /* one for each page of the heap */
-static uint8_t *reasons;             /* one for each of the kernel's pages in it */
+static uint16_t *reasons;            /* one for each of the kernel's pages in it */
 static struct quire_span *spans;
 static _Atomic size_t count;
+static _Atomic uint64_t pages_ever_held;
 
 static size_t page_of(uintptr_t address)
 {
     return (address - PAGED_BASE) / pager.page_size;
 }
 
-static uint8_t *reasons_at(uintptr_t address)
+static uint16_t *reasons_at(uintptr_t address)
 {
     return &reasons[(address - PAGED_BASE) / KERNEL_PAGE];
 }
@@ -34,6 +35,15 @@ unsigned holds_reasons(uintptr_t address)
 bool is_held(uintptr_t address)
 {
     return count && is_in_heap(address) && marks[page_of(address)];
+}
+
+bool holds_are_new(void)
+{
+    static THREAD_LOCAL uint64_t seen;
+    uint64_t before = seen;
+
+    seen = pages_ever_held;
+    return seen != before;
 }
 
 uint64_t holds_bytes(void)
@@ -61,6 +71,7 @@ static bool hold_page(uintptr_t address)
     /* If nobody can be storing to it, a page of zeros needs no memory behind its pin. */
     if (is_hole && space_is_free(address, address + pager.page_size))
         KERNEL(SYS_madvise, address, pager.page_size, MADV_DONTNEED);
+    pages_ever_held++;
     marks[page_of(address)] = true;
     count++;
     return true;
@@ -73,7 +84,7 @@ bool holds_add(uintptr_t start, uintptr_t end, enum hold_reason reason)
     if (!marks)
         marks = unpaged_map(HEAP_SIZE / pager.page_size);
     if (!reasons)
-        reasons = unpaged_map(HEAP_SIZE / KERNEL_PAGE);
+        reasons = unpaged_map(HEAP_SIZE / KERNEL_PAGE * sizeof *reasons);
     if (!spans || !marks || !reasons)
         return false;
     for (uintptr_t at = align_down(start, pager.page_size); at < end; at += pager.page_size) {
@@ -83,7 +94,7 @@ bool holds_add(uintptr_t start, uintptr_t end, enum hold_reason reason)
         }
     }
     for (uintptr_t at = align_down(start, KERNEL_PAGE); at < end; at += KERNEL_PAGE)
-        *reasons_at(at) |= (uint8_t)reason;
+        *reasons_at(at) |= (uint16_t)reason;
     if (holds_bytes() >= NOTABLE_BYTES)
         say_unpaged(UNPAGED_HELD, NULL);
     return true;
@@ -122,7 +133,7 @@ bool holds_drop(uintptr_t start, uintptr_t end, unsigned dropped)
         if (page >= end || page + pager.page_size <= start)
             continue;
         for (uintptr_t at = most(page, start); at < least(page + pager.page_size, end); at += KERNEL_PAGE)
-            *reasons_at(at) &= (uint8_t)~dropped;
+            *reasons_at(at) &= (uint16_t)~dropped;
         if (has_reason(page))
             continue;
         marks[page_of(page)] = false;

@@ -17,12 +17,20 @@ enum hold_reason {
     HOLD_LENT = 8,      /* as a stack, or as a buffer that outlasts its call */
     HOLD_WIPED = 16,    /* MADV_WIPEONFORK */
     HOLD_UNFORKED = 32, /* MADV_DONTFORK */
-    HOLD_ANY = 63,
+    /* With HOLD_PROTECTED, what is still allowed. */
+    HOLD_READABLE = 64,
+    HOLD_WRITABLE = 128,
+    HOLD_EXECUTABLE = 256,
+    HOLD_ACCESS = HOLD_READABLE | HOLD_WRITABLE | HOLD_EXECUTABLE,
+    HOLD_ANY = 511,
 };
 
-/* These three need no lock. */
+/* These four need no lock. */
 bool is_held(uintptr_t address);
 uint64_t holds_bytes(void);
+
+/* Whether any page has been held since this thread last asked. */
+bool holds_are_new(void);
 
 /* The first address after `start` at which is_held() changes, or `end`. */
 uintptr_t holds_run_end(uintptr_t start, uintptr_t end);

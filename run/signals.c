@@ -41,13 +41,18 @@ static struct sigaction action_of(int number)
     return disposition->copies[disposition->turn % 2];
 }
 
+static void install(int number, struct sigaction *before);
+
 static void store_action(int number, const struct sigaction *action)
 {
     struct disposition *disposition = disposition_of(number);
     unsigned turn = disposition->turn + 1;
+    bool changes_stack = (action_of(number).sa_flags ^ action->sa_flags) & SA_ONSTACK;
 
     disposition->copies[turn % 2] = *action;
     disposition->turn = turn;
+    if (changes_stack)
+        install(number, NULL);
 }
 
 static void die_of(int number, siginfo_t *info)
@@ -95,8 +100,11 @@ static bool serve_fault(siginfo_t *info, ucontext_t *context)
 {
     uintptr_t address = (uintptr_t)info->si_addr;
 
-    if (info->si_code <= 0 || !is_paged(address) || is_held(address) || !is_paging())
+    if (info->si_code <= 0 || !is_paged(address) || !is_paging())
         return false;
+    /* Another thread may have brought the page in and held it since the fault, so the access is repeated. */
+    if (is_held(address))
+        return holds_are_new();
     siginfo_t failure = {0};
     uint64_t start = share_clock();
     shelter_depth++; /* the handler's mask has done the rest */
@@ -127,7 +135,10 @@ static void on_signal(int number, siginfo_t *info, void *context)
         deliver(info->si_signo, info, context);
 }
 
-/* A trapped call may block, so it runs with the program's own mask, and on its stack. */
+/*
+ * A trapped call may block, so it runs with the program's own mask, and on its stack. A fault goes to the
+ * alternate stack only if the program's would, since otherwise that memory may be in other use.
+ */
 static void install(int number, struct sigaction *before)
 {
     struct sigaction own = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_NODEFER | SA_RESTART};
@@ -135,15 +146,18 @@ static void install(int number, struct sigaction *before)
 
     if (number != SIGSYS) {
         memcpy(&own.sa_mask, &mask, sizeof mask);
-        own.sa_flags |= SA_ONSTACK;
+        own.sa_flags |= action_of(number).sa_flags & SA_ONSTACK;
     }
     next()->sigaction(number, &own, before);
 }
 
 void signals_set_up(void)
 {
-    for (size_t i = 0; i < sizeof reserved / sizeof *reserved; i++)
+    for (size_t i = 0; i < sizeof reserved / sizeof *reserved; i++) {
         install(reserved[i], &dispositions[i].copies[0]);
+        if (action_of(reserved[i]).sa_flags & SA_ONSTACK)
+            install(reserved[i], NULL);
+    }
     masks_set_up();
 }
 
@@ -180,7 +194,7 @@ static int change_ordinary(int number, const struct sigaction *action, struct si
 
 static int interposed_sigaction(int number, const struct sigaction *action, struct sigaction *before)
 {
-    if (stage == STAGE_ASIDE)
+    if (process_is_unfit)
         return next()->sigaction(number, action, before);
     if (!is_reserved(number))
         return change_ordinary(number, action, before);

@@ -6,19 +6,18 @@
 #include <linux/ioctl.h>
 #include <string.h>
 
+#include "run/cancel.h"
 #include "run/descriptors.h"
 #include "run/exec.h"
 #include "run/holds.h"
 #include "run/masks.h"
 #include "run/memory.h"
+#include "run/nested.h"
 #include "run/pager.h"
 #include "run/pins.h"
 #include "run/process.h"
 #include "run/signals.h"
 #include "run/transfer.h"
-
-/* No call outside transfer.c moves more than this, whatever room its caller offers. */
-#define LARGEST_ARGUMENT (UINT64_C(64) << 20)
 
 static size_t size_of(const struct call *call, const struct pointer *pointer, size_t index)
 {
@@ -133,6 +132,7 @@ static long call_pinned(const struct call *call)
     pins_begin(&pins);
     pin_arguments(&pins, call);
     pin_special(&pins, call);
+    nested_pin(&pins, call);
     long result = pins.error ? pins.error : gate_call(call);
     pins_end(&pins);
     return result;
@@ -203,6 +203,7 @@ bool trap_serve(const siginfo_t *info, ucontext_t *context)
 
     if (info->si_code != FROM_SECCOMP || info->si_errno != TRAP_MARK)
         return false;
+    call.is_cancellable = is_cancellation_point(info->si_call_addr);
     for (size_t i = 0; i < CALL_ARGUMENTS; i++)
         call.arguments[i] = (uintptr_t)registers[places[i]];
     if (shelter_depth || !is_paging()) {
@@ -241,14 +242,16 @@ static long interposed_syscall(long number, uintptr_t a, uintptr_t b, uintptr_t 
 {
     struct call call = {number, {a, b, c, d, e, f}, false};
 
-    if (stage == STAGE_ASIDE || shelter_depth)
+    if (process_is_unfit || shelter_depth)
         return next()->syscall(number, a, b, c, d, e, f);
-    if (number == SYS_close || number == SYS_close_range || number == SYS_dup2 || number == SYS_dup3)
-        return with_errno(descriptors_perform(&call));
     if (number == SYS_rt_sigprocmask)
         return with_errno(masks_perform(&call));
     if (number == SYS_rt_sigaction)
         return with_errno(signals_perform(&call));
+    if (stage == STAGE_ASIDE)
+        return next()->syscall(number, a, b, c, d, e, f);
+    if (number == SYS_close || number == SYS_close_range || number == SYS_dup2 || number == SYS_dup3)
+        return with_errno(descriptors_perform(&call));
     if (number == SYS_io_uring_setup && !may_lend_memory())
         return with_errno(-ENOSYS);
     if (is_paging() && is_fork(&call))

@@ -83,6 +83,23 @@ TEST(protection_lasts_through_eviction_and_fork)
     expect_ok(munmap(paged_mapping(MIB, 5), MIB));
 }
 
+TEST(a_protected_mapping_may_grow)
+{
+    char *base = paged_mapping(MIB, 4);
+
+    push_out(base);
+    expect_ok(mprotect(base, MIB, PROT_READ | PROT_WRITE | PROT_EXEC));
+    expect_ok(mprotect(base, MIB, PROT_READ));
+    char *moved = mremap(base, MIB, 2 * MIB, MREMAP_MAYMOVE);
+    expect(moved != MAP_FAILED);
+    expect_pattern(moved, MIB, 0, 4);
+    expect_pattern(moved + MIB, MIB, 0, 0);
+    expect_store_to_kill(moved);
+    expect_store_to_kill(moved + MIB);
+    expect_ok(munmap(moved, 2 * MIB));
+    expect_ok(munmap(paged_mapping(4 * MIB, 5), 4 * MIB));
+}
+
 static void expect_wiped(void *mapping)
 {
     expect_pattern(mapping, MIB, 0, 0);
@@ -127,4 +144,38 @@ TEST(a_file_may_be_mapped_over_the_heap)
     expect_ok(munmap(paged_mapping(MIB, 9), MIB));
     expect_file(path, 0, 2 * PAGE, 8);
     close(fd);
+}
+
+TEST(dontneed_passes_over_a_hole)
+{
+    char *base = paged_mapping(3 * PAGE, 2);
+
+    expect_ok(munmap(base + PAGE, PAGE));
+    expect_equal(madvise(base, 3 * PAGE, MADV_DONTNEED), -1);
+    expect_pattern(base, PAGE, 0, 0);
+    expect_pattern(base + 2 * PAGE, PAGE, 0, 0);
+    expect_ok(munmap(base, 3 * PAGE));
+}
+
+static void expect_inherited(void *block)
+{
+    expect_pattern(block, 16 * MIB, 0, 3);
+}
+
+/* The C library would have unmapped so large a block. */
+static void reuse_freed_block(void *unused)
+{
+    char *block = paged_block(16 * MIB, 0);
+    char *inside = block + MIB - (uintptr_t)block % PAGE;
+
+    (void)unused;
+    expect_ok(madvise(inside, PAGE, MADV_WIPEONFORK));
+    expect_ok(mprotect(inside + MIB, PAGE, PROT_NONE));
+    free(block);
+    run_in_child(expect_inherited, paged_block(16 * MIB, 3));
+}
+
+TEST(protection_and_advice_end_when_a_large_block_is_freed)
+{
+    run_in_child(reuse_freed_block, NULL);
 }

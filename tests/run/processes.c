@@ -1,6 +1,10 @@
 /* Children, new programs and threads. */
+#include <signal.h>
 #include <spawn.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 
@@ -84,11 +88,38 @@ static void spawn_every_way(void *unused)
     }
     expect_equal(WEXITSTATUS(child_wait(child)), 7);
 }
+
+static int64_t run_shell(void *command)
+{
+    return system(command);
+}
 /* NOLINTEND(cert-env33-c, clang-analyzer-security.insecureAPI.vfork) */
 
 TEST(spawns_take_paged_arguments)
 {
     run_in_child(spawn_every_way, NULL);
+}
+
+static void spawn_beside_a_waiting_thread(void *unused)
+{
+    struct task waiter;
+    char command[] = "echo >&0; read line";
+    int pair[2];
+
+    churn();
+    expect_ok(socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
+    expect_equal(dup2(pair[1], STDIN_FILENO), STDIN_FILENO);
+    task_start(&waiter, run_shell, command);
+    expect_equal(read(pair[0], &(char){0}, 1), 1);
+    run_in_child(spawn_every_way, unused);
+    expect_equal(WEXITSTATUS((int)run_shell(paged_command()[2])), 7);
+    expect_equal(write(pair[0], "\n", 1), 1);
+    expect_ok(task_finish(&waiter));
+}
+
+TEST(a_spawn_in_progress_does_not_hinder_another)
+{
+    run_in_child(spawn_beside_a_waiting_thread, NULL);
 }
 
 static void *churn_on_thread(void *result)
@@ -111,6 +142,30 @@ TEST(a_thread_may_run_on_a_stack_from_malloc)
     expect_ok(pthread_join(thread, &result));
     expect(result == stack);
     free(stack);
+}
+
+static void *die_holding(void *mutex)
+{
+    expect_ok(pthread_mutex_lock(mutex));
+    push_out(mutex);
+    churn();
+    return NULL;
+}
+
+TEST(a_robust_mutex_tells_of_its_owners_death)
+{
+    pthread_mutex_t *mutex = (pthread_mutex_t *)(void *)paged_mapping(MIB, 0);
+    pthread_mutexattr_t attributes;
+    pthread_t thread;
+
+    expect_ok(pthread_mutexattr_init(&attributes));
+    expect_ok(pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST));
+    expect_ok(pthread_mutex_init(mutex, &attributes));
+    expect_ok(pthread_create(&thread, NULL, die_holding, mutex));
+    expect_ok(pthread_join(thread, NULL));
+    expect_equal(pthread_mutex_trylock(mutex), EOWNERDEAD);
+    expect_ok(pthread_mutex_unlock(mutex));
+    expect_ok(munmap(mutex, MIB));
 }
 
 TEST(a_coroutine_may_run_on_a_stack_from_malloc)
@@ -183,4 +238,63 @@ TEST(forks_may_race_with_faults)
     for (size_t i = 0; i < COUNT_OF(tasks); i++)
         expect_ok(task_finish(&tasks[i]));
     free(block);
+}
+
+static int script_socket[2];
+
+/* The command lies beside the preloaded library. The script has the socket as descriptor 9. */
+static void watch_script(void *script)
+{
+    expect_equal(dup2(script_socket[1], 9), 9);
+    execl("/bin/sh", "sh", "-c",
+          "exec \"${LD_PRELOAD%%/lib/quire/*}/bin/quire\" run --name test-$$ sh -c \"$0\"", script,
+          (char *)NULL);
+}
+
+static pid_t start_watched(void (*start)(void *script), char *script)
+{
+    expect_ok(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, script_socket));
+    pid_t watcher = child_start(start, script);
+    close(script_socket[1]);
+    return watcher;
+}
+
+TEST(a_watcher_goes_on_when_only_its_program_is_continued)
+{
+    char script[] = "echo $$ >&9; kill -STOP $$; exit 7";
+    char line[16] = "";
+    pid_t watcher = start_watched(watch_script, script);
+    int status = 0;
+
+    expect_at_least(read(script_socket[0], line, sizeof line - 1), 2);
+    expect_equal(waitpid(watcher, &status, WUNTRACED), watcher);
+    expect(WIFSTOPPED(status));
+    expect_ok(kill((pid_t)strtol(line, NULL, 10), SIGCONT));
+    expect_equal(WEXITSTATUS(child_wait(watcher)), 7);
+    close(script_socket[0]);
+}
+
+TEST(a_watcher_keeps_no_descriptor_that_its_program_closes)
+{
+    char script[] = "exec sleep 1000 9>&-";
+    pid_t watcher = start_watched(watch_script, script);
+
+    expect_equal(read(script_socket[0], &(char){0}, 1), 0);
+    expect_ok(kill(watcher, SIGTERM));
+    expect_equal(WTERMSIG(child_wait(watcher)), SIGTERM);
+    close(script_socket[0]);
+}
+
+static void watch_with_alarm(void *script)
+{
+    expect_ok(setitimer(ITIMER_REAL, &(struct itimerval){{0, 0}, {0, 200000}}, NULL));
+    watch_script(script);
+}
+
+TEST(a_watcher_passes_on_an_alarm_that_it_inherited)
+{
+    char script[] = "exec sleep 1000";
+
+    expect_equal(WTERMSIG(child_wait(start_watched(watch_with_alarm, script))), SIGALRM);
+    close(script_socket[0]);
 }

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
+#include <ucontext.h>
 
 #include "paged.h"
 
@@ -168,4 +169,125 @@ TEST(a_blocked_call_can_be_cancelled)
     close(never[0]);
     close(never[1]);
     free(watched);
+}
+
+static atomic_int reader_id;
+
+static void *read_stream(void *stream)
+{
+    reader_id = gettid();
+    return (void *)fread(watched, 1, MIB, stream);
+}
+
+static bool is_in_read(pid_t thread)
+{
+    char path[64];
+
+    (void)snprintf(path, sizeof path, "/proc/self/task/%d/syscall", thread);
+    char *text = file_text(path);
+    bool is_so = !text || strncmp(text, "0 ", 2) == 0;
+    free(text);
+    return is_so;
+}
+
+/* stdio releases its lock as a C++ destructor would. */
+TEST(cancellation_unwinds_through_a_trapped_call)
+{
+    pthread_t thread;
+    int never[2];
+
+    watched = paged_block(MIB, 0);
+    expect_ok(pipe(never));
+    FILE *stream = fdopen(never[0], "r");
+    expect_ok(pthread_create(&thread, NULL, read_stream, stream));
+    await(reader_id && is_in_read(reader_id));
+    expect_ok(pthread_cancel(thread));
+    expect_ok(pthread_join(thread, NULL));
+    expect_ok(ftrylockfile(stream));
+    funlockfile(stream);
+    expect_ok(fclose(stream));
+    close(never[1]);
+    free(watched);
+}
+
+/* Queues the signal of a fault that came just before another thread held its page. */
+static void fault_late(void *unused)
+{
+    char *base = paged_mapping(2 * PAGE, 0);
+    siginfo_t info = {.si_signo = SIGSEGV, .si_code = SEGV_ACCERR};
+
+    (void)unused;
+    info.si_addr = base;
+    expect(signal(SIGSEGV, SIG_DFL) != SIG_ERR);
+    expect_ok(mprotect(base + PAGE, PAGE, PROT_NONE));
+    expect_ok(syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), SIGSEGV, &info));
+}
+
+TEST(a_fault_that_is_overtaken_by_a_hold_is_not_the_programs)
+{
+    run_in_child(fault_late, NULL);
+}
+
+static void churn_in_handler(int number)
+{
+    churn();
+    arrivals += number > 0;
+}
+
+/* This runs before the preloaded library's constructor, as the constructors of other libraries do. */
+static void set_early_handler(void)
+{
+    struct sigaction action = {.sa_handler = churn_in_handler};
+
+    sigfillset(&action.sa_mask);
+    sigaction(SIGURG, &action, NULL);
+}
+__attribute__((used, section(".preinit_array"))) static void (*const early)(void) = set_early_handler;
+
+static void raise_for_early_handler(void *unused)
+{
+    (void)unused;
+    expect_ok(raise(SIGURG));
+    expect_equal(arrivals, 1);
+}
+
+TEST(a_handler_that_a_constructor_set_may_fault)
+{
+    run_in_child(raise_for_early_handler, NULL);
+}
+
+static void switch_to_full_mask(void *unused)
+{
+    static char stack[256 * KIB];
+    static ucontext_t outer;
+    static ucontext_t inner;
+
+    (void)unused;
+    expect_ok(getcontext(&inner));
+    inner.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+    inner.uc_link = &outer;
+    makecontext(&inner, churn, 0);
+    sigfillset(&inner.uc_sigmask);
+    expect_ok(swapcontext(&outer, &inner));
+}
+
+TEST(a_context_may_block_every_signal)
+{
+    run_in_child(switch_to_full_mask, NULL);
+}
+
+static void reuse_signal_stack(void *unused)
+{
+    char *block = paged_block(64 * KIB, 1);
+
+    (void)unused;
+    expect(signal(SIGSEGV, SIG_DFL) != SIG_ERR);
+    expect_ok(sigaltstack(&(stack_t){.ss_sp = block, .ss_size = 64 * KIB}, NULL));
+    churn();
+    expect_pattern(block, 64 * KIB, 0, 1);
+}
+
+TEST(faults_leave_alone_a_signal_stack_that_is_not_for_them)
+{
+    run_in_child(reuse_signal_stack, NULL);
 }
