@@ -372,6 +372,9 @@ void policy_restore(struct policy *policy, uint32_t id)
         enqueue(policy, id, BRIEF);
     else
         place_afresh(policy, id);
+    /* A mapped page shows its use only on its way out. In SMALL it would be cleaned again and again. */
+    if (touched && (node->hints & POLICY_BLIND) && node->place == SMALL)
+        main_promote(policy, id);
 }
 
 void policy_evict(struct policy *policy, uint32_t id, uint64_t key)

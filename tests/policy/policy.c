@@ -57,6 +57,23 @@ TEST(a_touch_shows_on_a_page_chosen_in_the_epoch_of_its_last_use)
     }
 }
 
+TEST(a_mapped_page_that_is_touched_on_its_way_out_outlasts_a_scan)
+{
+    struct driver *driver = driver_new(FRAMES, 1);
+
+    driver_cycle(driver, 0, 2 * FRAMES, 1, POLICY_BLIND);
+
+    uint32_t frame = policy_victim(driver->policy);
+    uint32_t page = driver->page_in[frame];
+
+    policy_touch(&driver->clock, &driver->marks[frame]);
+    policy_restore(driver->policy, frame);
+    expect_equal(driver->policy->nodes[frame].place, MAIN);
+    driver_cycle(driver, 2 * FRAMES, FRAMES, 1, POLICY_BLIND);
+    expect_equal(driver->frame_of[page], frame);
+    driver_free(driver);
+}
+
 /* Every call in any order: a victim is always a queued page, and at the end each comes out once. */
 static void shake(uint32_t usable, uint32_t first_epoch)
 {
