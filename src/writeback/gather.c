@@ -1,6 +1,7 @@
 #include "writeback/gather.h"
 
 #include "object/dirty.h"
+#include "object/packer_store.h"
 #include "object/stash.h"
 #include "object/swap_map.h"
 #include "object/twins.h"
@@ -20,6 +21,9 @@
 
 /* A victim takes its dirty neighbours in this aligned group with it: they cost almost nothing more. */
 #define NEIGHBOURHOOD 16
+
+/* In swap that holds only up to this size, since a neighbour that is in use is soon dirty again. */
+#define SWAP_NEIGHBOURHOOD_BYTES (UINT64_C(64) << 10)
 
 /* An object may have as much of the reserve as it leaves, so a slow one cannot keep others from cleaning. */
 static uint32_t take_staging(struct object *object, bool is_needed)
@@ -200,12 +204,22 @@ static bool offer_page(struct batch *batch, struct sweep *sweep, const struct se
     return !is_wanted;
 }
 
+/* To compress a neighbour costs as much as the victim does, and takes room for a second copy of it. */
+static uint64_t neighbourhood(const struct object *object, const struct sweep *sweep)
+{
+    if (!object->is_anonymous || sweep->mark != MARK_LAUNDRY)
+        return NEIGHBOURHOOD;
+    if (object->vm->packer.codec && packer_wants_page(object))
+        return 1;
+    return max_u64(SWAP_NEIGHBOURHOOD_BYTES >> object->vm->frames.shift, 1);
+}
+
 /* The dirty pages to look at with one that has the sweep's mark. */
 static struct range run_around(const struct section *section, const struct sweep *sweep, uint64_t first)
 {
-    uint64_t group = round_down(first, NEIGHBOURHOOD);
-    uint64_t end =
-        section_next_without(section, first, min_u64(group + NEIGHBOURHOOD, sweep->end), MARK_DIRTY);
+    uint64_t size = neighbourhood(section->object, sweep);
+    uint64_t group = round_down(first, size);
+    uint64_t end = section_next_without(section, first, min_u64(group + size, sweep->end), MARK_DIRTY);
 
     while (sweep->mark == MARK_LAUNDRY && first > max_u64(group, sweep->next) &&
            section_marked(section, first - 1, MARK_DIRTY))
