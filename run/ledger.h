@@ -105,6 +105,7 @@ struct ledger {
     _Atomic uint32_t unpaged; /* a bit for each reason that has come up */
     _Atomic uint32_t told;    /* and for each that has had its line */
     _Atomic uint32_t processes;
+    atomic_bool ran_short; /* of memory and swap together */
     _Atomic uint64_t fault_nanoseconds;
     _Atomic uint64_t totals[TOTALS];
 

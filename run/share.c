@@ -393,6 +393,8 @@ bool share_check_exhaustion(void)
     enum fullness fullness =
         bytes_of("swap_held_pages") + memory / 16 >= share.swap_end ? judge_memory(memory) : HAS_ROOM;
     share_seems_exhausted = fullness != HAS_ROOM;
+    if (fullness == IS_FULL)
+        share.ledger->ran_short = true;
     shelter_leave();
     return fullness == IS_FULL;
 }
@@ -423,4 +425,10 @@ __attribute__((destructor)) static void publish_last(void)
     }
     pthread_mutex_unlock(&share.lock);
     shelter_leave();
+}
+
+void share_note_fatal_shortage(void)
+{
+    share.ledger->ran_short = true;
+    publish_last();
 }

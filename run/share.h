@@ -17,6 +17,7 @@ bool share_overdraw(size_t size);
 
 uint64_t share_clock(void);
 void share_note_fault(uint64_t start);
+void share_note_fatal_shortage(void);
 
 void share_before_fork(void);
 void share_in_parent(void);

@@ -92,6 +92,7 @@ static void die_of_shortage(siginfo_t *info)
     say("%s: cannot bring in a page, for want of memory and swap or because swap failed%s%s. "
         "Raise --memory or --swap-limit, or choose another --swap-dir.",
         program_invocation_short_name, cause[0] ? ": " : "", cause);
+    share_note_fatal_shortage();
     die_of(SIGBUS, info);
 }
 

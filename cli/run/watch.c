@@ -11,7 +11,9 @@
 
 static void print_advice(FILE *out, const struct ledger *ledger)
 {
-    if (!ledger->totals[TOTAL_EVICTIONS])
+    if (ledger->ran_short)
+        (void)fprintf(out, "  more memory  would have helped: memory and swap ran out\n");
+    else if (!ledger->totals[TOTAL_EVICTIONS])
         (void)fprintf(out, "  more memory  would not have helped\n");
     else if (ledger->peaks[LEVEL_HEAP] <= ledger->memory)
         (void)fprintf(out, "  more memory  would have helped: pages were evicted\n");

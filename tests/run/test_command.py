@@ -195,7 +195,9 @@ class Run(unittest.TestCase):
             with self.subTest((kind, swap, noise)):
                 self.paged("--memory", "32M", "--swap-limit", swap, "--compress", kind, PYTHON, "-c",
                            stepwise.format(noise), status=5)
-        result = self.paged(*limits, "b'x' * (64 << 20)", status=-signal.SIGBUS)
+        result = self.paged("--summary", *limits, "b'x' * (64 << 20)", status=-signal.SIGBUS)
+        self.assertRegex(result.stderr, r"peak +[23]\d.* MiB of 32 MiB")
+        self.assertIn("would have helped: memory and swap ran out", result.stderr)
         self.assertIn("Raise --memory or --swap-limit", result.stderr)
 
     def test_a_mapped_file_is_served_from_the_budget(self) -> None:
