@@ -221,7 +221,7 @@ static int change_setting(quire_cache *cache, const char *name, const char *valu
         return error;
     os_mutex_lock(&cache->open_mutex);
     os_mutex_lock(&vm->settings_mutex);
-    vm->settings = changed;
+    settings_update(&vm->settings, &changed);
     os_mutex_unlock(&vm->settings_mutex);
     os_mutex_unlock(&cache->open_mutex);
     vm_apply_settings(vm);

@@ -288,6 +288,16 @@ int settings_set(struct settings *settings, const char *name, const char *value,
     return set_one(TARGET(table, settings, source), name, value);
 }
 
+void settings_update(struct settings *settings, const struct settings *changed)
+{
+    unsigned char *to = (unsigned char *)settings;
+    const unsigned char *from = (const unsigned char *)changed;
+
+    for (size_t i = 0; i < sizeof *settings; i++)
+        if (to[i] != from[i])
+            to[i] = from[i];
+}
+
 void group_settings_default(struct group_settings *settings)
 {
     set_defaults(TARGET(group_table, settings, SETTINGS_ARGUMENT));

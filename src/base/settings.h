@@ -71,6 +71,9 @@ int settings_parse(struct settings *settings, const char *text, enum settings_so
 /* Applies one setting. A failure changes nothing. */
 int settings_set(struct settings *settings, const char *name, const char *value, enum settings_source source);
 
+/* Stores only what differs, so that a setting which cannot change may be read without a lock. */
+void settings_update(struct settings *settings, const struct settings *changed);
+
 /* The name of setting number `i`, or NULL past the last. */
 const char *settings_name(size_t i);
 
