@@ -1,5 +1,5 @@
 foreach(topic resize groups)
-  quire_test(budget_${topic} SOURCES ${topic}.c LIBRARIES test_support LABELS threads)
+  quire_test(budget_${topic} SOURCES ${topic}.c LIBRARIES test_touch LABELS threads)
 endforeach()
 foreach(topic memory headroom)
   quire_test(budget_${topic} SOURCES ${topic}.c LIBRARIES test_support)

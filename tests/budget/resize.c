@@ -1,4 +1,5 @@
 /* The budget moves under pages of every kind, and none is lost. memory.c measures what the process holds. */
+#include "mapping/touch.h"
 #include "support/store.h"
 
 #include <inttypes.h>
@@ -220,7 +221,9 @@ TEST(a_mapping_keeps_its_bytes_and_its_dirty_pages)
     expect_ok(quire_map(object, QUIRE_WRITE, &bytes));
     for (uint64_t tag = 2; tag < 6; tag++) {
         expect_pattern(bytes, 48 * MIB, 0, tag - 1);
+        mapped_stores_begin();
         pattern_fill(bytes, 48 * MIB, 0, tag);
+        mapped_stores_end();
         expect_ok(set_budget(cache, tag % 2 ? 64 * MIB : 12 * MIB));
         check_cache(cache);
     }

@@ -1,4 +1,5 @@
 /* Each kind of operation, on each engine, gives what its blocking call gives. */
+#include "mapping/touch.h"
 #include "queue/queued.h"
 #include "support/faults.h"
 
@@ -215,7 +216,9 @@ TEST(buffers_may_lie_in_a_mapping_of_the_same_cache)
         struct quire_operation read = operation_on(QUIRE_OP_READ, object, mapping + SIZE / 2, SIZE / 3, 7);
         struct quire_operation write = operation_on(QUIRE_OP_WRITE, object, mapping + SIZE / 2, SIZE / 3, 7);
 
+        mapped_stores_begin();
         expect_equal(perform(queue, &read), read.length);
+        mapped_stores_end();
         object_write(object, 0, SIZE / 2, 2);
         expect_equal(perform(queue, &write), write.length);
         expect_object(object, 7, write.length, 1);
