@@ -359,6 +359,9 @@ int reshape_refresh(const struct handle *handle, uint64_t from, uint64_t to)
     static const struct stage stages[] = {{bar, false},           {reread_size, true}, {drop_clean, false},
                                           {zero_old_tail, false}, {grow, false},       {NULL, false}};
 
-    settle_twins(handle->object, from >> handle->shift, pages_in(handle->vm, to));
-    return reshape(handle, stages, from, to);
+    handle->object->refreshes++;
+    settle_twins(handle->object); /* in any range, since the store's end may have moved */
+    int error = reshape(handle, stages, from, to);
+    handle->object->refreshes--;
+    return error;
 }

@@ -80,7 +80,7 @@ static int unprotect_with_twins(struct serving *serving, struct section *section
     if (!object_is_barred(object) && judge_access(serving) == SERVED && is_clean(section, serving->index)) {
         serving->stores.lead = count + 1;
 
-        struct range run = run_ahead(serving, section, count);
+        struct range run = run_ahead(serving, section, object->refreshes ? 0 : count);
         used = run.end - run.first - 1;
         result = unprotect(serving, section, run, twins);
     } else {

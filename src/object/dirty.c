@@ -105,20 +105,12 @@ int pages_unprotect(struct section *section, uint64_t first, uint64_t end)
 {
     struct vm *vm = section->vm;
     struct visit visit;
-    uint32_t twins[SECTION_PAGES];
 
-    for (uint64_t index = first; index < end; index++) {
-        uint32_t id = section_frame(section, index);
-
-        info_of(vm, id)->flags |= PAGE_UNPROTECTING;
-        twins[index - first] = page_has_twin(section, id) ? info_of(vm, id)->staging : NO_FRAME;
-    }
-    visit_begin(section, &visit);
-    section_unlock(section);
     for (uint64_t index = first; index < end; index++)
-        if (twins[index - first] != NO_FRAME)
-            memcpy(frame_data(&vm->frames, twins[index - first]), window_address(section->object, index),
-                   vm->frames.page_size);
+        info_of(vm, section_frame(section, index))->flags |= PAGE_UNPROTECTING;
+    visit_begin(section, &visit);
+    twins_fill(section, first, end);
+    section_unlock(section);
 
     int error = window_protect(section->object, first, end, false);
 

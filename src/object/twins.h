@@ -20,8 +20,11 @@ static inline bool page_has_twin(const struct section *section, uint32_t id)
 /* How many more the cache may have. */
 uint32_t twins_room(const struct vm *vm);
 
-/* For a page that is dirty and still protected. The twin gets its bytes in pages_unprotect(). */
+/* For a page that is dirty and still protected. */
 void twin_attach(const struct section *section, uint32_t id, uint32_t twin);
+
+/* Gives the twins of pages that are about to be unprotected their bytes. It releases the stripe meanwhile. */
+void twins_fill(struct section *section, uint64_t first, uint64_t end);
 
 /* Does nothing for a page that has none. */
 void twin_drop(const struct section *section, uint32_t id);

@@ -177,11 +177,17 @@ static int settle_step(struct operation *operation)
     return result;
 }
 
-void settle_twins(struct object *object, uint64_t first, uint64_t end)
+void settle_twins(struct object *object)
 {
-    struct settling settling = {.object = object, .sweep = sweep_over(first, end, MARK_DIRTY, UINT64_MAX)};
+    struct settling settling = {.object = object, .sweep = sweep_over(0, NO_PAGE, MARK_DIRTY, UINT64_MAX)};
 
-    if (!object->vm->twins || !object_is_mapped(object, first))
+    if (object->is_anonymous || !object_is_mapped(object, 0))
+        return;
+    /* A store goes on before its fault has ended, and until then a sweep would pass over that fault's pages.
+     */
+    object_bar(object);
+    object_lower_barrier(object);
+    if (!object->vm->twins)
         return;
     settling.sweep.only_twins = settling.sweep.skips_pinned = true;
     operation_init(&settling.operation, settle_step);

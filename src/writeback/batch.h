@@ -90,7 +90,7 @@ int writer_send(struct operation *operation, struct writer *writer, struct sweep
 bool writer_settle(struct writer *writer);
 void writer_close(struct writer *writer);
 
-/* Makes the pages of a range clean that were only unprotected. It waits in this thread. */
-void settle_twins(struct object *object, uint64_t first, uint64_t end);
+/* Makes the pages clean that were only unprotected. It waits in this thread, which counts in `refreshes`. */
+void settle_twins(struct object *object);
 
 #endif

@@ -1,6 +1,8 @@
 /* Faults come in runs as large as the pattern repays, and stores that are guessed wrongly cost no write. */
 #include "mapping/mapped.h"
 
+#include <unistd.h>
+
 #define BUDGET (16 * MIB)
 #define SIZE (2 * BUDGET)
 #define PAGES (SIZE / PAGE)
@@ -154,6 +156,18 @@ TEST(a_refresh_drops_pages_that_were_only_unprotected)
     expect_mapped(mapped, next, PAGE, NEWER);
     expect_mapped(mapped, 0, next, NEW);
     end_mapped(&mapped);
+}
+
+TEST(a_refresh_of_another_range_sees_the_store_shrink_under_such_pages)
+{
+    struct mapped mapped = map_file(BUDGET, MIB, MIB);
+    uint64_t next = store_a_run(&mapped);
+
+    expect_ok(truncate(mapped.path, (off_t)next));
+    expect_ok(quire_refresh(mapped.object, 0, PAGE));
+    expect_equal(quire_size(mapped.object), next);
+    end_mapped(&mapped);
+    expect_file(mapped.path, 0, next, NEW);
 }
 
 TEST(bytes_that_are_cut_off_and_stored_again_are_written)
