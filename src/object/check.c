@@ -180,7 +180,8 @@ static const char *check_object(struct object *object, struct tally *tally)
     REQUIRE(tally->noted[kind] - before.noted[kind] == object->write_pinned);
     REQUIRE(list_linked(&object->aging_link) == (object->dirty && !object->is_anonymous));
     REQUIRE(list_linked(&object->laundering_link) == (object->laundry != 0));
-    REQUIRE(object->store_size <= object_size(object) || object_is_barred(object));
+    /* The barrier first: it can be lowered meanwhile, but nobody gets past raising it. */
+    REQUIRE(object_is_barred(object) || object->store_size <= object_size(object));
     return NULL;
 }
 
