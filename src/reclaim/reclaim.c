@@ -87,13 +87,14 @@ uint32_t reclaim_frame(const struct object *asker)
 }
 
 /* Whether `needed` frames are neither bookkeeping nor pages that cannot leave. They will then come by
- * themselves.
+ * themselves. `*sheltered` is how many it found under floors.
  */
-static bool are_coming(struct vm *vm, uint32_t needed)
+static bool are_coming(struct vm *vm, uint32_t needed, uint32_t *sheltered)
 {
     lock_acquire(&vm->places.lock);
-    uint64_t tied = (uint64_t)places_count(vm, PLACE_PARKED) + places_count(vm, PLACE_STUCK) +
-                    places_count(vm, PLACE_SHELTERED) + vm->pins.blanks;
+    *sheltered = places_count(vm, PLACE_SHELTERED);
+    uint64_t tied = (uint64_t)places_count(vm, PLACE_PARKED) + places_count(vm, PLACE_STUCK) + *sheltered +
+                    vm->pins.blanks;
     lock_release(&vm->places.lock);
 
     /* One more, which the idle thread may have and never announces. */
@@ -131,10 +132,13 @@ int reclaim_await(struct operation *operation, struct vm *vm, uint32_t needed, c
                        places_count(vm, PLACE_QUEUED);
     if (has_victims && (places_count(vm, PLACE_CLEANED) || !laundry_is_full(vm, asker)))
         return STEP_PAUSE;
-    if (verdict == 1 || are_coming(vm, needed) || packer_yield(vm))
+    uint32_t sheltered = 0;
+    if (verdict == 1 || are_coming(vm, needed, &sheltered) || packer_yield(vm))
         return laundry_await(operation, vm, asker);
     if (break_floors(vm, needed, asker))
         return STEP_AGAIN;
+    if (sheltered) /* another thread has taken them since, and their frames are on the way */
+        return STEP_PAUSE;
     if (verdict)
         return verdict;
     if (places_count(vm, PLACE_STUCK))
