@@ -93,8 +93,8 @@ uint32_t frames_next_used(const struct frames *frames, uint32_t id);
 /* Without the lock, these two say how it was a moment ago. */
 static inline uint32_t frames_free(const struct frames *frames)
 {
-    return load_relaxed(&frames->supply) + load_relaxed(&frames->bare_count) + stock_count(&frames->to_zero) +
-           stock_count(&frames->zeroed);
+    return load_relaxed(&frames->supply) + load_relaxed(&frames->bare_count) +
+           stock_count_both(&frames->to_zero, &frames->zeroed);
 }
 
 /* The free frames beyond the reserve. The idle thread may lower this by one at any time. */

@@ -101,7 +101,7 @@ bool frames_stock_spares(struct frames *frames)
 /* Each zero fill earns one frame of stock, so the stock follows demand and needs no clock to decay by. */
 static uint32_t stock_wanted(const struct frames *frames)
 {
-    uint32_t stocked = stock_count(&frames->to_zero) + stock_count(&frames->zeroed);
+    uint32_t stocked = stock_count_both(&frames->to_zero, &frames->zeroed);
     uint32_t share = STOCK_SHARE(frames->count);
 
     return (uint32_t)min_u64(min_u64(frames->zero_credit, load_relaxed(&frames->supply)),

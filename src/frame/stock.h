@@ -21,6 +21,18 @@ static inline uint32_t stock_count(const struct stock *stock)
     return load_relaxed(&stock->count);
 }
 
+/* Of two sets together, while frames move from the first to the second. None is counted twice. */
+static inline uint32_t stock_count_both(const struct stock *from, const struct stock *to)
+{
+    for (;;) {
+        uint32_t moved = load_acquire(&to->count);
+        uint32_t left = load_acquire(&from->count);
+
+        if (moved == stock_count(to))
+            return moved + left;
+    }
+}
+
 void stock_put(struct stock *stock, uint32_t id);
 
 /* Forgets them all. No other thread may be using it. */

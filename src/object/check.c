@@ -31,7 +31,7 @@ static const char *check_phase(const struct section *section, uint64_t index, ui
     REQUIRE(is_valid == ((state & STATE_VALID) != 0));
     REQUIRE((info->phase == PHASE_LEAVING) == (page_life(section->vm, id) % 2 == 0));
     REQUIRE(info->phase != PHASE_LEAVING || info->use == FRAME_LENT);
-    REQUIRE(!is_valid || index < object_pages(section->object) || object_is_barred(section->object));
+    REQUIRE(!is_valid || object_is_barred(section->object) || index < object_pages(section->object));
     REQUIRE(is_valid ? (refs & REFS_OPEN) || object_is_barred(section->object) : !(refs & REFS_OPEN));
     REQUIRE(page_is(section, id, IS_DIRTY) == section_marked(section, index, MARK_DIRTY));
     REQUIRE(!(state & STATE_WRITABLE) ||
@@ -66,10 +66,12 @@ static const char *check_tail(const struct section *section, uint64_t index, uin
     const struct object *object = section->object;
     const struct frames *frames = &section->vm->frames;
 
-    if (index != object_size(object) >> frames->shift || page_phase(section, id) != PHASE_CLEAN ||
-        object_is_barred(object) || (object->window && object->window->was_writable))
+    if (object_is_barred(object) || (object->window && object->window->was_writable))
         return NULL;
-    for (size_t at = object_size(object) % frames->page_size; at < frames->page_size; at++)
+    uint64_t size = object_size(object); /* once: it can still grow */
+    if (index != size >> frames->shift || page_phase(section, id) != PHASE_CLEAN)
+        return NULL;
+    for (size_t at = size % frames->page_size; at < frames->page_size; at++)
         REQUIRE(page_data(object, index, id)[at] == 0);
     return NULL;
 }
