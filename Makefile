@@ -17,7 +17,7 @@ FUZZERS ?= $(notdir $(wildcard tests/fuzz/seeds/*))
 BUILD_PACKAGES := gcc g++ libc6-dev cmake ninja-build pkg-config liburing-dev libjemalloc-dev liblz4-1 libzstd1
 FRONT_END_PACKAGES := $(BUILD_PACKAGES) python3 libsqlite3-dev libnbd-dev nbdkit nbdkit-plugin-dev
 TEST_PACKAGES := $(FRONT_END_PACKAGES) libcmocka-dev libnbd-bin sqlite3 fio ministat mandoc \
-	e2fsprogs xfsprogs mount qemu-utils fuse3
+	e2fsprogs xfsprogs mount qemu-utils fuse3 stress-ng
 LINT_PACKAGES := $(TEST_PACKAGES) clang-format clang-tidy shellcheck flake8 mypy librocksdb-dev
 CLANG_PACKAGES := $(TEST_PACKAGES) clang libclang-rt-dev
 

@@ -267,6 +267,15 @@ class Run(unittest.TestCase):
         self.assert_same_when_paged("perl -e 'push @a, {n => $_} for 1 .. 100000; $ENV{X} = @a; "
                                     "print `printenv X`; $s += $_->{n} for @a; print $s'")
 
+    def test_stress_ng_verifies_what_it_stores(self) -> None:
+        self.need("stress-ng")
+        for stressor in ("--vm 1 --vm-bytes 24M --vm-method inc-nybble --vm-ops 2000",
+                         "--malloc 1 --malloc-bytes 64K --malloc-max 1024 --malloc-pthreads 2 --malloc-ops 10000",
+                         "--mremap 1 --mremap-bytes 16M --mremap-ops 2"):
+            with self.subTest(stressor):
+                result = self.paged("--memory", "8M", "--summary", "stress-ng", "--verify", *stressor.split())
+                self.assertIn("1 process that paged", result.stderr)
+
     def test_the_summary_says_what_happened(self) -> None:
         self.need(PYTHON)
         script = NOISE + "kept = noise(24)"
