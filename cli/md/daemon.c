@@ -1,6 +1,5 @@
 #include "md/daemon.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -11,6 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "inherited.h"
 #include "md/home.h"
 #include "output.h"
 
@@ -39,23 +39,6 @@ void show_log(const char *path)
     }
     message_end(&message);
     (void)fclose(log);
-}
-
-/* A pipe of the caller's that the daemon kept open would keep its reader waiting for ever. */
-static void close_inherited(const int *kept, size_t count)
-{
-    DIR *descriptors = opendir("/proc/self/fd");
-    if (!descriptors)
-        return;
-    for (const struct dirent *entry; (entry = readdir(descriptors));) {
-        int fd = (int)strtol(entry->d_name, NULL, 10);
-        bool keep = fd <= STDERR_FILENO || fd == dirfd(descriptors);
-        for (size_t i = 0; i < count; i++)
-            keep |= fd == kept[i];
-        if (!keep)
-            close(fd);
-    }
-    closedir(descriptors);
 }
 
 static bool redirect(int target, const char *path, int flags)

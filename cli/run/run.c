@@ -1,5 +1,4 @@
 /* `quire run`: becomes the program, or with --summary or --name stays beside it. */
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -15,6 +14,7 @@
 #include "cli/run/prepare.h"
 #include "cli/run/watch.h"
 #include "commands.h"
+#include "inherited.h"
 #include "output.h"
 #include "run/linkage.h"
 
@@ -132,22 +132,15 @@ static pid_t start_child(char **program, struct ledger *ledger, const sigset_t *
     _exit(become(program, ledger));
 }
 
-/* A pipe's other end must see it close when the program closes it. The command's own are close-on-exec. */
-static void close_inherited(void)
+/* A pipe's other end must see it close when the program closes it. */
+static void close_all_but_own(int signals, int listener)
 {
-    const char *number = getenv(LEDGER_VARIABLE);
-    long ledger_fd = number ? strtol(number, NULL, 10) : -1;
-    DIR *directory = opendir("/proc/self/fd");
+    const char *ledger = getenv(LEDGER_VARIABLE);
+    const int kept[] = {signals, listener, ledger ? (int)strtol(ledger, NULL, 10) : -1};
 
-    if (!directory)
-        return;
-    for (const struct dirent *entry = NULL; (entry = readdir(directory));) {
-        int fd = (int)strtol(entry->d_name, NULL, 10);
-
-        if (entry->d_name[0] != '.' && fd != STDERR_FILENO && fd != ledger_fd && fcntl(fd, F_GETFD) == 0)
-            (void)close(fd);
-    }
-    (void)closedir(directory);
+    (void)close(STDIN_FILENO);
+    (void)close(STDOUT_FILENO);
+    close_inherited(kept, sizeof kept / sizeof *kept);
 }
 
 static int supervise(const struct run_options *options, struct ledger *ledger)
@@ -167,7 +160,7 @@ static int supervise(const struct run_options *options, struct ledger *ledger)
         command_error(RUN_COMMAND, "cannot start a process: %s", strerror(errno));
         return EXIT_OWN_FAILURE;
     }
-    close_inherited();
+    close_all_but_own(signals, listener);
     int status = attend(child, signals, listener, ledger);
     if (options->summary)
         watch_print_summary(ledger);
