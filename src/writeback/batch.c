@@ -181,10 +181,9 @@ void settle_twins(struct object *object)
 {
     struct settling settling = {.object = object, .sweep = sweep_over(0, NO_PAGE, MARK_DIRTY, UINT64_MAX)};
 
-    if (object->is_anonymous || !object_is_mapped(object, 0))
+    if (object->is_anonymous || !object_is_mapped(object, 0) || !object->window->was_writable)
         return;
-    /* A store goes on before its fault has ended, and until then a sweep would pass over that fault's pages.
-     */
+    /* A store goes on before its fault has ended, and until then a sweep passes over that fault's pages. */
     object_bar(object);
     object_lower_barrier(object);
     if (!object->vm->twins)
