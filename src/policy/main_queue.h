@@ -20,6 +20,8 @@ void main_note_shortage(struct policy *policy);
 
 /* A page of a sequential stream has come in. */
 void main_note_stream(struct policy *policy);
+
+/* Any page is being placed for the first time since it came in. */
 void main_note_newcomer(struct policy *policy, const struct page_node *node);
 
 /* An epoch has begun. */
