@@ -92,7 +92,7 @@ MUTANTS = [
     Mutant(
         name="protection",
         what="write-back does not write-protect a mapped page again",
-        path="src/writeback/batch.c",
+        path="src/writeback/cluster.c",
         old="error = window_protect(object, from, min_u64(index, object->window->pages), true);",
         new="",
         tests=(("test_mapping_dirty", "only_pages_*"), ("test_mapping_dirty", "counters_add_up_*")),
