@@ -110,25 +110,11 @@ static uint32_t take_bare(struct frames *frames)
     return id;
 }
 
-static uint32_t take_free(struct frames *frames)
-{
-    struct frame_set *set = &frames->free;
-
-    while (!set->bits[set->cursor])
-        set->cursor = set->cursor < set->last ? set->cursor + 1 : 0;
-    uint32_t id = set->cursor * 64 + (uint32_t)__builtin_ctzll(set->bits[set->cursor]);
-
-    set->bits[set->cursor] &= set->bits[set->cursor] - 1;
-    set->count--;
-    return id;
-}
-
 void frame_pull(struct frames *frames, uint32_t id)
 {
     ASSERT_LOCKED(&frames->lock);
     if (frames->infos[id].use == FRAME_FREE) {
-        frames->free.bits[id / 64] &= ~(UINT64_C(1) << id % 64);
-        frames->free.count--;
+        free_set_remove(&frames->free, id);
         frames->infos[id].use = FRAME_POOL;
         return;
     }
@@ -141,7 +127,7 @@ void frame_pull(struct frames *frames, uint32_t id)
 static uint32_t take_unstocked(struct frames *frames)
 {
     if (frames->free.count)
-        return take_free(frames);
+        return free_set_take(&frames->free);
     return frames->fresh_count ? fresh_take(frames, false) : NO_FRAME;
 }
 
@@ -169,25 +155,52 @@ uint32_t frame_take(struct frames *frames)
     return id;
 }
 
-uint32_t frames_take(struct frames *frames, uint32_t *ids, uint32_t count, uint32_t leave)
+/* Fresh frames cost memory, so they make a bundle only while few that have some are free. */
+static bool finds_bundle(struct frames *frames)
+{
+    while (!frames->free.bundles && frames->fresh_count && frames->free.count < frames->reserve + 2 * BUNDLE)
+        frame_give(frames, fresh_take(frames, false));
+    return frames->free.bundles != 0;
+}
+
+/* For the page at `index`, the first of `left`. A run that was cut short goes on in the same bundle. */
+static uint32_t take_in_run(struct frames *frames, uint64_t index, uint32_t left)
+{
+    uint32_t id = frames->run_next;
+
+    if (index % BUNDLE == 0 && left >= BUNDLE && finds_bundle(frames))
+        id = free_set_find_bundle(&frames->free);
+    else if (index % BUNDLE == 0 || id % BUNDLE != index % BUNDLE || !free_set_has(&frames->free, id))
+        return frame_take(frames);
+    frame_pull(frames, id);
+    frames->run_next = id + 1;
+    return id;
+}
+
+uint32_t frames_take_run(struct frames *frames, uint32_t *ids, uint32_t count, uint32_t leave, uint64_t index)
 {
     uint32_t taken = 0;
 
     if (frames_free(frames) <= leave)
         return 0;
     lock_acquire(&frames->lock);
-    count = frames_takeable(frames, count, leave);
-    while (taken < count && (ids[taken] = frame_take(frames)) != NO_FRAME)
+    uint32_t most = frames_takeable(frames, count, leave);
+    while (taken < most && (ids[taken] = take_in_run(frames, index + taken, count - taken)) != NO_FRAME)
         taken++;
     frames_unlock(frames);
     return taken;
+}
+
+uint32_t frames_take(struct frames *frames, uint32_t *ids, uint32_t count, uint32_t leave)
+{
+    return frames_take_run(frames, ids, count, leave, 0);
 }
 
 static uint32_t take_to_lend(struct frames *frames)
 {
     if (frames->fresh_count)
         return fresh_take(frames, true);
-    return frames->free.count ? take_free(frames) : take_stocked(frames);
+    return frames->free.count ? free_set_take(&frames->free) : take_stocked(frames);
 }
 
 uint32_t frames_lend(struct frames *frames, uint32_t *ids, uint32_t count, uint32_t leave)
@@ -218,8 +231,6 @@ uint32_t frames_lend(struct frames *frames, uint32_t *ids, uint32_t count, uint3
 
 void frame_give(struct frames *frames, uint32_t id)
 {
-    struct frame_set *set = &frames->free;
-
     ASSERT_LOCKED(&frames->lock);
     ASSERT(frames->infos[id].use >= FRAME_POOL);
     if (unlikely(id >= load_relaxed(&frames->count))) {
@@ -233,11 +244,7 @@ void frame_give(struct frames *frames, uint32_t id)
         return;
     }
     frames->infos[id].use = FRAME_FREE;
-    set->bits[id / 64] |= UINT64_C(1) << id % 64;
-    set->last = (uint32_t)max_u64(set->last, id / 64);
-    /* A few frames that go round, as copies do, are then found at once and are still in the CPU's cache. */
-    if (set->count++ == 0)
-        set->cursor = id / 64;
+    free_set_put(&frames->free, id);
 }
 
 void frames_give(struct frames *frames, const uint32_t *ids, uint32_t count)

@@ -3,6 +3,7 @@
 #define QUIRE_FRAME_FRAMES_H
 
 #include "base/event.h"
+#include "frame/free_set.h"
 #include "frame/layout.h"
 #include "frame/spares.h"
 #include "frame/stock.h"
@@ -13,14 +14,6 @@ struct frame_list {
 };
 
 #define FRAME_LIST_EMPTY ((struct frame_list){NO_FRAME, NO_FRAME, 0})
-
-/* Handed out in address order, going round, so that a run of pages gets adjacent frames wherever they exist.
- */
-struct frame_set {
-    uint64_t *bits;
-    uint32_t count;
-    uint32_t cursor, last; /* words of `bits` */
-};
 
 struct frames {
     /* (C) What a hit reads. */
@@ -44,7 +37,8 @@ struct frames {
     _Alignas(CACHE_LINE) struct event freed; /* frames may be had that could not be before */
 
     _Alignas(CACHE_LINE) struct lock lock;
-    struct frame_set free;          /* (L) */
+    struct free_set free;           /* (L) */
+    uint32_t run_next;              /* (L) the frame after the last that a run took from a bundle */
     struct frame_list bare;         /* (L) */
     uint32_t fresh_count;           /* (L) */
     uint32_t fresh_low, fresh_high; /* (L) round them; the pool grows from below and lending from above */
@@ -112,7 +106,12 @@ static inline uint32_t frames_pledged(const struct frames *frames)
 /* Takes up to `count` pool frames with any content, and leaves `leave` free. Returns how many. */
 uint32_t frames_take(struct frames *frames, uint32_t *ids, uint32_t count, uint32_t leave);
 
-/* The same, but it lends them, and at most LEND_MOST. That takes system calls, so no lock may be held. */
+/* The same for the pages from `index` on, which get bundles where they can. */
+uint32_t frames_take_run(struct frames *frames, uint32_t *ids, uint32_t count, uint32_t leave,
+                         uint64_t index);
+
+/* As frames_take(), but it lends them, and at most LEND_MOST. That takes system calls, so no lock may be
+ * held. */
 #define LEND_MOST 512
 uint32_t frames_lend(struct frames *frames, uint32_t *ids, uint32_t count, uint32_t leave);
 
