@@ -25,6 +25,9 @@
 /* In swap that holds only up to this size, since a neighbour that is in use is soon dirty again. */
 #define SWAP_NEIGHBOURHOOD_BYTES (UINT64_C(64) << 10)
 
+/* Victims that go by their frames are joined within aligned rows of so many. */
+#define FRAME_ROW 64
+
 /* An object may have as much of the reserve as it leaves, so a slow one cannot keep others from cleaning. */
 static uint32_t take_staging(struct object *object, bool is_needed)
 {
@@ -227,15 +230,70 @@ static struct range run_around(const struct section *section, const struct sweep
     return (struct range){first, end};
 }
 
-/* False if the batch is full. */
+/*
+ * Swap puts any pages side by side, and a device is far slower on many pieces of memory. So a victim with few
+ * dirty neighbours in its object goes out with its neighbours in the pool instead.
+ */
+static bool goes_by_frame(const struct section *section, const struct sweep *sweep, uint64_t index,
+                          struct range run)
+{
+    uint32_t id = section_frame(section, index);
+
+    return sweep->mark == MARK_LAUNDRY && section->object->is_anonymous && !section->vm->packer.codec &&
+           run.end - run.first < SHORT_WRITE && info_of(section->vm, id)->use == FRAME_POOL &&
+           page_phase(section, id) == PHASE_DIRTY;
+}
+
+/* As offer_page(), for whatever page a frame has. */
+static bool offer_frame(struct batch *batch, const struct sweep *sweep, uint32_t id)
+{
+    struct vm *vm = batch->object->vm;
+    struct page_name page = {id, (page_life(vm, id) - 1) | 1};
+    struct sweep all = sweep_over(0, NO_PAGE, sweep->mark, sweep->before);
+    struct section section;
+    bool has_fitted = true;
+
+    all.skips_pinned = sweep->skips_pinned;
+    if (!section_lock_page(&section, vm, page))
+        return true;
+    uint64_t index = page_index(vm, id);
+    if (section.object == batch->object && page_place(vm, id) == PLACE_LAUNDRY &&
+        goes_by_frame(&section, &all, index, run_around(&section, &all, index)))
+        has_fitted = offer_page(batch, &all, &section, index);
+    section_unlock(&section);
+    return has_fitted;
+}
+
+/* Offers the laundry in a row round a frame, in the order of its addresses. False if the batch is full. */
+static bool gather_frames(struct batch *batch, const struct sweep *sweep, uint32_t id)
+{
+    const struct vm *vm = batch->object->vm;
+    uint32_t first = id;
+    uint32_t end = id + 1;
+
+    while (first % FRAME_ROW && page_place(vm, first - 1) == PLACE_LAUNDRY)
+        first--;
+    while (end % FRAME_ROW && end < vm->frames.reach && page_place(vm, end) == PLACE_LAUNDRY)
+        end++;
+    while (first < end && offer_frame(batch, sweep, first))
+        first++;
+    return first == end;
+}
+
+/* False if the batch is full. It stops at a page that goes by its frame, and gives that in `*lone`. */
 static bool gather_section(struct batch *batch, struct sweep *sweep, const struct section *section,
-                           uint64_t first)
+                           uint64_t first, uint32_t *lone)
 {
     uint64_t end = min_u64(sweep->end, section->end);
 
     for (; first < end; first = section_next(section, sweep->next, end, sweep->mark)) {
         struct range run = run_around(section, sweep, first);
 
+        if (goes_by_frame(section, sweep, first, run)) {
+            *lone = section_frame(section, first);
+            sweep->next = first + 1;
+            return true;
+        }
         for (sweep->next = run.first; sweep->next < run.end; sweep->next++)
             if (!offer_page(batch, sweep, section, sweep->next))
                 return false;
@@ -250,12 +308,18 @@ static void gather_pages(struct batch *batch, struct sweep *sweep)
     bool goes_on = true;
 
     for (uint64_t first = sweep->next; goes_on; first = sweep->next) {
+        uint32_t lone = NO_FRAME;
+
         if (!section_find(&section, batch->object, &first, sweep->end, sweep->mark)) {
             sweep->next = sweep->end;
             return;
         }
-        goes_on = gather_section(batch, sweep, &section, first);
+        goes_on = gather_section(batch, sweep, &section, first, &lone);
         section_unlock(&section);
+        if (lone != NO_FRAME && !gather_frames(batch, sweep, lone)) {
+            sweep->next--;
+            return;
+        }
     }
 }
 
