@@ -6,28 +6,46 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS */*.c)
 
-add_library(quire_objects OBJECT ${sources})
-set_target_properties(quire_objects PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
-target_include_directories(quire_objects PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
-target_include_directories(quire_objects SYSTEM PRIVATE ${URING_INCLUDE_DIR})
-target_compile_definitions(quire_objects PRIVATE QUIRE_VERSION="${PROJECT_VERSION}")
-target_compile_options(quire_objects PRIVATE -fno-plt -fno-lto)
-target_link_libraries(quire_objects PUBLIC ${URING_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
+add_library(quire_parts OBJECT ${sources})
+set_target_properties(quire_parts PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+set(includes ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(quire_parts PRIVATE ${includes})
+target_include_directories(quire_parts SYSTEM PRIVATE ${URING_INCLUDE_DIR})
+target_compile_definitions(quire_parts PRIVATE QUIRE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(quire_parts PRIVATE Threads::Threads)
+
+# The parts are joined into one object of plain machine code. A miss passes through dozens of files, so gcc
+# optimises across them as it joins them.
+set(joined ${CMAKE_CURRENT_BINARY_DIR}/joined.o)
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_BUILD_TYPE MATCHES "^Rel" AND NOT QUIRE_SANITIZE)
+  target_compile_options(quire_parts PRIVATE -fno-plt -flto)
+  set(join ${CMAKE_C_COMPILER} -nostdlib -g -flto -flto-partition=one -flinker-output=nolto-rel)
+else()
+  target_compile_options(quire_parts PRIVATE -fno-plt -fno-lto)
+  set(join ${CMAKE_LINKER})
+endif()
+add_custom_command(OUTPUT ${joined} COMMAND ${join} -r -o ${joined} $<TARGET_OBJECTS:quire_parts>
+                   DEPENDS quire_parts $<TARGET_OBJECTS:quire_parts> COMMAND_EXPAND_LISTS VERBATIM)
+
+# For tests, which reach its internal names.
+add_library(quire_objects STATIC ${joined})
+set_target_properties(quire_objects PROPERTIES LINKER_LANGUAGE C
+                      ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(quire_objects INTERFACE ${includes})
+target_link_libraries(quire_objects INTERFACE ${URING_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
 
 # nodelete: the destructors of thread-local state must outlive a dlclose().
-add_library(quire SHARED $<TARGET_OBJECTS:quire_objects>)
-set_target_properties(quire PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+add_library(quire SHARED ${joined})
+add_dependencies(quire quire_objects) # so that one rule makes the object
+set_target_properties(quire PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINKER_LANGUAGE C
                       LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/quire.map)
 target_link_options(quire PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/quire.map
                     LINKER:-z,nodelete)
 
 # The archive holds one object whose internal names are local, so that they cannot clash with a program's.
 set(merged ${CMAKE_CURRENT_BINARY_DIR}/quire.o)
-add_custom_command(OUTPUT ${merged}
-                   COMMAND ${CMAKE_LINKER} -r -o ${merged} $<TARGET_OBJECTS:quire_objects>
-                   COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${merged}
-                   DEPENDS quire_objects $<TARGET_OBJECTS:quire_objects>
-                   COMMAND_EXPAND_LISTS VERBATIM)
+add_custom_command(OUTPUT ${merged} COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${joined} ${merged}
+                   DEPENDS quire_objects ${joined} VERBATIM)
 add_library(quire_static STATIC ${merged})
 set_target_properties(quire_static PROPERTIES OUTPUT_NAME quire LINKER_LANGUAGE C)
 

@@ -5,7 +5,7 @@ if(NOT CMAKE_C_COMPILER_ID STREQUAL "GNU" OR QUIRE_SANITIZE OR CMAKE_CROSSCOMPIL
 endif()
 
 # The library again, but for the parts of src/os that reach the kernel. Nothing here maps an object.
-get_target_property(sources quire_objects SOURCES)
+get_target_property(sources quire_parts SOURCES)
 list(FILTER sources EXCLUDE REGEX "/src/os/[^/]*$")
 foreach(shared areas callback codec fork heap mutex stack trap userfault)
   list(APPEND sources ${PROJECT_SOURCE_DIR}/src/os/${shared}.c)
