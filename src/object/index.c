@@ -64,6 +64,7 @@ static void raise_root(const struct frames *frames, struct index *index, uint32_
     uint32_t old = (uint32_t)load_relaxed(&index->root);
 
     store_relaxed(&node_slots(frames, node)[0], old);
+    node_header(frames, old)->parent = node;
     for (int mark = 0; mark < MARKS; mark++)
         node_header(frames, node)->marks[mark] = node_header(frames, old)->marks[mark] != 0;
     set_root(index, node, height);
@@ -96,10 +97,16 @@ static bool make_leaf(struct nodes *nodes, struct index *index, uint64_t key, st
         set_root(index, fresh[--count], height);
     for (unsigned level = path->height; !covered && level && level < height && count; level++)
         raise_root(frames, index, fresh[--count], level + 1);
-    while (descend(frames, index, key, path) && count)
-        store_release(&node_slots(frames, path->nodes[path->lowest])[position(key, path->lowest)],
-                      fresh[--count]);
-    return find_leaf(frames, index, key, path);
+    if (!covered && !descend(frames, index, key, path))
+        return false;
+    /* The new nodes' slots are known to be empty, and a look at one would be a trip to memory. */
+    for (unsigned level = path->lowest; level && count; level--) {
+        path->nodes[level - 1] = fresh[--count];
+        node_header(frames, fresh[count])->parent = path->nodes[level];
+        store_release(&node_slots(frames, path->nodes[level])[position(key, level)], fresh[count]);
+    }
+    path->lowest = 0;
+    return true;
 }
 
 static void set_mark(const struct frames *frames, const struct path *path, uint64_t key, enum mark mark)

@@ -57,15 +57,23 @@ static ALWAYS_INLINE uint32_t index_peek(const struct frames *frames, const stru
     return index_peek_run(frames, index, key, &run);
 }
 
-/* Starts fetching what a change at `key` will touch in its leaf, which is only a guess. */
-static ALWAYS_INLINE void index_expect(const struct frames *frames, uint32_t leaf, uint64_t key)
+/* Starts fetching what a change at `key` will touch in a node, which is only a guess. The leaf is level 0. */
+static ALWAYS_INLINE void index_expect(const struct frames *frames, uint32_t node, uint64_t key,
+                                       unsigned level)
 {
-    __builtin_prefetch(&node_slots(frames, leaf)[key % NODE_SLOTS], 1);
-    __builtin_prefetch(node_header(frames, leaf), 1);
+    __builtin_prefetch(&node_slots(frames, node)[(key >> level * NODE_BITS) % NODE_SLOTS], 1);
+    __builtin_prefetch(node_header(frames, node), 1);
 }
 
-/* As index_peek(), for a key that may be about to change: the marks of its leaf are fetched beside its slot.
- */
+/* A guess at a node's parent, from any guess at the node; or 0. */
+static ALWAYS_INLINE uint32_t index_guess_parent(const struct frames *frames, uint32_t node)
+{
+    bool is_in_arena = node >> (frames->shift - NODE_SHIFT) < load_relaxed(&frames->reach);
+
+    return node && is_in_arena ? node_header(frames, node)->parent : 0;
+}
+
+/* As index_peek(), for a key that may be about to change: the marks of the last two nodes are fetched too. */
 static ALWAYS_INLINE uint32_t index_peek_to_change(const struct frames *frames, const struct index *index,
                                                    uint64_t key)
 {
@@ -77,7 +85,7 @@ static ALWAYS_INLINE uint32_t index_peek_to_change(const struct frames *frames, 
     racy_begin();
     while (bits && value - UINT64_C(1) < limit - 1) {
         bits -= NODE_BITS;
-        if (!bits)
+        if (bits <= NODE_BITS)
             __builtin_prefetch(node_header(frames, value));
         value = load_acquire(&node_slots(frames, value)[key >> bits & (NODE_SLOTS - 1)]);
     }

@@ -31,6 +31,7 @@ enum mark {
 struct node {
     uint64_t marks[MARKS];
     uint32_t next_free;
+    uint32_t parent; /* only a hint, for prefetching */
 };
 
 /* Threads share this many stashes, by their lanes. */
@@ -74,6 +75,12 @@ void node_free(struct nodes *nodes, uint32_t reference);
 
 /* The same for a node that is not empty, and that is not to be used again soon. */
 void node_scrap(struct nodes *nodes, uint32_t reference);
+
+/* Whether they are too many for a processor's own cache, which has about a mebibyte. */
+static inline bool nodes_are_many(const struct nodes *nodes)
+{
+    return (uint64_t)load_relaxed(&nodes->frame_count) << nodes->frames->shift > UINT64_C(1) << 20;
+}
 
 /* Whether its frame is to be emptied; see frame/retire.h. */
 static inline bool node_straggles(const struct frames *frames, uint32_t reference)

@@ -128,14 +128,24 @@ static void settle(struct scan *scan, const struct section *section, uint32_t id
 /* Starts fetching what the eviction of each victim will touch, so that their trips to memory overlap. */
 static void expect_all(struct vm *vm, const struct page_name *victims, uint32_t count)
 {
+    uint32_t nodes[VICTIMS_MOST];
+
+    racy_begin();
     for (uint32_t i = 0; i < count; i++) {
         uint64_t index = page_index(vm, victims[i].id);
 
-        racy_begin();
-        index_expect(&vm->frames, info_of(vm, victims[i].id)->leaf, index);
-        racy_end();
+        nodes[i] = info_of(vm, victims[i].id)->leaf;
+        index_expect(&vm->frames, nodes[i], key_of(index), 0);
         places_expect(vm, load_relaxed(&page_of(vm, victims[i].id)->owner), index);
     }
+    /* In a sparse object the nodes above are as cold as the leaves. */
+    for (unsigned level = 1; level <= 2 && nodes_are_many(&vm->nodes); level++) {
+        for (uint32_t i = 0; i < count; i++) {
+            nodes[i] = index_guess_parent(&vm->frames, nodes[i]);
+            index_expect(&vm->frames, nodes[i], key_of(page_index(vm, victims[i].id)), level);
+        }
+    }
+    racy_end();
 }
 
 static uint32_t settle_all(struct scan *scan, const struct page_name *victims, uint32_t count, bool evicts)
