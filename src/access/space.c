@@ -197,23 +197,26 @@ int space_allocate(struct object *object, uint64_t from, uint64_t to)
     return error;
 }
 
-/* The next data or hole in the store alone, in bytes; UINT64_MAX if no data follows. */
+/* The next data or hole, in bytes; UINT64_MAX if no data follows. */
+static uint64_t seek_anonymous(struct object *object, uint64_t offset, bool hole)
+{
+    unsigned shift = object->vm->frames.shift;
+    uint64_t end = object_pages(object);
+    uint64_t index = (hole ? object_next_neither : object_next_either)(object, offset >> shift, end,
+                                                                       MARK_DIRTY, MARK_STORED);
+
+    return index < end || hole ? max_u64(offset, index << shift) : UINT64_MAX;
+}
+
+/* The same in a file or pager's store alone. */
 static int seek_store(struct object *object, uint64_t offset, bool hole, uint64_t *found)
 {
-    struct vm *vm = object->vm;
     struct pager *pager = object->pager;
     uint64_t stored = object->store_size;
     int64_t result = offset < stored ? -EINVAL : -ENXIO;
 
-    if (object->is_anonymous) {
-        uint64_t end = object_pages(object);
-        uint64_t index =
-            (hole ? object_next_without : object_next)(object, offset >> vm->frames.shift, end, MARK_STORED);
-
-        result = index < end || hole ? (int64_t)max_u64(offset, index << vm->frames.shift) : -ENXIO;
-    } else if (offset < stored && pager->ops->seek) {
+    if (offset < stored && pager->ops->seek)
         result = pager->ops->seek(pager, offset, hole);
-    }
     if (result == -ENXIO)
         *found = hole ? offset : UINT64_MAX;
     else if (result == -EINVAL) /* a store that knows no holes */
@@ -226,31 +229,43 @@ static int seek_store(struct object *object, uint64_t offset, bool hole, uint64_
 }
 
 /* Dirty pages are looked at before the store, so a page that is written in between is seen in one of them. */
-int64_t space_seek(struct object *object, uint64_t offset, bool hole)
+static int seek_backed(struct object *object, uint64_t offset, uint64_t size, bool hole, uint64_t *found)
 {
     unsigned shift = object->vm->frames.shift;
-    uint64_t size = object_size(object);
-    uint64_t pages = object_pages(object);
-    uint64_t found = offset;
+    uint64_t pages = pages_in(object->vm, size);
     int error = 0;
 
-    if (offset >= size)
-        return error_cause(-ENXIO, "that is at or past the end");
+    *found = offset;
     if (!hole) {
         uint64_t dirty = max_u64(offset, object_next(object, offset >> shift, pages, MARK_DIRTY) << shift);
 
         if (dirty > offset)
-            error = seek_store(object, offset, false, &found);
-        found = min_u64(found, dirty);
-        if (!error && found >= size)
-            error = error_cause(-ENXIO, "no data follows");
-        return error ? error : (int64_t)found;
+            error = seek_store(object, offset, false, found);
+        *found = min_u64(*found, dirty);
+        return error;
     }
     do {
-        offset = max_u64(found, object_next_without(object, found >> shift, pages, MARK_DIRTY) << shift);
-        found = offset;
+        offset = max_u64(*found, object_next_without(object, *found >> shift, pages, MARK_DIRTY) << shift);
+        *found = offset;
         if (offset < size)
-            error = seek_store(object, offset, true, &found);
-    } while (!error && found > offset && found < size);
+            error = seek_store(object, offset, true, found);
+    } while (!error && *found > offset && *found < size);
+    return error;
+}
+
+int64_t space_seek(struct object *object, uint64_t offset, bool hole)
+{
+    uint64_t size = object_size(object);
+    uint64_t found = 0;
+    int error = 0;
+
+    if (offset >= size)
+        return error_cause(-ENXIO, "that is at or past the end");
+    if (object->is_anonymous)
+        found = seek_anonymous(object, offset, hole);
+    else
+        error = seek_backed(object, offset, size, hole, &found);
+    if (!error && !hole && found >= size)
+        error = error_cause(-ENXIO, "no data follows");
     return error ? error : (int64_t)min_u64(found, size);
 }

@@ -232,9 +232,7 @@ static int write_zeros(struct writing *writing)
     uint64_t end = (writing->offset + writing->piece_end) >> writing->handle->shift;
     struct section section;
 
-    /* In this order, since a page that leaves is stored by then. */
-    if (object_next(object, first, end, MARK_PRESENT) < end ||
-        object_next(object, first, end, MARK_STORED) < end) {
+    if (object_next_either(object, first, end, MARK_PRESENT, MARK_STORED) < end) {
         writing->clearing = clearing_of(first, end);
         writing->demand.operation.step = freeze_step;
         return writing->demand.operation.may_block ? STEP_AGAIN

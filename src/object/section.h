@@ -121,6 +121,15 @@ bool section_find(struct section *section, struct object *object, uint64_t *inde
 uint64_t object_next(struct object *object, uint64_t index, uint64_t end, enum mark mark);
 uint64_t object_next_without(struct object *object, uint64_t index, uint64_t end, enum mark mark);
 
+/*
+ * The same for two marks, which are read under one hold of the stripe. Two searches could miss a page that
+ * trades one for the other in between: a write makes it stored, and a change drops its record.
+ */
+uint64_t object_next_either(struct object *object, uint64_t index, uint64_t end, enum mark mark,
+                            enum mark other);
+uint64_t object_next_neither(struct object *object, uint64_t index, uint64_t end, enum mark mark,
+                             enum mark other);
+
 static ALWAYS_INLINE uint64_t section_key(const struct section *section, uint64_t index)
 {
     ASSERT_LOCKED(&section->stripe->lock);
