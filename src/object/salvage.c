@@ -162,6 +162,7 @@ static void salvage_page(struct removal *removal, uint32_t id)
     if (info->write_pins)
         info->write_pins = 0;
     section_lock(&section, info->object, page_index(removal->vm, id));
+    twin_salvage(&section, id);
     if (object_is_inherited(info->object) && page_is(&section, id, IS_VALID)) {
         revive(&section, id, was_pinned);
     } else {

@@ -65,6 +65,16 @@ void twin_drop(const struct section *section, uint32_t id)
     section->vm->twins--;
 }
 
+void twin_salvage(const struct section *section, uint32_t id)
+{
+    struct page_info *info = info_of(section->vm, id);
+
+    if (!page_has_twin(section, id) || info->staging != NO_FRAME)
+        return;
+    info->flags &= (uint8_t)~PAGE_TWINNED;
+    section->vm->twins--;
+}
+
 bool twin_matches(const struct section *section, uint32_t id)
 {
     const struct vm *vm = section->vm;

@@ -29,6 +29,9 @@ void twins_fill(struct section *section, uint64_t first, uint64_t end);
 /* Does nothing for a page that has none. */
 void twin_drop(const struct section *section, uint32_t id);
 
+/* In a forked child: forgets a twin that twins_fill() had out of its page. Its frame is freed as a stray. */
+void twin_salvage(const struct section *section, uint32_t id);
+
 /* Whether the page has a twin and is like it. If they differ, the twin goes. */
 bool twin_matches(const struct section *section, uint32_t id);
 

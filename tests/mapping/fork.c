@@ -319,6 +319,50 @@ TEST(forking_beside_faults_writes_and_pins_is_safe)
     family_end(&family);
 }
 
+struct storer {
+    struct mapped paged;
+    atomic_bool stops;
+    _Atomic uint64_t passes;
+};
+
+/* Stores in order have the clean pages ahead of them unprotected, with twins. */
+static int64_t store_in_order(void *argument)
+{
+    struct storer *storer = argument;
+
+    for (; !storer->stops; storer->passes++) {
+        for (uint64_t offset = 0; offset < LEAST_BUDGET; offset += PAGE)
+            fill_mapped(storer->paged, offset, 1, NEW);
+        expect_ok(sync_all(storer->paged.object, QUIRE_SYNC_WRITTEN));
+    }
+    return 0;
+}
+
+static void check_inherited(void *cache)
+{
+    check_cache(cache);
+}
+
+/* A fork raises no pager's barrier, so it can come in the middle of a fault. */
+TEST(forking_beside_stores_to_a_mapped_pager_is_safe)
+{
+    require_plain_process();
+    struct quire_object_options options = window_options(QUIRE_TO_END);
+    struct storer storer = {.paged.cache = make_cache(8 * LEAST_BUDGET, SETTINGS)};
+    struct task task;
+
+    storer.paged.store = store_new(LEAST_BUDGET, OLD);
+    storer.paged.object = store_open(storer.paged.store, storer.paged.cache, &options);
+    storer.paged.bytes = try_map(storer.paged.object, QUIRE_WRITE);
+    task_start(&task, store_in_order, &storer);
+    await(storer.passes);
+    for (uint64_t round = 0; round < test_option("forks", 200); round++)
+        run_in_heir(check_inherited, storer.paged.cache);
+    storer.stops = true;
+    task_finish(&task);
+    end_mapped(&storer.paged);
+}
+
 TEST(a_child_that_ran_no_fork_handler_gets_a_signal_and_no_wrong_byte)
 {
     expect(signal(SIGSEGV, SIG_DFL) != SIG_ERR);
