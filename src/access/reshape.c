@@ -339,9 +339,7 @@ static int reread_size(struct reshaping *reshaping)
     reshaping->to = object->is_anonymous ? reshaping->old_size : refreshed_size(object, (uint64_t)stored);
     reshaping->clearing = clearing_of(first, end);
     reshaping->tail = clearing_of(tail, NO_PAGE);
-    holes_forget(object, true);
-    object->store_size = (uint64_t)stored;
-    object->writes.changes++;
+    holes_move_end(object, (uint64_t)stored);
     object_set_size(object, min_u64(reshaping->to, reshaping->old_size));
     return STEP_DONE;
 }

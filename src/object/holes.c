@@ -19,8 +19,14 @@ static enum source classify_exactly(struct object *object, uint64_t index, uint6
 {
     uint64_t stored = pages_in(object->vm, object->store_size);
 
-    if (index >= stored && !in_hole(object, index))
+    /*
+     * Read-ahead may ask under a barrier that it did not see. The store's end may then be ahead of the
+     * object's, and holes_peek() would show zeros for the bytes that are being cut off.
+     */
+    if (index >= stored && !in_hole(object, index) && !object_is_barred(object))
         set_hole(object, stored, NO_PAGE);
+    if (index >= stored)
+        return SOURCE_ZEROS;
     if (in_hole(object, index)) {
         *end = min_u64(*end, object->holes.end);
         return SOURCE_ZEROS;
@@ -177,4 +183,14 @@ void holes_forget(struct object *object, bool is_resized)
     /* Looking again for the first hole may walk every extent, which only a change of size is worth. */
     holes->was_probed = holes->was_probed && !is_resized;
     lock_release(&object->lock);
+}
+
+/* In this order, or a hole that was learnt from the old end would outlast it. */
+void holes_move_end(struct object *object, uint64_t store_size)
+{
+    lock_acquire(&object->lock);
+    object->store_size = store_size;
+    object->writes.changes++;
+    lock_release(&object->lock);
+    holes_forget(object, true);
 }

@@ -10,6 +10,9 @@ bool holes_probe(struct object *object, uint64_t index, uint64_t end);
 /* The store has changed in ways that what is known of it does not reflect. */
 void holes_forget(struct object *object, bool is_resized);
 
+/* The same, for a store that is found to have this size. */
+void holes_move_end(struct object *object, uint64_t store_size);
+
 /* Without the object's lock, only a guess. */
 static inline bool in_hole(const struct object *object, uint64_t index)
 {

@@ -10,7 +10,7 @@ list(FILTER sources EXCLUDE REGEX "/src/os/[^/]*$")
 foreach(shared areas callback codec fork heap mutex stack trap userfault)
   list(APPEND sources ${PROJECT_SOURCE_DIR}/src/os/${shared}.c)
 endforeach()
-add_library(simulated_library OBJECT ${sources})
+add_library(simulated_library OBJECT ${sources} inside.c)
 target_link_libraries(simulated_library PRIVATE test_support)
 target_compile_definitions(simulated_library PRIVATE QUIRE_CHECKED LEAST_BUDGET=0
                            QUIRE_VERSION="${PROJECT_VERSION}")

@@ -3,6 +3,7 @@
  * --seed=N on.
  */
 #include "simulator/device.h"
+#include "simulator/inside.h"
 #include "simulator/scheduler.h"
 #include "support/support.h"
 
@@ -18,6 +19,7 @@ struct scene {
     quire_object *object;
     uint64_t offset; /* of the page that is raced for */
     char *page;
+    bool is_reshaped;
 };
 
 #define expect_in(scene, condition) \
@@ -141,4 +143,101 @@ static void *seek_beside_a_write(void *argument)
 TEST(a_seek_finds_no_hole_in_a_page_that_is_being_changed)
 {
     play(seek_beside_a_write);
+}
+
+/* ---- Read-ahead learns of the hole past a file's end while that end moves ---- */
+
+enum { MOVES = 16, LOOKS_MOST = 1000 };
+
+/* Read-ahead may be held up for any time between its look at the barrier and this. */
+static void *survey(void *argument)
+{
+    const struct scene *scene = argument;
+
+    for (int look = 0; look < LOOKS_MOST && !scene->is_reshaped; look++)
+        survey_page(scene->object, scene->offset);
+    return NULL;
+}
+
+static void *refresh(void *argument)
+{
+    struct scene *scene = argument;
+
+    expect_ok(quire_refresh(scene->object, 0, QUIRE_TO_END));
+    scene->is_reshaped = true;
+    return NULL;
+}
+
+/* An unwritten byte keeps the object longer than its file, to which another process appends. */
+static void *refresh_beside_read_ahead(void *argument)
+{
+    struct scene *scene = argument;
+
+    scene_start(scene, "dirty_age=off,read_ahead=0");
+    struct disk_file *file = disk_create("/data");
+
+    scene->object = open_file(scene->cache, "/data", O_RDWR, 0);
+    expect_equal(quire_write(scene->object, "\1", 1, PAGES * PAGE), 1);
+    memset(scene->page, 1, PAGE);
+    for (; scene->offset < MOVES * PAGE; scene->offset += PAGE) {
+        disk_write(file, scene->page, PAGE, scene->offset);
+        scene->is_reshaped = false;
+        race(survey, refresh, scene);
+        expect_in(scene, last_byte(scene) == 1);
+    }
+    scene_end(scene);
+    return NULL;
+}
+
+TEST(a_refresh_leaves_no_hole_where_the_file_has_grown)
+{
+    play(refresh_beside_read_ahead);
+}
+
+static void *cut(void *argument)
+{
+    struct scene *scene = argument;
+
+    expect_ok(quire_truncate(scene->object, scene->offset));
+    scene->is_reshaped = true;
+    return NULL;
+}
+
+/* Only once the file has been cut, so that the page is still absent. */
+static void *read_under_barrier(void *argument)
+{
+    const struct scene *scene = argument;
+    char byte = 0;
+
+    for (int look = 0; look < LOOKS_MOST && !scene->is_reshaped; look++)
+        if (store_end(scene->object) == scene->offset)
+            expect_in(scene, quire_read(scene->object, &byte, 1, scene->offset) == 0 || byte == 1);
+    return NULL;
+}
+
+static void *truncate_beside_read_ahead(void *argument)
+{
+    struct scene *scene = argument;
+
+    scene_start(scene, NULL);
+    struct disk_file *file = disk_create("/data");
+
+    memset(scene->page, 1, PAGE);
+    for (uint64_t index = 0; index <= MOVES; index++)
+        disk_write(file, scene->page, PAGE, index * PAGE);
+    scene->object = open_file(scene->cache, "/data", O_RDWR, 0);
+    for (scene->offset = MOVES * PAGE; scene->offset; scene->offset -= PAGE) {
+        scene->is_reshaped = false;
+        struct fiber *reader = sim_start("reader", read_under_barrier, scene);
+
+        race(survey, cut, scene);
+        sim_join(reader);
+    }
+    scene_end(scene);
+    return NULL;
+}
+
+TEST(bytes_that_are_being_cut_off_never_read_as_zeros)
+{
+    play(truncate_beside_read_ahead);
 }
