@@ -88,13 +88,22 @@ static void queue_new_spare(struct frames *frames)
     frames_keep_spare(frames, slot, SPARE_QUEUED_VACANT);
 }
 
+/* A shrink may have cancelled the credit since it was looked at. */
+static void spend_credit(struct spares *spares)
+{
+    uint32_t credit = spares->credit;
+
+    while (credit && !atomic_compare_exchange_weak(&spares->credit, &credit, credit - 1))
+        continue;
+}
+
 bool frames_stock_spares(struct frames *frames)
 {
     if (!wants_spare(frames))
         return false;
     if (!spares_queue_used(&frames->spares))
         queue_new_spare(frames);
-    frames->spares.credit--;
+    spend_credit(&frames->spares);
     return true;
 }
 

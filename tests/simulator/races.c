@@ -2,6 +2,8 @@
  * Pairs of calls that the soak's claims keep apart, each under many schedules. --seeds=N sets how many, from
  * --seed=N on.
  */
+#include "frame/release.h"
+#include "frame/restock.h"
 #include "simulator/device.h"
 #include "simulator/inside.h"
 #include "simulator/scheduler.h"
@@ -240,4 +242,39 @@ static void *truncate_beside_read_ahead(void *argument)
 TEST(bytes_that_are_being_cut_off_never_read_as_zeros)
 {
     play(truncate_beside_read_ahead);
+}
+
+/* ---- The daemon spends the spares' credit while a shrink cancels it ---- */
+
+static void *stock_spares(void *frames)
+{
+    frames_stock_spares(frames);
+    return NULL;
+}
+
+static void *release_spares(void *frames)
+{
+    frames_release_spares(frames);
+    return NULL;
+}
+
+/* A simulated cache has no windows, and so no spares. These frames have just enough to queue one. */
+static void *stock_beside_a_release(void *argument)
+{
+    static struct frames frames;
+    const struct scene *scene = argument;
+
+    frames.spares.slots = 1;
+    for (int round = 0; round < 100; round++) {
+        frames.spares.states[0] = SPARE_USED;
+        frames.spares.credit = 1;
+        race(stock_spares, release_spares, &frames);
+        expect_in(scene, frames.spares.credit == 0);
+    }
+    return NULL;
+}
+
+TEST(the_credit_for_spares_does_not_wrap)
+{
+    play(stock_beside_a_release);
 }
