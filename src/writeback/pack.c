@@ -33,7 +33,10 @@ static uint32_t make_records(const struct cluster *cluster, uint32_t *names, int
     return count;
 }
 
-/* Records that were made out of write-back's reserve pay it back at once, with their pages' frames. */
+/*
+ * Records that were made out of write-back's reserve pay it back at once, with their pages' frames. That goes
+ * for a page under its group's floor too: if all the others are dirty, none can leave without the reserve.
+ */
 static void repay_reserve(const struct section *section, uint32_t id, struct removal *removal)
 {
     struct vm *vm = section->vm;
@@ -45,6 +48,8 @@ static void repay_reserve(const struct section *section, uint32_t id, struct rem
     page_set_place(section, id, PLACE_CHOSEN);
     page_remove(removal, section, id, true);
     vm_count(vm, COUNTER(evictions), 1);
+    if (section->object->group)
+        group_of(section->object)->evictions++;
 }
 
 /* The pages beyond the first `count` stay dirty. */

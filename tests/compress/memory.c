@@ -120,6 +120,29 @@ TEST(a_page_keeps_its_record_until_it_changes)
     sample_end(&sample);
 }
 
+/* Some of its pages leave as their records are made, to repay write-back's reserve. */
+TEST(a_group_counts_all_its_evictions)
+{
+    quire_cache *cache = make_compressing_cache(4 * MIB, "compress=lz4");
+    struct quire_object_options options = {.struct_size = sizeof options};
+    char *page = test_alloc(PAGE);
+    quire_object *object = NULL;
+    uint64_t evictions = 0;
+
+    expect_ok(quire_group_create(cache, "all", NULL, &options.group));
+    expect_ok(quire_open_anonymous(cache, 32 * MIB, &options, &object));
+    for (uint64_t index = 0; index < 32 * MIB / PAGE; index++) {
+        sample_fill(page, PAGE, MIXED, index, 1);
+        expect_equal(quire_write(object, page, PAGE, index * PAGE), PAGE);
+    }
+    expect_ok(quire_close(object));
+    expect_ok(quire_group_counter(options.group, "evictions", &evictions));
+    await_counter(cache, "evictions", evictions, evictions);
+    expect_ok(quire_group_destroy(options.group));
+    free(page);
+    end_cache(cache);
+}
+
 TEST(every_frame_of_the_log_can_be_vacated)
 {
     struct sample sample =
