@@ -313,7 +313,10 @@ QUIRE_API int quire_truncate(quire_object *object, uint64_t size);
  */
 QUIRE_API int quire_allocate(quire_object *object, uint64_t offset, uint64_t length);
 
-/* Frees the range's space; it then reads as zeros. It never changes the size. A pinned page is -EBUSY. */
+/*
+ * Frees the range's space; it then reads as zeros. It never changes the size. A pinned page is -EBUSY. Part
+ * of a page is zeroed as by a write, which may wait for room or fail; the whole pages have gone by then.
+ */
 QUIRE_API int quire_discard(quire_object *object, uint64_t offset, uint64_t length);
 
 /* Drops the range's clean pages and rereads the size, to see others' changes. A pinned page is -EBUSY. */

@@ -91,6 +91,12 @@ int admit_some(struct operation *operation, struct admission *admission, struct 
     return floor_await(operation, &tying);
 }
 
+bool admit_at_once(struct admission *admission, struct object *object)
+{
+    return admission->promised ||
+           try_promise(admission, &(struct tying){object, TIE_DIRTY, 1, 0}, 1) == STEP_DONE;
+}
+
 int admit_pinned(struct operation *operation, struct admission *admission, struct object *object,
                  uint64_t index, uint32_t count)
 {

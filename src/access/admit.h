@@ -22,6 +22,9 @@ int admit_some(struct operation *operation, struct admission *admission, struct 
 int admit_pinned(struct operation *operation, struct admission *admission, struct object *object,
                  uint64_t index, uint32_t count);
 
+/* Gets a promise of one page if that needs no wait. */
+bool admit_at_once(struct admission *admission, struct object *object);
+
 /* Ends the promise, once its pages are dirty or will not be. */
 void admit_end(struct admission *admission, struct object *object);
 

@@ -23,7 +23,7 @@ bool edge_is_ready(struct object *object, uint64_t index)
     return is_so;
 }
 
-/* Releases the stripe. Even a hole gets a frame: learning of a second edge's hole would forget the first. */
+/* Releases the stripe. */
 static int bring_in(struct demand *demand, struct section *section, uint64_t index)
 {
     uint32_t id = section_frame(section, index);
@@ -46,20 +46,75 @@ int edge_prepare(struct demand *demand, uint64_t index)
     return bring_in(demand, &section, index);
 }
 
-/* The page is ready. It releases the stripe. */
-static int zero_in(struct section *section, uint64_t from, uint64_t to)
+/* Whether zeroing these bytes of a page that is ready would make a clean page dirty. */
+static bool would_dirty(const struct section *section, uint64_t from, uint64_t to)
 {
     const struct frames *frames = &section->vm->frames;
     uint64_t index = from >> frames->shift;
     uint32_t id = section_frame(section, index);
-    size_t start = from % frames->page_size;
 
-    if (id == NO_FRAME)
+    if (id == NO_FRAME || page_is(section, id, IS_DIRTY))
+        return false;
+    const char *bytes = page_data(section->object, index, id) + from % frames->page_size;
+    return bytes[0] != 0 || memcmp(bytes, bytes + 1, to - from - 1) != 0;
+}
+
+/* The page is ready. It releases the stripe. */
+static int zero_in(struct section *section, uint64_t from, uint64_t to)
+{
+    struct object *object = section->object;
+    uint64_t index = from >> section->vm->frames.shift;
+    uint32_t id = section_frame(section, index);
+    size_t start = from % section->vm->frames.page_size;
+    bool dirties = would_dirty(section, from, to);
+
+    if (!dirties && (id == NO_FRAME || !page_is(section, id, IS_DIRTY)))
         return section_leave(section, STEP_DONE);
-    const char *bytes = page_data(section->object, index, id) + start;
-    if (!page_is(section, id, IS_DIRTY) && bytes[0] == 0 && memcmp(bytes, bytes + 1, to - from - 1) == 0)
-        return section_leave(section, STEP_DONE);
-    return page_zero_part(section, index, start, start + (to - from));
+    int result = page_zero_part(section, index, start, start + (to - from));
+    if (dirties)
+        admit_charge(object, index, index + 1);
+    return result;
+}
+
+/* The same, once there is room for the page to be dirty. */
+static int zero_admitted(struct demand *demand, struct section *section, uint64_t from, uint64_t to)
+{
+    struct object *object = section->object;
+
+    if (!demand->admission.promised && would_dirty(section, from, to)) {
+        section_unlock(section);
+        return step_again_unless(
+            admit_some(&demand->operation, &demand->admission, object, from >> object->vm->frames.shift, 1));
+    }
+    return zero_in(section, from, to);
+}
+
+int edge_discard(struct demand *demand, uint64_t from, uint64_t to)
+{
+    struct object *object = demand->reader.object;
+    uint64_t index = from >> object->vm->frames.shift;
+    struct section section;
+
+    if (from >= to)
+        return STEP_DONE;
+    section_lock(&section, object, index);
+    if (object_is_barred(object))
+        return section_leave(&section, await_barrier(&demand->operation, object));
+    if (from >= object_size(object))
+        return section_leave(&section, STEP_DONE);
+    return is_ready(&section, index) ? zero_admitted(demand, &section, from, to)
+                                     : bring_in(demand, &section, index);
+}
+
+bool edge_is_clean(struct object *object, uint64_t index)
+{
+    struct section section;
+
+    section_lock(&section, object, index);
+    uint32_t id = section_frame(&section, index);
+    bool is_so = id != NO_FRAME && page_phase(&section, id) == PHASE_CLEAN;
+    section_unlock(&section);
+    return is_so;
 }
 
 int edge_zero(struct operation *operation, struct object *object, uint64_t from, uint64_t to)
@@ -105,7 +160,7 @@ int edge_before_growth(struct demand *demand, uint64_t size)
 
     /* Only swap keeps the bytes of a page past the object's end. */
     if (is_ready(&section, index) || (!object->is_anonymous && section_frame(&section, index) == NO_FRAME))
-        return zero_in(&section, old, min_u64(size, round_up(old, frames->page_size)));
+        return zero_admitted(demand, &section, old, min_u64(size, round_up(old, frames->page_size)));
     return bring_in(demand, &section, index);
 }
 

@@ -73,6 +73,14 @@ static void lower(struct reshaping *reshaping)
     object_lower_barrier(reshaping->object);
 }
 
+static int reopen(struct reshaping *reshaping)
+{
+    pages_thaw(reshaping->object, reshaping->frozen.first, reshaping->frozen.end, MARK_PRESENT);
+    reshaping->frozen = (struct range){0, 0};
+    lower(reshaping);
+    return STEP_DONE;
+}
+
 static int reshape(const struct handle *handle, const struct stage *stages, uint64_t from, uint64_t to)
 {
     struct reshaping reshaping = {
@@ -81,8 +89,8 @@ static int reshape(const struct handle *handle, const struct stage *stages, uint
     demand_init(&reshaping.demand, reshape_step, (struct reader){handle->object, handle, QUIRE_RANDOM, false},
                 0, true);
     int error = operation_run(&reshaping.demand.operation);
-    pages_thaw(handle->object, reshaping.frozen.first, reshaping.frozen.end, MARK_PRESENT);
-    lower(&reshaping);
+    admit_end(&reshaping.demand.admission, handle->object);
+    reopen(&reshaping);
     nodes_drain(&handle->vm->nodes);
     return error;
 }
@@ -102,13 +110,13 @@ static int bar(struct reshaping *reshaping)
 }
 
 /* Keeps an edge from being evicted. If it is not ready, this lowers the barrier, for bar() to bring it in. */
-static bool keep_edge(struct reshaping *reshaping, unsigned side, uint64_t offset, bool is_needed)
+static bool keep_edge(struct reshaping *reshaping, uint64_t offset, bool is_needed)
 {
     uint64_t index = offset >> reshaping->object->vm->frames.shift;
 
     if (!is_needed)
         return true;
-    reshaping->object->edges[side] = index;
+    reshaping->object->edges[0] = index;
     if (edge_is_ready(reshaping->object, index))
         return true;
     reshaping->unready = index;
@@ -164,10 +172,22 @@ static int cut_store(struct reshaping *reshaping)
     return STEP_DONE;
 }
 
+/* If there is no room for a file's last page to become dirty, it goes with the rest. */
 static int zero_new_tail(struct reshaping *reshaping)
 {
-    return zero_edge(reshaping, reshaping->to,
-                     round_up(reshaping->to, reshaping->object->vm->frames.page_size));
+    struct object *object = reshaping->object;
+    struct admission *admission = &reshaping->demand.admission;
+    uint64_t end = round_up(reshaping->to, object->vm->frames.page_size);
+    uint64_t index = reshaping->to >> object->vm->frames.shift;
+
+    if (reshaping->to < end && !object->is_anonymous && edge_is_clean(object, index) &&
+        !admit_at_once(admission, object)) {
+        reshaping->clearing = clearing_of(index, NO_PAGE);
+        return STEP_DONE;
+    }
+    int result = zero_edge(reshaping, reshaping->to, end);
+    admit_end(admission, object);
+    return result;
 }
 
 static int zero_old_tail(struct reshaping *reshaping)
@@ -211,8 +231,7 @@ static int start_truncation(struct reshaping *reshaping)
     bool shrinks = reshaping->to < reshaping->old_size;
     bool has_edge = shrinks ? reshaping->to % object->vm->frames.page_size != 0
                             : reshaping->to > reshaping->old_size && edge_may_be_soiled(object);
-    if (!keep_edge(reshaping, 0, min_u64(reshaping->to, reshaping->old_size),
-                   has_edge && object->is_anonymous))
+    if (!keep_edge(reshaping, min_u64(reshaping->to, reshaping->old_size), has_edge && object->is_anonymous))
         return STEP_AGAIN;
     reshaping->stage = shrinks ? shrinking : growing;
     return STEP_DONE;
@@ -227,20 +246,28 @@ int reshape_truncate(const struct handle *handle, uint64_t size)
     return reshape(handle, stages, size, size);
 }
 
-/* ---- Discarding. Parts of pages become dirty zeros, so that a store and its hooks only ever see whole
- * pages. ---- */
+/*
+ * ---- Discarding. Parts of pages become dirty zeros, so that a store and its hooks only ever see whole
+ * pages. Those come last, with the barrier down: they may have to wait for room, and the whole pages must go
+ * even if there is none. ----
+ */
+
+static int discard_edge(struct reshaping *reshaping, uint64_t from, uint64_t to)
+{
+    return demand_settle(&reshaping->demand, edge_discard(&reshaping->demand, from, to));
+}
 
 static int zero_first_edge(struct reshaping *reshaping)
 {
-    return zero_edge(
+    return discard_edge(
         reshaping, reshaping->from,
         min_u64(reshaping->to, reshaping->clearing.first << reshaping->object->vm->frames.shift));
 }
 
 static int zero_last_edge(struct reshaping *reshaping)
 {
-    return zero_edge(reshaping, reshaping->clearing.left.end << reshaping->object->vm->frames.shift,
-                     reshaping->to);
+    return discard_edge(reshaping, reshaping->clearing.left.end << reshaping->object->vm->frames.shift,
+                        reshaping->to);
 }
 
 static int zero_store(struct reshaping *reshaping)
@@ -268,9 +295,9 @@ static int zero_store(struct reshaping *reshaping)
 
 static int start_discard(struct reshaping *reshaping)
 {
-    static const struct stage discarding[] = {{zero_first_edge, false}, {zero_last_edge, false},
-                                              {zero_store, true},       {clear, false},
-                                              {release_swap, true},     {NULL, false}};
+    static const struct stage discarding[] = {
+        {zero_store, true},       {clear, false},          {release_swap, true}, {reopen, false},
+        {zero_first_edge, false}, {zero_last_edge, false}, {NULL, false}};
     const struct vm *vm = reshaping->object->vm;
     int result = bar(reshaping);
 
@@ -282,9 +309,6 @@ static int start_discard(struct reshaping *reshaping)
         reshaping->stage = &discarding[COUNT_OF(discarding) - 1];
         return STEP_DONE;
     }
-    if (!keep_edge(reshaping, 0, from, from % vm->frames.page_size != 0) ||
-        !keep_edge(reshaping, 1, to, to % vm->frames.page_size && to < reshaping->old_size))
-        return STEP_AGAIN;
 
     uint64_t end = to == reshaping->old_size ? pages_in(vm, to) : to >> vm->frames.shift;
     reshaping->to = to;

@@ -284,7 +284,8 @@ static int write_step(struct operation *operation)
         return demand_settle(&writing->demand, end_growth(writing));
     os_lane();
     if (!writing->is_tail_ready)
-        result = edge_before_growth(&writing->demand, writing->offset + writing->length);
+        result = demand_settle(&writing->demand,
+                               edge_before_growth(&writing->demand, writing->offset + writing->length));
     if (result != STEP_DONE)
         return result;
     writing->is_tail_ready = true;

@@ -182,6 +182,81 @@ TEST(who_needs_a_frame_gets_the_error_that_keeps_them_all_dirty)
     rig_end(&rig);
 }
 
+/* Discards a byte of each page until that is refused, and gives the offset of that page. */
+static uint64_t discard_bytes_until_refused(const struct rig *rig, uint64_t size)
+{
+    uint64_t offset = 0;
+    int error = 0;
+
+    rig->store->tap[STORE_WRITE].error = ENOSPC;
+    while (offset < size && (error = quire_discard(rig->object, offset + 1, 1)) == 0)
+        offset += PAGE;
+    expect_error(error, ENOSPC, strerror(ENOSPC));
+    return offset;
+}
+
+TEST(discards_of_parts_of_pages_keep_to_dirty_limit)
+{
+    const uint64_t size = 2 * LEAST_BUDGET;
+    struct rig rig = rig_start("dirty_limit=25%", size, NULL);
+    uint64_t refused = discard_bytes_until_refused(&rig, size);
+
+    expect_at_most(counter(rig.cache, "dirty_pages"), LEAST_BUDGET / 4 / PAGE);
+    expect_object(rig.object, refused, size - refused, 1);
+    expect_ok(quire_discard(rig.object, 2, 1)); /* that page is dirty already */
+    rig.store->tap[STORE_WRITE].error = 0;
+    expect_ok(sync_all(rig.object, QUIRE_SYNC_WRITTEN));
+    expect_store(rig.store, refused - PAGE + 1, 1, 0);
+    rig_end(&rig);
+}
+
+TEST(discards_of_parts_of_pages_leave_frames_for_reads)
+{
+    const uint64_t size = 2 * LEAST_BUDGET;
+    struct rig rig = rig_start("dirty_limit=100%", size, NULL);
+    uint64_t refused = discard_bytes_until_refused(&rig, size);
+
+    expect_object(rig.object, refused, size - refused, 1);
+    rig.store->tap[STORE_WRITE].error = 0;
+    rig_end(&rig);
+}
+
+TEST(whole_pages_are_discarded_though_the_edges_find_no_room)
+{
+    const uint64_t size = 2 * LEAST_BUDGET;
+    struct rig rig = rig_start("dirty_limit=25%", size, NULL);
+    uint64_t refused = discard_bytes_until_refused(&rig, size);
+
+    expect_equal(quire_discard(rig.object, refused + 1, 3 * PAGE), -ENOSPC);
+    expect_object(rig.object, refused, PAGE, 1);
+    expect_object(rig.object, refused + PAGE, 2 * PAGE, 0);
+    expect_object(rig.object, refused + 3 * PAGE, PAGE, 1);
+
+    /* The dirty pages that go make room for the edge. */
+    expect_ok(quire_discard(rig.object, 0, refused + 9));
+    expect_object(rig.object, 0, refused + 9, 0);
+    expect_equal(counter(rig.cache, "dirty_pages"), 1);
+    rig.store->tap[STORE_WRITE].error = 0;
+    rig_end(&rig);
+}
+
+TEST(a_truncation_into_a_clean_page_needs_no_room)
+{
+    const uint64_t size = 2 * LEAST_BUDGET;
+    struct rig rig = rig_start("dirty_limit=25%", size, NULL);
+    uint64_t refused = discard_bytes_until_refused(&rig, size);
+    uint64_t dirty = counter(rig.cache, "dirty_pages");
+
+    expect_object(rig.object, refused, PAGE, 1);
+    expect_ok(quire_truncate(rig.object, refused + 9));
+    expect_equal(counter(rig.cache, "dirty_pages"), dirty);
+    expect_ok(quire_truncate(rig.object, size));
+    expect_object(rig.object, refused, 9, 1);
+    expect_object(rig.object, refused + 9, PAGE, 0);
+    rig.store->tap[STORE_WRITE].error = 0;
+    rig_end(&rig);
+}
+
 TEST(abandon_gets_rid_of_an_object_that_cannot_be_written)
 {
     struct rig rig = rig_start("dirty_age=1ms", MIB, NULL);
