@@ -28,7 +28,11 @@ bool admit_at_once(struct admission *admission, struct object *object);
 /* Ends the promise, once its pages are dirty or will not be. */
 void admit_end(struct admission *admission, struct object *object);
 
-/* Passes on a step's result. A promise is kept only while its owner waits for frames, or goes on at once. */
+/*
+ * Passes on a step's result, and ends the promise unless its owner waits for frames or goes on at once. A
+ * write pin does without this: it has all its pages by then, so it waits only for their writes and for the
+ * barrier.
+ */
 static inline int admit_settle(const struct operation *operation, struct admission *admission,
                                struct object *object, int result)
 {

@@ -1,8 +1,7 @@
 /*
  * Blank pages: zeros in place of unread bytes, for a QUIRE_OVERWRITE pin. They are claimed and counted as
  * pinned, but get their zeros, and are seen, only once nothing can fail any more. Others wait for them as for
- * a fill. Pins take their pages in order, so two cannot wait for each other; the barrier's holder takes them
- * for pinned.
+ * a fill, and their owner may wait meanwhile; docs/architecture.md says why that cannot deadlock.
  *
  * The caller has pinned the range's resident pages, so every other page in it is one of its blanks.
  */

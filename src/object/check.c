@@ -272,7 +272,7 @@ static const char *check_stopped(struct vm *vm, bool is_at_rest)
     return broken;
 }
 
-/* The only place that has more than one stripe. It takes them in order. */
+/* It takes all the stripes, in the same order as vm_lock_all(). */
 const char *vm_check(struct vm *vm, bool is_at_rest)
 {
     lock_acquire(&vm->stripes[0].lock);
