@@ -4,6 +4,14 @@
 
 #include <errno.h>
 
+/*
+ * A lane is allowed more pins than it asks for, since a grant walks all the lanes. The extras of all of them
+ * are at most a quarter of the frames, and at EXTRA_MOST a grant costs each pin only half a step of that
+ * walk.
+ */
+#define EXTRA_SHARE (4 * OS_LANES)
+#define EXTRA_MOST (UINT64_C(2) * OS_LANES)
+
 _Static_assert(PIN_COLUMNS < 64 && POST_COUNTED < REFS_LIFE, "a post's fields do not overlap");
 
 static struct page_name posted_page(uint64_t post)
@@ -155,7 +163,7 @@ static bool grant(struct vm *vm, uint32_t lane, uint64_t pages, bool takes_back)
         left -= POSTS;
     }
     if (is_granted) {
-        int64_t extra = (int64_t)min_u64(min_u64((uint64_t)left, vm->frames.count / 512), 256);
+        int64_t extra = (int64_t)min_u64(min_u64((uint64_t)left, vm->frames.count / EXTRA_SHARE), EXTRA_MOST);
 
         own->pin_allowance = wanted + extra;
         vm->pins.allowed = (uint32_t)(limit - left + extra > 0 ? limit - left + extra : 1);

@@ -4,8 +4,6 @@
 
 #include "policy/policy.h"
 
-#define MINIATURE_SLOTS_MOST UINT16_MAX
-
 /* A link is a slot's number plus one, so that zeros are empty lists. */
 struct miniature {
     struct policy *policy;
@@ -22,7 +20,7 @@ struct miniature {
 /* A multiple of 64. */
 size_t miniature_size(uint32_t slots);
 
-/* `memory` is zeroed and aligned to 64 bytes. */
+/* `memory` is zeroed and aligned to 64 bytes. A link has 16 bits, so `slots` is at most UINT16_MAX. */
 void miniature_init(struct miniature *miniature, void *memory, uint32_t slots);
 
 /* True for a hit. `key` is not 0, and `hints` are the policy's. */

@@ -3,6 +3,8 @@
 #include "frame/ledger.h"
 #include "reclaim/reclaim.h"
 
+/* Each piece is an operation of its own, so it is a few pages; no more, since every queue keeps one buffer.
+ */
 #define LEAST_SIZE (UINT64_C(16) << 10)
 
 /* A queue that is never reaped keeps its buffers, so they may take only this part of the frames. */

@@ -8,7 +8,10 @@
 /* A round takes one section in so many. */
 #define TURNS 8
 
+/* The daemon polls for the end of a round's writes, and often, since faults are waiting. */
 #define LOOK_EVERY (2 * MILLISECOND)
+
+/* A slow or busy store's cleaner may never rest. All the rounds together then wait two seconds for it. */
 #define PATIENCE (250 * MILLISECOND)
 
 static void shed_from(struct object *object, uint32_t turn)

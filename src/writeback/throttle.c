@@ -12,6 +12,7 @@
 #define PAUSE_LEAST MILLISECOND
 #define PAUSE_MOST (50 * MILLISECOND)
 
+/* Bounds a hold of the objects' lock. A clean object leaves the list, so later calls reach the rest. */
 #define OLDEST_CLEANED 16
 
 /* Write-pinned pages cannot be cleaned, so waiting for them would never end. pin_limit bounds those. */
