@@ -22,10 +22,17 @@ int admit_some(struct operation *operation, struct admission *admission, struct 
 int admit_pinned(struct operation *operation, struct admission *admission, struct object *object,
                  uint64_t index, uint32_t count);
 
+/* Gets a promise of one page if that needs no wait. */
+bool admit_at_once(struct admission *admission, struct object *object);
+
 /* Ends the promise, once its pages are dirty or will not be. */
 void admit_end(struct admission *admission, struct object *object);
 
-/* Passes on a step's result. A promise is kept only while its owner waits for frames, or goes on at once. */
+/*
+ * Passes on a step's result, and ends the promise unless its owner waits for frames or goes on at once. A
+ * write pin does without this: it has all its pages by then, so it waits only for their writes and for the
+ * barrier.
+ */
 static inline int admit_settle(const struct operation *operation, struct admission *admission,
                                struct object *object, int result)
 {
