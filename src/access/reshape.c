@@ -68,7 +68,7 @@ static void lower(struct reshaping *reshaping)
 {
     if (!reshaping->has_barrier)
         return;
-    reshaping->object->edges[0] = reshaping->object->edges[1] = NO_PAGE;
+    reshaping->object->edge = NO_PAGE;
     reshaping->has_barrier = false;
     object_lower_barrier(reshaping->object);
 }
@@ -116,7 +116,7 @@ static bool keep_edge(struct reshaping *reshaping, uint64_t offset, bool is_need
 
     if (!is_needed)
         return true;
-    reshaping->object->edges[0] = index;
+    reshaping->object->edge = index;
     if (edge_is_ready(reshaping->object, index))
         return true;
     reshaping->unready = index;

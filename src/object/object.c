@@ -24,7 +24,7 @@ void object_init(struct object *object, struct vm *vm, struct pager *pager, uint
     object->pager = pager ? pager : vm->packer.codec ? &vm->packer.pager : &vm->swap.pager.pager;
     object->store_size = pager ? size : 0;
     object->holes.end = pager ? 0 : NO_PAGE;
-    object->edges[0] = object->edges[1] = NO_PAGE;
+    object->edge = NO_PAGE;
     object->writes.changes = 1; /* what others wrote before it was opened may not be durable either */
 }
 

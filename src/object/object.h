@@ -99,7 +99,7 @@ struct object {
 
     struct lock lock;
     struct object_reads reads;
-    _Atomic uint64_t edges[2];  /* (A) pages that the barrier's holder needs to stay, or NO_PAGE */
+    _Atomic uint64_t edge;      /* (A) a page that the barrier's holder needs to stay, or NO_PAGE */
     _Atomic uint32_t busy;      /* (A) write-backs and the like under way, which the barrier waits for */
     _Atomic uint32_t refreshes; /* (A) under way. No page gets a twin meanwhile */
     _Atomic uint32_t users;     /* (A) threads that reached it without a handle */

@@ -75,7 +75,7 @@ static void forget_work(struct object *object)
     object->barrier += object->barrier & 1;
     object->is_closing = false;
     object->is_snapshot = !object->is_anonymous;
-    object->edges[0] = object->edges[1] = NO_PAGE;
+    object->edge = NO_PAGE;
     object->busy = object->users = object->write_pinned = 0;
     object->reads = (struct object_reads){0};
     object->writes = (struct object_writes){0};

@@ -25,7 +25,7 @@ void scan_end(struct scan *scan)
 /* Whether the holder of the barrier is about to change part of the page. */
 static bool is_edge(const struct object *object, uint64_t index)
 {
-    return object_is_barred(object) && (object->edges[0] == index || object->edges[1] == index);
+    return object_is_barred(object) && object->edge == index;
 }
 
 static bool try_evict(struct scan *scan, const struct section *section, uint32_t id)
