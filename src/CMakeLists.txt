@@ -26,17 +26,17 @@ else()
 endif()
 add_custom_command(OUTPUT ${joined} COMMAND ${join} -r -o ${joined} $<TARGET_OBJECTS:quire_parts>
                    DEPENDS quire_parts $<TARGET_OBJECTS:quire_parts> COMMAND_EXPAND_LISTS VERBATIM)
+add_custom_target(quire_joined DEPENDS ${joined})
 
 # For tests, which reach its internal names.
-add_library(quire_objects STATIC ${joined})
-set_target_properties(quire_objects PROPERTIES LINKER_LANGUAGE C
-                      ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_library(quire_objects INTERFACE)
+add_dependencies(quire_objects quire_joined)
 target_include_directories(quire_objects INTERFACE ${includes})
-target_link_libraries(quire_objects INTERFACE ${URING_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(quire_objects INTERFACE ${joined} ${URING_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
 
 # nodelete: the destructors of thread-local state must outlive a dlclose().
 add_library(quire SHARED ${joined})
-add_dependencies(quire quire_objects) # so that one rule makes the object
+add_dependencies(quire quire_joined)
 set_target_properties(quire PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINKER_LANGUAGE C
                       LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/quire.map)
 target_link_options(quire PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/quire.map
@@ -45,7 +45,7 @@ target_link_options(quire PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE
 # The archive holds one object whose internal names are local, so that they cannot clash with a program's.
 set(merged ${CMAKE_CURRENT_BINARY_DIR}/quire.o)
 add_custom_command(OUTPUT ${merged} COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${joined} ${merged}
-                   DEPENDS quire_objects ${joined} VERBATIM)
+                   DEPENDS quire_joined ${joined} VERBATIM)
 add_library(quire_static STATIC ${merged})
 set_target_properties(quire_static PROPERTIES OUTPUT_NAME quire LINKER_LANGUAGE C)
 

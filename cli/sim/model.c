@@ -24,7 +24,7 @@ struct model {
     size_t memory_size;
 
     struct policy *policy; /* NULL for LRU */
-    struct policy_mark *marks;
+    struct policy_usage *marks;
     struct policy_clock clock;
 
     struct page_queue order; /* LRU's, the least recent first */
@@ -40,7 +40,7 @@ struct model *model_new(enum model_policy policy, uint32_t pages)
     model->pages = pages;
     model->last_slot = NO_SLOT;
     model->memory_size = policy == MODEL_LRU ? pages * sizeof(struct page_node)
-                                             : policy_size(pages) + pages * sizeof(struct policy_mark);
+                                             : policy_size(pages) + pages * sizeof(struct policy_usage);
     model->memory = mmap(NULL, model->memory_size, PROT_READ | PROT_WRITE,
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (model->memory == MAP_FAILED) {
@@ -52,7 +52,7 @@ struct model *model_new(enum model_policy policy, uint32_t pages)
     if (policy == MODEL_LRU) {
         model->nodes = model->memory;
     } else {
-        model->marks = (struct policy_mark *)(void *)((char *)model->memory + policy_size(pages));
+        model->marks = (struct policy_usage *)(void *)((char *)model->memory + policy_size(pages));
         model->policy = policy_init(model->memory, pages, &model->clock, model->marks, sizeof *model->marks);
     }
     return model;

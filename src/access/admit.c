@@ -1,7 +1,7 @@
 #include "access/admit.h"
 
 #include "object/swap_map.h"
-#include "reclaim/floor.h"
+#include "reclaim/margin.h"
 #include "writeback/cleaner.h"
 #include "writeback/throttle.h"
 
@@ -26,7 +26,7 @@ static uint32_t room_now(const struct admission *admission, const struct tying *
     uint32_t room = is_throttled(admission, tying->object) ? throttle_room(tying->object, tying->own_promise)
                                                            : UINT32_MAX;
 
-    return room ? (uint32_t)min_u64(min_u64(room, floor_room(tying)), tying->wanted) : 0;
+    return room ? (uint32_t)min_u64(min_u64(room, margin_room(tying)), tying->wanted) : 0;
 }
 
 static void promise(struct admission *admission, struct object *object, uint32_t pages)
@@ -88,7 +88,7 @@ int admit_some(struct operation *operation, struct admission *admission, struct 
     if (is_throttled(admission, object) && !throttle_room(object, 0))
         return throttle_await(operation, object);
     tying.wanted = 1;
-    return floor_await(operation, &tying);
+    return margin_await(operation, &tying);
 }
 
 bool admit_at_once(struct admission *admission, struct object *object)
@@ -105,7 +105,7 @@ int admit_pinned(struct operation *operation, struct admission *admission, struc
     if (!object->is_anonymous)
         return admit_some(operation, admission, object, index, 1);
     int result = admission->promised ? STEP_DONE : try_promise(admission, &tying, count);
-    return result == STEP_WAIT ? floor_await(operation, &tying) : result;
+    return result == STEP_WAIT ? margin_await(operation, &tying) : result;
 }
 
 void admit_end(struct admission *admission, struct object *object)

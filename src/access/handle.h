@@ -55,9 +55,9 @@ static inline quire_object *public_handle(struct handle *handle)
 static ALWAYS_INLINE void note_use(struct vm *vm, bool no_reuse, uint32_t id)
 {
     if (likely(!no_reuse))
-        policy_touch(&vm->clock, &page_of(vm, id)->mark);
+        policy_touch(&vm->clock, &page_of(vm, id)->usage);
     else
-        policy_pass(&page_of(vm, id)->mark);
+        policy_pass(&page_of(vm, id)->usage);
 }
 
 /* Notes the last page whose use through the handle this thread has told the policy of. */
@@ -90,7 +90,7 @@ static ALWAYS_INLINE void touch_page(const struct handle *handle, uint32_t lane,
     struct vm *vm = handle->vm;
     struct lane *own = &vm->lanes[lane];
 
-    if (likely(policy_is_fresh(&vm->clock, &page->mark)))
+    if (likely(policy_is_fresh(&vm->clock, &page->usage)))
         return;
 
     uint32_t id = (uint32_t)(page - handle->pages);

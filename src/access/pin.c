@@ -3,7 +3,7 @@
 #include "access/blank.h"
 #include "base/error.h"
 #include "object/swap_map.h"
-#include "reclaim/floor.h"
+#include "reclaim/margin.h"
 
 #include <errno.h>
 
@@ -215,9 +215,9 @@ static int need_room(struct pinning *pinning, uint32_t pages)
     struct object *object = pinning->handle->object;
     struct tying tying = {object, TIE_PIN, pages, 0};
 
-    if (floor_room(&tying) >= pages)
+    if (margin_room(&tying) >= pages)
         return STEP_DONE;
-    int result = floor_await(&pinning->demand.operation, &tying);
+    int result = margin_await(&pinning->demand.operation, &tying);
     if (result == -ENOBUFS && object->is_anonymous && (pinning->flags & QUIRE_WRITE) &&
         !swap_room(object->vm))
         return swap_exhausted(object->vm);
@@ -358,7 +358,7 @@ static int allow_step(struct operation *operation)
     int result = pins_allow(vm, os_lane(), pages);
     if (result && count_unpinned(pinning) < pages)
         return STEP_AGAIN;
-    if (!result && pages && floor_room(&(struct tying){pinning->handle->object, TIE_PIN, pages, 0}) < pages)
+    if (!result && pages && margin_room(&(struct tying){pinning->handle->object, TIE_PIN, pages, 0}) < pages)
         result = need_room(pinning, count_untied(pinning, pinning->first, true));
     if (result != STEP_DONE)
         return result;

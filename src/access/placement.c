@@ -19,17 +19,6 @@ static void make_room(const struct fill *fill, uint32_t frames)
 
 /* ---- In the pool ---- */
 
-/*
- * More frames are freed for a long run than it needs, so that loose ones can wait for their neighbours. With
- * none to choose from, a stream's frames get more scattered on each lap.
- */
-static uint32_t leeway(const struct fill *fill)
-{
-    const struct vm *vm = fill->object->vm;
-
-    return fill->count < 2 * BUNDLE ? 0 : (uint32_t)min_u64(vm->limits.run, vm->frames.count / 64);
-}
-
 /* A run's frames are taken together, to keep them adjacent: a device is far slower on many pieces. */
 static void take_in_pool(struct fill *fill, struct grant *grant)
 {
@@ -42,7 +31,9 @@ static void take_in_pool(struct fill *fill, struct grant *grant)
         grant->ids[0] = reclaim_frame(fill->object);
         grant->count = grant->ids[0] != NO_FRAME;
     } else if (grant->count < fill->count) {
-        make_room(fill, fill->count - grant->count + leeway(fill));
+        uint32_t leeway = fill->count < 2 * BUNDLE ? 0 : frames_leeway(&vm->frames);
+
+        make_room(fill, fill->count - grant->count + leeway);
         grant->count += frames_take_run(&vm->frames, grant->ids + grant->count, fill->count - grant->count,
                                         vm_kept_frames(vm), fill->first + grant->count);
         vm_note_demand(vm);
@@ -106,8 +97,8 @@ static void take_staged(struct fill *fill, struct grant *grant)
 
     make_room(fill, 2 * fill->count);
     uint32_t pairs = less_or_zero(frames_free(&vm->frames), vm_kept_frames(vm)) / 2;
-    uint32_t taken =
-        frames_take(&vm->frames, grant->staging, (uint32_t)min_u64(fill->count, pairs), vm_kept_frames(vm));
+    uint32_t taken = frames_take_run(&vm->frames, grant->staging, (uint32_t)min_u64(fill->count, pairs),
+                                     vm_kept_frames(vm), fill->first);
 
     lend(fill, grant, taken);
     frames_give(&vm->frames, grant->staging + grant->count, taken - grant->count);

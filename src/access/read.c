@@ -76,8 +76,8 @@ static bool add_reader(struct page *page, uint64_t state)
 }
 
 /* A load from a window page that has left would map something in its place, so readers hold the pages. */
-static bool copy_held(const struct object *object, const struct run *run, char *buffer, size_t length,
-                      uint64_t offset)
+static bool copy_as_reader(const struct object *object, const struct run *run, char *buffer, size_t length,
+                           uint64_t offset)
 {
     struct page *pages = object->vm->frames.pages;
     uint32_t held = 0;
@@ -101,13 +101,13 @@ static bool copy_from_window(const struct object *object, const struct run *run,
     char bounce[BOUNCE_SIZE];
 
     if (!may_fault(buffer, length))
-        return copy_held(object, run, buffer, length, offset);
+        return copy_as_reader(object, run, buffer, length, offset);
 
     /* A fault on the buffer may need the very pages that are held. */
     for (size_t done = 0; done < length; done += sizeof bounce) {
         size_t part = opaque_length(min_u64(length - done, sizeof bounce));
 
-        if (!copy_held(object, run, bounce, part, offset + done))
+        if (!copy_as_reader(object, run, bounce, part, offset + done))
             return false;
         memcpy(buffer + done, bounce, part);
     }

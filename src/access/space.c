@@ -136,7 +136,7 @@ static int reserve_step(struct operation *operation)
     section_unlock(&section);
 
     uint32_t count = vm->frames.count; /* once, since the budget may be growing */
-    if (vm_bookkeeping(vm) + vm->limits.floor > count - count / 4 + vm->packer.frame_count)
+    if (vm_bookkeeping(vm) + vm->limits.margin > count - count / 4 + vm->packer.frame_count)
         return error_cause(-ENOMEM,
                            "the map of that much swap does not fit in the budget; give the cache more");
     if (frames_available(&vm->frames) < vm->limits.claim)

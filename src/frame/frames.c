@@ -158,7 +158,9 @@ uint32_t frame_take(struct frames *frames)
 /* Fresh frames cost memory, so they make a bundle only while few that have some are free. */
 static bool finds_bundle(struct frames *frames)
 {
-    while (!frames->free.bundles && frames->fresh_count && frames->free.count < frames->reserve + 2 * BUNDLE)
+    uint32_t few = frames->reserve + frames_leeway(frames) + 2 * BUNDLE;
+
+    while (!frames->free.bundles && frames->fresh_count && frames->free.count < few)
         frame_give(frames, fresh_take(frames, false));
     return frames->free.bundles != 0;
 }
@@ -177,23 +179,32 @@ static uint32_t take_in_run(struct frames *frames, uint64_t index, uint32_t left
     return id;
 }
 
-uint32_t frames_take_run(struct frames *frames, uint32_t *ids, uint32_t count, uint32_t leave, uint64_t index)
+/* `index` is NULL for frames that will be used one by one. */
+static uint32_t take_some(struct frames *frames, uint32_t *ids, uint32_t count, uint32_t leave,
+                          const uint64_t *index)
 {
     uint32_t taken = 0;
 
     if (frames_free(frames) <= leave)
         return 0;
     lock_acquire(&frames->lock);
-    uint32_t most = frames_takeable(frames, count, leave);
-    while (taken < most && (ids[taken] = take_in_run(frames, index + taken, count - taken)) != NO_FRAME)
-        taken++;
+    for (uint32_t most = frames_takeable(frames, count, leave); taken < most; taken++) {
+        ids[taken] = index ? take_in_run(frames, *index + taken, count - taken) : frame_take(frames);
+        if (ids[taken] == NO_FRAME)
+            break;
+    }
     frames_unlock(frames);
     return taken;
 }
 
 uint32_t frames_take(struct frames *frames, uint32_t *ids, uint32_t count, uint32_t leave)
 {
-    return frames_take_run(frames, ids, count, leave, 0);
+    return take_some(frames, ids, count, leave, NULL);
+}
+
+uint32_t frames_take_run(struct frames *frames, uint32_t *ids, uint32_t count, uint32_t leave, uint64_t index)
+{
+    return take_some(frames, ids, count, leave, &index);
 }
 
 static uint32_t take_to_lend(struct frames *frames)

@@ -97,6 +97,15 @@ static inline uint32_t frames_available(const struct frames *frames)
     return less_or_zero(frames_free(frames), frames->reserve);
 }
 
+/*
+ * So many more frames are freed for a long run than it needs, so that loose ones can wait for their
+ * neighbours. With none to choose from, a stream's frames get more scattered on each lap.
+ */
+static inline uint32_t frames_leeway(const struct frames *frames)
+{
+    return (uint32_t)min_u64(frames->count / 64, 256);
+}
+
 /* The bare frames that pay for spares. */
 static inline uint32_t frames_pledged(const struct frames *frames)
 {

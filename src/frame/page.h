@@ -44,7 +44,7 @@ struct page {
     _Atomic uint64_t refs;  /* (A) */
     _Atomic uint64_t index; /* (R) */
     _Atomic uint32_t owner; /* (R) the object's id */
-    struct policy_mark mark;
+    struct policy_usage usage;
 };
 
 enum frame_use {

@@ -295,7 +295,7 @@ static void pass_over(struct object *object, struct range past)
         uint32_t id = object_frame(&vm->frames, object, index);
 
         if (id != NO_FRAME)
-            policy_pass(&page_of(vm, id)->mark);
+            policy_pass(&page_of(vm, id)->usage);
     }
 }
 

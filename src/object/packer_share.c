@@ -29,7 +29,7 @@ void share_init(struct share *share)
 /* The frames that resident pages and the log divide between them. */
 static uint64_t divisible(const struct vm *vm)
 {
-    uint64_t taken = (uint64_t)vm_bookkeeping(vm) + vm->limits.floor;
+    uint64_t taken = (uint64_t)vm_bookkeeping(vm) + vm->limits.margin;
     uint64_t all = (uint64_t)vm->frames.count + vm->packer.frame_count;
 
     return all - min_u64(all, taken);

@@ -4,7 +4,7 @@
 
 /* Under one hold of the lock, a group's hand visits at most so many pages, or runs of others' frames. */
 #define HAND_STEPS 512
-#define HAND_SPAN 1024
+#define HAND_REACH 1024
 
 /* The finaliser of SplitMix64: every bit of the object and the page number reaches every bit of the key. */
 static uint64_t history_key(uint32_t owner, uint64_t index)
@@ -136,13 +136,13 @@ static uint32_t turn_hand(struct vm *vm, struct group *group, struct page_name *
             policy_hand_turn(&group->hand);
             group->next = 0;
         }
-        uint32_t span = (uint32_t)min_u64(extent - group->next, HAND_SPAN);
+        uint32_t reach = (uint32_t)min_u64(extent - group->next, HAND_REACH);
         racy_begin();
-        const uint8_t *found = memchr(numbers + group->next, number, span);
+        const uint8_t *found = memchr(numbers + group->next, number, reach);
         racy_end();
         uint32_t id = found ? (uint32_t)(found - numbers) : NO_FRAME;
 
-        group->next = found ? id + 1 : group->next + span;
+        group->next = found ? id + 1 : group->next + reach;
         if (found && page_place(vm, id) == PLACE_QUEUED && numbers[id] == number &&
             policy_hand_visit(vm->places.policy, &group->hand, id)) {
             move(vm, id, PLACE_CHOSEN);

@@ -10,7 +10,7 @@
 #define LEAVES_MOST 64
 
 /* Shuts writers out as well as pins, and stores the state that the page had. */
-static enum relocation hold_still(const struct section *section, uint32_t id, uint64_t *state)
+static enum relocation make_still(const struct section *section, uint32_t id, uint64_t *state)
 {
     struct vm *vm = section->vm;
     struct page *page = page_of(vm, id);
@@ -80,7 +80,7 @@ enum relocation page_relocate(struct vm *vm, uint32_t from, uint32_t to)
 
     if (name.life % 2 && section_lock_page(&section, vm, name)) {
         if (info_of(vm, from)->use == info_of(vm, to)->use)
-            result = hold_still(&section, from, &state);
+            result = make_still(&section, from, &state);
         if (result == RELOCATED)
             move_page(&section, from, to, state);
         section_unlock(&section);

@@ -48,7 +48,7 @@ bool swap_has_block(const struct section *section, uint64_t index)
 }
 
 /* Counts from `least` to `most` blocks against swap_limit, and says how many; 0 if there is no room. */
-static uint32_t hold_blocks(struct vm *vm, uint32_t least, uint32_t most)
+static uint32_t charge_blocks(struct vm *vm, uint32_t least, uint32_t most)
 {
     uint64_t held = vm->swap.held;
     uint64_t count = 0;
@@ -231,7 +231,7 @@ void swap_trim(struct vm *vm, struct range within)
 int swap_take_run(struct vm *vm, uint32_t least, uint32_t most, struct range *run)
 {
     struct blocks *blocks = &vm->swap.blocks;
-    uint32_t count = hold_blocks(vm, least, most);
+    uint32_t count = charge_blocks(vm, least, most);
 
     if (!count)
         return -EAGAIN;
@@ -272,7 +272,7 @@ static uint32_t take_block(struct lease *lease)
 {
     struct vm *vm = lease->vm;
 
-    if (vm->packer.codec && !hold_blocks(vm, 1, 1))
+    if (vm->packer.codec && !charge_blocks(vm, 1, 1))
         return NO_BLOCK;
     if (lease->run.first == lease->run.end)
         lease->run = blocks_take(&vm->swap.blocks, LEASE_BLOCKS, vm->limits.swap);

@@ -43,7 +43,7 @@ static void init_parts(struct vm *vm)
     vm->watch.lock.rank = RANK_WATCH;
     vm->places.lock.rank = RANK_POLICY;
     vm->places.stuck = FRAME_LIST_EMPTY;
-    vm->places.policy = policy_init_apart(&policy, &vm->clock, &frames->pages[0].mark, sizeof(struct page));
+    vm->places.policy = policy_init_apart(&policy, &vm->clock, &frames->pages[0].usage, sizeof(struct page));
     groups_init(vm);
     nodes_init(&vm->nodes, frames);
     vm->swap.tables.frames = frames;
@@ -118,7 +118,7 @@ void vm_apply_settings(struct vm *vm)
     /* The page, a staging frame, one that the idle thread may hold, and the bookkeeping. */
     limits->claim = 3 + (uint32_t)(round_up(CLAIM_BYTES, vm->frames.page_size) >> shift);
     limits->run = (uint32_t)clamp_u64(min_u64(RUN_BYTES >> shift, count / 16), 1, count);
-    limits->floor =
+    limits->margin =
         vm->frames.reserve + limits->claim + (uint32_t)clamp_u64(count / 64, 4, UINT64_C(4) * limits->run);
     limits->laundry = (uint32_t)clamp_u64(count / 8, 1, 16 * RUN_BYTES >> shift);
 

@@ -51,7 +51,7 @@ struct limits {
     _Atomic uint32_t batch; /* frames that a thread takes, and pages that it hands the policy, at once */
     _Atomic uint32_t free_target;
     _Atomic uint32_t laundry; /* victims that are cleaned ahead of need */
-    _Atomic uint32_t floor;   /* frames that pins and dirty pages must leave for reads */
+    _Atomic uint32_t margin;  /* frames that pins and dirty pages must leave for reads */
     _Atomic uint32_t claim;   /* frames that one new page can need, with its index nodes and page tables */
     _Atomic uint32_t run;     /* the most pages in one read */
     _Atomic uint32_t cluster; /* the most pages in one write */
@@ -238,10 +238,10 @@ static inline uint32_t vm_bookkeeping(const struct vm *vm)
            vm->packer.frame_count;
 }
 
-/* Frames that could hold pages, less the floor. */
+/* Frames that could hold pages, less the margin. */
 static inline uint32_t vm_capacity(const struct vm *vm)
 {
-    return less_or_zero(vm->frames.count, vm_bookkeeping(vm) + vm->limits.floor);
+    return less_or_zero(vm->frames.count, vm_bookkeeping(vm) + vm->limits.margin);
 }
 
 /* The free frames that a page must leave: the reserve, and those for its bookkeeping. */

@@ -17,7 +17,7 @@ static uint16_t *bucket_of(const struct miniature *miniature, uint64_t scrambled
 
 size_t miniature_size(uint32_t slots)
 {
-    size_t each = sizeof(uint64_t) + sizeof(struct policy_mark) + 2 * sizeof(uint16_t);
+    size_t each = sizeof(uint64_t) + sizeof(struct policy_usage) + 2 * sizeof(uint16_t);
 
     return round_up(policy_size(slots), CACHE_LINE) + round_up(slots * each, CACHE_LINE);
 }
@@ -26,13 +26,13 @@ void miniature_init(struct miniature *miniature, void *memory, uint32_t slots)
 {
     *miniature = (struct miniature){.slots = slots, .room = slots, .free = 1};
     miniature->keys = (void *)((char *)memory + round_up(policy_size(slots), CACHE_LINE));
-    miniature->marks = (void *)(miniature->keys + slots);
-    miniature->buckets = (void *)(miniature->marks + slots);
+    miniature->usages = (void *)(miniature->keys + slots);
+    miniature->buckets = (void *)(miniature->usages + slots);
     miniature->chains = miniature->buckets + slots;
     for (uint32_t slot = 0; slot + 1 < slots; slot++)
         miniature->chains[slot] = (uint16_t)(slot + 2);
     miniature->policy =
-        policy_init(memory, slots, &miniature->clock, miniature->marks, sizeof *miniature->marks);
+        policy_init(memory, slots, &miniature->clock, miniature->usages, sizeof *miniature->usages);
 }
 
 static void vacate(struct miniature *miniature, uint32_t slot, uint64_t scrambled)
@@ -66,7 +66,7 @@ bool miniature_use(struct miniature *miniature, uint64_t key, unsigned hints)
         if (miniature->keys[link - 1] != key)
             continue;
         if (!(hints & POLICY_NOREUSE))
-            policy_touch(&miniature->clock, &miniature->marks[link - 1]);
+            policy_touch(&miniature->clock, &miniature->usages[link - 1]);
         return true;
     }
     while (miniature->count >= miniature->room)

@@ -8,7 +8,7 @@
 struct miniature {
     struct policy *policy;
     struct policy_clock clock;
-    struct policy_mark *marks;
+    struct policy_usage *usages;
     uint64_t *keys; /* 0 in a free slot */
     uint16_t *buckets, *chains;
     uint32_t slots;

@@ -411,7 +411,7 @@ static bool sweep(struct object *object)
     return has_freed;
 }
 
-bool windows_sweep(struct vm *vm)
+bool windows_free_idle(struct vm *vm)
 {
     struct objects *objects = &vm->objects;
     bool has_freed = false;

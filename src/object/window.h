@@ -113,7 +113,7 @@ static inline char *page_data(const struct object *object, uint64_t index, uint3
 uint64_t window_cost(uint64_t map_size);
 int window_create(struct object *object, uint64_t map_size);
 
-/* Offers the window's idle tables to windows_sweep(), or ends that. */
+/* Offers the window's idle tables to windows_free_idle(), or ends that. */
 void window_enlist(struct object *object);
 void window_delist(struct object *object);
 
@@ -157,6 +157,6 @@ int window_renew(void *address, size_t size, struct window_ops *ops,
                  int (*prepare)(struct window_ops *ops, void *fresh, size_t size));
 
 /* Frees the page tables that map no page, in every window. True if there were any. */
-bool windows_sweep(struct vm *vm);
+bool windows_free_idle(struct vm *vm);
 
 #endif

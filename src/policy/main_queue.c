@@ -86,19 +86,19 @@ bool main_has_room(const struct policy *policy)
     return pages < policy->low_limits[0] && pages < policy->low_limits[1] && pages < main_limit(policy);
 }
 
-void main_append(struct policy *policy, uint32_t id, enum place place)
+void main_append(struct policy *policy, uint32_t id, enum queue_name queue)
 {
     policy->nodes[id].stamp = now(policy);
-    enqueue(policy, id, place);
+    enqueue(policy, id, queue);
 }
 
-/* MAIN and SPARE are one clock, merged by the time of joining. */
+/* MAIN and UNPROVEN are one clock, merged by the time of joining. */
 static uint32_t hand(const struct policy *policy)
 {
     uint32_t proven = policy->queues[MAIN].head;
-    uint32_t spare = policy->queues[SPARE].head;
+    uint32_t spare = policy->queues[UNPROVEN].head;
 
-    if (length(policy, MAIN) == 0 || length(policy, SPARE) == 0)
+    if (length(policy, MAIN) == 0 || length(policy, UNPROVEN) == 0)
         return length(policy, MAIN) > 0 ? proven : spare;
     return age(policy, policy->nodes[proven].stamp) > age(policy, policy->nodes[spare].stamp) ? proven
                                                                                               : spare;
@@ -109,15 +109,15 @@ static uint32_t hand(const struct policy *policy)
  * scan cannot wear MAIN down as room varies. They also make the room that read-ahead takes in bursts, and go
  * before a mapped page, which the hand cannot judge.
  */
-bool main_owes_spare(const struct policy *policy)
+bool main_owes_unproven(const struct policy *policy)
 {
     const struct page_node *nodes = policy->nodes;
 
-    if (length(policy, SPARE) == 0)
+    if (length(policy, UNPROVEN) == 0)
         return false;
     return length(policy, MAIN) == 0 || policy->hand_credit == 0 || policy->stream_life > 0 ||
            (nodes[hand(policy)].hints & POLICY_BLIND) ||
-           age(policy, nodes[policy->queues[SPARE].tail].stamp) <
+           age(policy, nodes[policy->queues[UNPROVEN].tail].stamp) <
                age(policy, nodes[policy->queues[MAIN].tail].stamp);
 }
 
@@ -129,7 +129,7 @@ static uint32_t turn_hand(struct policy *policy, bool for_stream)
 
     for (uint32_t step = 0; step < STEPS; step++) {
         uint32_t id = hand(policy);
-        uint32_t word = mark_get(policy, id);
+        uint32_t word = usage_get(policy, id);
         uint32_t hits = word & POLICY_HITS;
         uint32_t idle = age(policy, word);
 
@@ -141,7 +141,7 @@ static uint32_t turn_hand(struct policy *policy, bool for_stream)
         if (idle != away)
             policy->stale_run = idle > away ? policy->stale_run + 1 : 0;
         if (hits > 0)
-            mark_set(policy, id, word - 1);
+            usage_set(policy, id, word - 1);
         dequeue(policy, id);
         main_append(policy, id, MAIN);
     }
@@ -155,7 +155,7 @@ uint32_t main_victim(struct policy *policy)
 }
 
 /*
- * A mapped page's mark says nothing of its use, so the only test is to evict it and see whether it comes
+ * A mapped page's usage says nothing of its use, so the only test is to evict it and see whether it comes
  * back. A few are tried. The rest may go once those have stayed away for longer than the challenger did, or
  * at once while most misses are quick returns, which even FIFO would have spared.
  */
@@ -208,7 +208,7 @@ bool main_contest(struct policy *policy, const struct page_node *challenger)
 
     uint32_t victim = turn_hand(policy, challenger->hints & POLICY_STREAM);
 
-    if (age(policy, mark_get(policy, victim)) <= age(policy, challenger->stamp))
+    if (age(policy, usage_get(policy, victim)) <= age(policy, challenger->stamp))
         return false;
     if ((policy->nodes[victim].hints & POLICY_BLIND) && !may_displace_blind(policy, challenger))
         return false;
@@ -219,7 +219,7 @@ bool main_contest(struct policy *policy, const struct page_node *challenger)
 void main_promote(struct policy *policy, uint32_t id)
 {
     policy->challenger = policy->nodes[id].stamp;
-    mark_set(policy, id, epoch_of(mark_get(policy, id)));
+    usage_set(policy, id, epoch_of(usage_get(policy, id)));
     if (main_length(policy) > 0 && main_length(policy) >= main_limit(policy))
         make_way(policy, turn_hand(policy, false));
     dequeue(policy, id);

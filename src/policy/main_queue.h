@@ -6,11 +6,11 @@
 
 static inline uint32_t main_length(const struct policy *policy)
 {
-    return length(policy, MAIN) + length(policy, SPARE);
+    return length(policy, MAIN) + length(policy, UNPROVEN);
 }
 
-/* Queues a page in MAIN or in SPARE. */
-void main_append(struct policy *policy, uint32_t id, enum place place);
+/* Queues a page in MAIN or in UNPROVEN. */
+void main_append(struct policy *policy, uint32_t id, enum queue_name queue);
 
 /* The most pages that MAIN may hold. Read-ahead comes out of SMALL's share, as far as that goes. */
 uint32_t main_limit(const struct policy *policy);
@@ -30,8 +30,8 @@ void main_note_epoch(struct policy *policy);
 /* Whether a page may come in without a contest. */
 bool main_has_room(const struct policy *policy);
 
-/* Whether the page to give up, when MAIN is over its limit, is SPARE's newest. */
-bool main_owes_spare(const struct policy *policy);
+/* Whether the page to give up, when MAIN is over its limit, is UNPROVEN's newest. */
+bool main_owes_unproven(const struct policy *policy);
 
 /* Turns the hand to the page that MAIN gives up when it is over its limit. MAIN is not empty. */
 uint32_t main_victim(struct policy *policy);

@@ -6,12 +6,12 @@
  *     a miss ----------------+-> BRIEF                          ^
  *                            '-- spare room, or wins a contest -'
  *
- * "MAIN" includes SPARE, where pages that took spare room stay until the hand has passed them.
+ * "MAIN" includes UNPROVEN, where pages that took spare room stay until the hand has passed them.
  *
  * Time is counted in admissions, and a "turnover" is as many of them as the cache holds pages. Nothing ages
  * while nothing misses.
  *
- * A hit races with the policy's own stores to a mark. Either may be lost, which costs one page one hit.
+ * A hit races with the policy's own stores to a usage. Either may be lost, which costs one page one hit.
  */
 #include "policy/policy.h"
 
@@ -69,11 +69,11 @@ static void place_newcomer(struct policy *policy, uint32_t id)
         policy->last_return = now(policy);
     }
     node->flags = 0;
-    node->stamp = epoch_of(mark_get(policy, id));
+    node->stamp = epoch_of(usage_get(policy, id));
     if (won) {
         main_append(policy, id, MAIN);
     } else if ((returned || !(node->hints & POLICY_SEQUENTIAL)) && main_has_room(policy)) {
-        main_append(policy, id, SPARE);
+        main_append(policy, id, UNPROVEN);
     } else if ((node->hints & POLICY_SEQUENTIAL) || (returned && (node->hints & POLICY_STREAM))) {
         /* A stream that came back and lost is a loop too long to keep: it need not flush SMALL as well. */
         enqueue(policy, id, BRIEF);
@@ -98,7 +98,7 @@ static void place_afresh(struct policy *policy, uint32_t id)
 static bool end_wait(struct policy *policy, uint32_t id, bool force)
 {
     struct page_node *node = &policy->nodes[id];
-    uint32_t word = mark_get(policy, id);
+    uint32_t word = usage_get(policy, id);
     bool read = (word & POLICY_HITS) != 0;
     bool passed = (node->hints & (POLICY_NOREUSE | POLICY_FAR)) && !(word & POLICY_UNREAD);
     bool unseen = node->hints & (POLICY_BLIND | POLICY_NOREUSE);
@@ -109,9 +109,9 @@ static bool end_wait(struct policy *policy, uint32_t id, bool force)
         return false;
     dequeue(policy, id);
     if (read)
-        mark_set(policy, id, word - 1); /* that touch was its first reference, and no hit */
+        usage_set(policy, id, word - 1); /* that touch was its first reference, and no hit */
     else
-        mark_set(policy, id, passed ? now(policy) : epoch_of(word));
+        usage_set(policy, id, passed ? now(policy) : epoch_of(word));
     if (read && (node->hints & POLICY_NOREUSE))
         place_afresh(policy, id);
     else if (read || (node->hints & (POLICY_BLIND | POLICY_NOREUSE)) == POLICY_BLIND)
@@ -180,12 +180,12 @@ void policy_admit(struct policy *policy, uint32_t id, uint64_t key, unsigned hin
     review_waiting(policy);
 
     *node = (struct page_node){.hints = (uint8_t)hints, .flags = UNUSED};
-    mark_set(policy, id, now(policy));
+    usage_set(policy, id, now(policy));
     if (!(hints & POLICY_NOREUSE))
         recall(policy, node, key);
     if (hints & POLICY_AHEAD) {
-        mark_set(policy, id,
-                 (now(policy) - TICK) | (hints & (POLICY_NOREUSE | POLICY_FAR) ? POLICY_UNREAD : 0));
+        usage_set(policy, id,
+                  (now(policy) - TICK) | (hints & (POLICY_NOREUSE | POLICY_FAR) ? POLICY_UNREAD : 0));
         enqueue(policy, id, WAITING);
     } else if (hints & POLICY_NOREUSE) {
         enqueue(policy, id, BRIEF);
@@ -218,7 +218,7 @@ static uint32_t review_brief(struct policy *policy)
 {
     uint32_t id = policy->queues[BRIEF].head;
 
-    if ((mark_get(policy, id) & POLICY_HITS) == 0)
+    if ((usage_get(policy, id) & POLICY_HITS) == 0)
         return id;
     dequeue(policy, id);
     place_afresh(policy, id);
@@ -230,7 +230,7 @@ static uint32_t review_small(struct policy *policy)
 {
     uint32_t id = policy->queues[SMALL].head;
     struct page_node *node = &policy->nodes[id];
-    uint32_t word = mark_get(policy, id);
+    uint32_t word = usage_get(policy, id);
     uint32_t hits = word & POLICY_HITS;
 
     if (hits == 0)
@@ -251,20 +251,20 @@ static uint32_t review_small(struct policy *policy)
 
 static uint32_t review_main(struct policy *policy)
 {
-    if (!main_owes_spare(policy)) {
+    if (!main_owes_unproven(policy)) {
         policy->hand_credit -= policy->hand_credit > 0;
         return main_victim(policy);
     }
-    move(policy, policy->queues[SPARE].tail, SMALL);
+    move(policy, policy->queues[UNPROVEN].tail, SMALL);
     return POLICY_NONE;
 }
 
 /* The queue that owes a page. At least one is not empty. */
-static enum place debtor(const struct policy *policy)
+static enum queue_name debtor(const struct policy *policy)
 {
     if (length(policy, DISPLACED) > 0)
         return DISPLACED;
-    if (length(policy, BRIEF) > 0 && age(policy, mark_get(policy, policy->queues[BRIEF].head)) >= GRACE)
+    if (length(policy, BRIEF) > 0 && age(policy, usage_get(policy, policy->queues[BRIEF].head)) >= GRACE)
         return BRIEF;
     if (main_length(policy) > main_limit(policy))
         return MAIN;
@@ -300,10 +300,10 @@ static uint32_t find_victim(struct policy *policy)
             return id;
     }
 
-    enum place place = debtor(policy);
+    enum queue_name queue = debtor(policy);
 
-    return place == MAIN && length(policy, SPARE) > 0 ? policy->queues[SPARE].tail
-                                                      : policy->queues[place].head;
+    return queue == MAIN && length(policy, UNPROVEN) > 0 ? policy->queues[UNPROVEN].tail
+                                                         : policy->queues[queue].head;
 }
 
 void policy_choose(struct policy *policy, uint32_t id)
@@ -332,32 +332,32 @@ uint32_t policy_victim(struct policy *policy)
 
 bool policy_touched(const struct policy *policy, uint32_t id)
 {
-    return mark_get(policy, id) != policy->nodes[id].stamp;
+    return usage_get(policy, id) != policy->nodes[id].stamp;
 }
 
 static bool was_in_main(const struct page_node *node)
 {
-    return node->place == MAIN || node->place == SPARE || node->place == DISPLACED;
+    return node->queue == MAIN || node->queue == UNPROVEN || node->queue == DISPLACED;
 }
 
 bool policy_may_follow(struct policy *policy, uint32_t id, uint32_t victim)
 {
     const struct page_node *node = &policy->nodes[id];
 
-    if (policy->nodes[victim].place == WAITING)
+    if (policy->nodes[victim].queue == WAITING)
         return false;
     /* Pages that are always used together, as by a long pin, differ only in how often the hand has passed
      * them. */
-    if (!(node->hints & POLICY_BLIND) && node->place != WAITING &&
-        age(policy, mark_get(policy, id)) + 1 >= age(policy, policy->nodes[victim].stamp))
+    if (!(node->hints & POLICY_BLIND) && node->queue != WAITING &&
+        age(policy, usage_get(policy, id)) + 1 >= age(policy, policy->nodes[victim].stamp))
         return true;
     if (was_in_main(&policy->nodes[victim]))
         return false;
     /* It came in with the victim, so a reader that cannot be seen has passed both. */
-    if (node->place == WAITING && (node->hints & POLICY_BLIND))
+    if (node->queue == WAITING && (node->hints & POLICY_BLIND))
         end_wait(policy, id, true);
-    return !(mark_get(policy, id) & POLICY_HITS) &&
-           (node->place == SMALL || node->place == BRIEF || node->place == SPARE);
+    return !(usage_get(policy, id) & POLICY_HITS) &&
+           (node->queue == SMALL || node->queue == BRIEF || node->queue == UNPROVEN);
 }
 
 void policy_restore(struct policy *policy, uint32_t id)
@@ -368,12 +368,12 @@ void policy_restore(struct policy *policy, uint32_t id)
     node->flags &= UNUSED;
     if (was_in_main(node))
         main_append(policy, id, MAIN);
-    else if (node->place == BRIEF && !touched)
+    else if (node->queue == BRIEF && !touched)
         enqueue(policy, id, BRIEF);
     else
         place_afresh(policy, id);
     /* A mapped page shows its use only on its way out. In SMALL it would be cleaned again and again. */
-    if (touched && (node->hints & POLICY_BLIND) && node->place == SMALL)
+    if (touched && (node->hints & POLICY_BLIND) && node->queue == SMALL)
         main_promote(policy, id);
 }
 
@@ -387,7 +387,7 @@ void policy_evict(struct policy *policy, uint32_t id, uint64_t key)
 
         odometer_count(policy, exits);
         history_put(&policy->history, key,
-                    (struct history_record){epoch_of(mark_get(policy, id)) | left, exits->units});
+                    (struct history_record){epoch_of(usage_get(policy, id)) | left, exits->units});
     }
     policy_remove(policy, id);
 }
@@ -396,9 +396,9 @@ void policy_remove(struct policy *policy, uint32_t id)
 {
     struct page_node *node = &policy->nodes[id];
 
-    if (node->place != NOWHERE && !(node->flags & CHOSEN))
+    if (node->queue != NOWHERE && !(node->flags & CHOSEN))
         dequeue(policy, id);
-    node->place = NOWHERE;
+    node->queue = NOWHERE;
 }
 
 void policy_renumber(struct policy *policy, uint32_t from, uint32_t to)
@@ -406,12 +406,12 @@ void policy_renumber(struct policy *policy, uint32_t from, uint32_t to)
     struct page_node *node = &policy->nodes[from];
 
     policy->nodes[to] = *node;
-    mark_set(policy, to, mark_get(policy, from));
-    if (node->place != NOWHERE && !(node->flags & CHOSEN))
-        page_queue_renumber(&policy->queues[node->place], policy->nodes, from, to);
+    usage_set(policy, to, usage_get(policy, from));
+    if (node->queue != NOWHERE && !(node->flags & CHOSEN))
+        page_queue_renumber(&policy->queues[node->queue], policy->nodes, from, to);
     if (policy->cursor == from)
         policy->cursor = to;
-    node->place = NOWHERE;
+    node->queue = NOWHERE;
 }
 
 /* ---- Setting up ---- */
@@ -440,13 +440,13 @@ size_t policy_size(uint32_t frames)
 }
 
 struct policy *policy_init_apart(const struct policy_memory *memory, struct policy_clock *clock,
-                                 struct policy_mark *marks, size_t stride)
+                                 struct policy_usage *usages, size_t stride)
 {
     struct policy *policy = memory->state;
 
     *policy = (struct policy){
         .clock = clock,
-        .marks = (char *)marks,
+        .usages = (char *)usages,
         .stride = stride,
         .nodes = memory->nodes,
         .small_share = SHARE_FIRST,
@@ -470,11 +470,11 @@ void policy_resize(struct policy *policy, uint32_t frames, uint32_t history_fram
 }
 
 struct policy *policy_init(void *memory, uint32_t frames, struct policy_clock *clock,
-                           struct policy_mark *marks, size_t stride)
+                           struct policy_usage *usages, size_t stride)
 {
     char *nodes = (char *)memory + policy_state_size();
     struct policy_memory parts = {memory, nodes, nodes + round_to_line(frames * sizeof(struct page_node))};
-    struct policy *policy = policy_init_apart(&parts, clock, marks, stride);
+    struct policy *policy = policy_init_apart(&parts, clock, usages, stride);
 
     policy_resize(policy, frames, frames);
     return policy;

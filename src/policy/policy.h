@@ -19,13 +19,13 @@
 
 #define POLICY_NONE UINT32_MAX
 
-/* A mark is the epoch of the page's last use, above these bits. */
+/* A usage is the epoch of the page's last use, above these bits. */
 #define POLICY_HITS 3U /* counts the epochs in which it was hit */
 #define POLICY_UNREAD \
     4U /* it was read ahead for a POLICY_NOREUSE or POLICY_FAR reader, which has not arrived */
 
 /* The policy's word in a page's descriptor: the only thing that a hit may store to. */
-struct policy_mark {
+struct policy_usage {
     _Atomic uint32_t word;
 };
 
@@ -46,15 +46,15 @@ enum {
 
 struct policy;
 
-/* The bytes that a policy for `frames` pages needs, marks excluded. */
+/* The bytes that a policy for `frames` pages needs, usages excluded. */
 size_t policy_size(uint32_t frames);
 
 /*
  * Builds a policy in `memory`, which is zeroed and aligned to 64 bytes; it touches only what it comes to use.
- * Page i's mark is `stride * i` bytes after `marks`. Fewer than `frames` pages may ever be resident.
+ * Page i's usage is `stride * i` bytes after `usages`. Fewer than `frames` pages may ever be resident.
  */
 struct policy *policy_init(void *memory, uint32_t frames, struct policy_clock *clock,
-                           struct policy_mark *marks, size_t stride);
+                           struct policy_usage *usages, size_t stride);
 
 /* The same in three parts, for a cache whose size changes. */
 #define POLICY_NODE_SIZE 16
@@ -67,38 +67,38 @@ size_t policy_history_size(uint32_t frames);
 
 /* It has no frames until policy_resize(). */
 struct policy *policy_init_apart(const struct policy_memory *memory, struct policy_clock *clock,
-                                 struct policy_mark *marks, size_t stride);
+                                 struct policy_usage *usages, size_t stride);
 
 /* Ids may lie past `frames` for as long as their nodes do. A new size of history forgets most of it. */
 void policy_resize(struct policy *policy, uint32_t frames, uint32_t history_frames);
 
 /* Whether a hit would tell the policy nothing new. */
-static inline bool policy_is_fresh(const struct policy_clock *clock, const struct policy_mark *mark)
+static inline bool policy_is_fresh(const struct policy_clock *clock, const struct policy_usage *usage)
 {
-    return (atomic_load_explicit(&mark->word, memory_order_relaxed) ^
+    return (atomic_load_explicit(&usage->word, memory_order_relaxed) ^
             atomic_load_explicit(&clock->now, memory_order_relaxed)) <= POLICY_HITS;
 }
 
 /* A hit. Lock-free, and harmless when it races with the page's eviction. */
-static inline void policy_touch(const struct policy_clock *clock, struct policy_mark *mark)
+static inline void policy_touch(const struct policy_clock *clock, struct policy_usage *usage)
 {
     uint32_t now = atomic_load_explicit(&clock->now, memory_order_relaxed);
-    uint32_t word = atomic_load_explicit(&mark->word, memory_order_relaxed);
+    uint32_t word = atomic_load_explicit(&usage->word, memory_order_relaxed);
 
     if ((word ^ now) > POLICY_HITS) {
         uint32_t hits = word & POLICY_HITS;
 
-        atomic_store_explicit(&mark->word, now | (hits + (hits < POLICY_HITS)), memory_order_relaxed);
+        atomic_store_explicit(&usage->word, now | (hits + (hits < POLICY_HITS)), memory_order_relaxed);
     }
 }
 
 /* Such a reader has come by. It is no use of the page: it only lets read-ahead go early. */
-static inline void policy_pass(struct policy_mark *mark)
+static inline void policy_pass(struct policy_usage *usage)
 {
-    uint32_t word = atomic_load_explicit(&mark->word, memory_order_relaxed);
+    uint32_t word = atomic_load_explicit(&usage->word, memory_order_relaxed);
 
     if (word & POLICY_UNREAD)
-        atomic_store_explicit(&mark->word, word & ~POLICY_UNREAD, memory_order_relaxed);
+        atomic_store_explicit(&usage->word, word & ~POLICY_UNREAD, memory_order_relaxed);
 }
 
 /* This key will soon be admitted. Only a hint to the processor, so it needs no lock. */

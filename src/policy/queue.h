@@ -4,11 +4,11 @@
 
 #include "policy/policy.h"
 
-/* All that the policy keeps for a page, its mark apart. state.h explains all but the links. */
+/* All that the policy keeps for a page, its usage apart. state.h explains all but the links. */
 struct page_node {
     uint32_t next, previous;
-    uint32_t stamp; /* an epoch, whose meaning depends on the place */
-    uint8_t place;
+    uint32_t stamp; /* an epoch, whose meaning depends on the queue */
+    uint8_t queue;
     uint8_t hints;
     uint8_t past;
     uint8_t flags;

@@ -25,20 +25,20 @@
 /* The most pages that one search looks at, so that no call is slow in a large cache. */
 #define STEPS 1024U
 
-enum place {
+enum queue_name {
     NOWHERE,
-    WAITING, /* read ahead, and not yet seen to be read; stamp: its last use before it left, if it did */
-    BRIEF,   /* not expected to be used again */
-    SMALL,   /* on probation; stamp: when that began */
-    MAIN,    /* a clock, whose head is the hand; stamp: when it joined the tail */
-    SPARE,   /* the part of MAIN that came in without a contest, until the hand passes it; stamp: as there */
-    DISPLACED, /* lost its place in MAIN, and leaves first; stamp: its mark then */
-    PLACES,
+    WAITING,  /* read ahead, and not yet seen to be read; stamp: its last use before it left, if it did */
+    BRIEF,    /* not expected to be used again */
+    SMALL,    /* on probation; stamp: when that began */
+    MAIN,     /* a clock, whose head is the hand; stamp: when it joined the tail */
+    UNPROVEN, /* the part of MAIN that came in without a contest, until the hand passes it; stamp: as there */
+    DISPLACED, /* lost its place in MAIN, and leaves first; stamp: its usage then */
+    QUEUES,
 };
 
 /* page_node.flags */
 enum {
-    CHOSEN = 1,      /* off its place's queue; stamp: its mark when chosen */
+    CHOSEN = 1,      /* off its queue; stamp: its usage when chosen */
     SECOND_TURN = 2, /* has been through SMALL once */
     UNUSED = 4,      /* no reference to it counts, so it leaves no history */
     PASSED = 8,      /* a subset's hand has been by; see policy/subset.h */
@@ -60,11 +60,11 @@ struct odometer {
 
 struct policy {
     struct policy_clock *clock;
-    char *marks;
+    char *usages;
     size_t stride;
     struct page_node *nodes;
     struct history history;
-    struct page_queue queues[PLACES];
+    struct page_queue queues[QUEUES];
     uint32_t frames;
     uint32_t queued;
     uint32_t capacity; /* the pages that were queued when room last ran out */
@@ -87,15 +87,15 @@ struct policy {
 
 static inline _Atomic uint32_t *word_of(const struct policy *policy, uint32_t id)
 {
-    return &((struct policy_mark *)(void *)(policy->marks + policy->stride * id))->word;
+    return &((struct policy_usage *)(void *)(policy->usages + policy->stride * id))->word;
 }
 
-static inline uint32_t mark_get(const struct policy *policy, uint32_t id)
+static inline uint32_t usage_get(const struct policy *policy, uint32_t id)
 {
     return atomic_load_explicit(word_of(policy, id), memory_order_relaxed);
 }
 
-static inline void mark_set(struct policy *policy, uint32_t id, uint32_t word)
+static inline void usage_set(struct policy *policy, uint32_t id, uint32_t word)
 {
     atomic_store_explicit(word_of(policy, id), word, memory_order_relaxed);
 }
@@ -110,7 +110,7 @@ static inline uint32_t epoch_of(uint32_t word)
     return word & ~(TICK - 1);
 }
 
-/* The epochs since a mark or stamp. Only ages are compared, so the clock may wrap. */
+/* The epochs since a usage or stamp. Only ages are compared, so the clock may wrap. */
 static inline uint32_t age(const struct policy *policy, uint32_t word)
 {
     return (now(policy) - epoch_of(word)) / TICK;
@@ -121,15 +121,15 @@ static inline uint32_t epoch_length(const struct policy *policy)
     return policy->capacity / EPOCHS + 1;
 }
 
-static inline uint32_t length(const struct policy *policy, enum place place)
+static inline uint32_t length(const struct policy *policy, enum queue_name queue)
 {
-    return policy->queues[place].length;
+    return policy->queues[queue].length;
 }
 
-static inline void enqueue(struct policy *policy, uint32_t id, enum place place)
+static inline void enqueue(struct policy *policy, uint32_t id, enum queue_name queue)
 {
-    policy->nodes[id].place = (uint8_t)place;
-    page_queue_append(&policy->queues[place], policy->nodes, id);
+    policy->nodes[id].queue = (uint8_t)queue;
+    page_queue_append(&policy->queues[queue], policy->nodes, id);
     policy->queued++;
 }
 
@@ -137,24 +137,24 @@ static inline void dequeue(struct policy *policy, uint32_t id)
 {
     if (policy->cursor == id)
         policy->cursor = policy->nodes[id].next;
-    page_queue_unlink(&policy->queues[policy->nodes[id].place], policy->nodes, id);
+    page_queue_unlink(&policy->queues[policy->nodes[id].queue], policy->nodes, id);
     policy->queued--;
 }
 
-static inline void move(struct policy *policy, uint32_t id, enum place place)
+static inline void move(struct policy *policy, uint32_t id, enum queue_name queue)
 {
     dequeue(policy, id);
-    enqueue(policy, id, place);
+    enqueue(policy, id, queue);
 }
 
-/* Clears a page's hits, and backdates a use in this epoch, so that the very next hit changes the mark. */
+/* Clears a page's hits, and backdates a use in this epoch, so that the very next hit changes the usage. */
 static inline uint32_t arm(struct policy *policy, uint32_t id)
 {
-    uint32_t word = epoch_of(mark_get(policy, id));
+    uint32_t word = epoch_of(usage_get(policy, id));
 
     if (word == now(policy))
         word -= TICK;
-    mark_set(policy, id, word);
+    usage_set(policy, id, word);
     return word;
 }
 

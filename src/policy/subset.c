@@ -5,21 +5,21 @@
 /* After this many, all the pages are being hit as fast as the hand ages them, and any will do. */
 #define BARREN_MOST (POLICY_HITS + 3)
 
-/* A small subset can turn over many times in one epoch, in which a page's mark would show no further hit. */
+/* A small subset can turn over many times in one epoch, in which a page's usage would show no further hit. */
 static void expect_hit(struct policy *policy, uint32_t id, uint32_t hits)
 {
-    mark_set(policy, id, arm(policy, id) | hits);
+    usage_set(policy, id, arm(policy, id) | hits);
 }
 
 static bool is_kept(struct policy *policy, const struct policy_hand *hand, uint32_t id)
 {
     const struct page_node *node = &policy->nodes[id];
-    uint32_t hits = mark_get(policy, id) & POLICY_HITS;
+    uint32_t hits = usage_get(policy, id) & POLICY_HITS;
 
     /* The first touch of a page that was read ahead is no hit, and until then it has a claim to stay. */
-    if (node->place == WAITING && hits <= 1)
+    if (node->queue == WAITING && hits <= 1)
         return hits == 0 && !hand->ages;
-    if (hand->patience && age(policy, mark_get(policy, id)) > hand->patience)
+    if (hand->patience && age(policy, usage_get(policy, id)) > hand->patience)
         return false;
     if (hits && hand->ages)
         expect_hit(policy, id, hits - 1);
@@ -37,7 +37,7 @@ bool policy_hand_visit(struct policy *policy, struct policy_hand *hand, uint32_t
     }
     if (hand->barren < BARREN_MOST && !(node->flags & PASSED)) {
         node->flags |= PASSED;
-        if (node->place != WAITING)
+        if (node->queue != WAITING)
             expect_hit(policy, id, 0);
         return false;
     }

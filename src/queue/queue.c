@@ -25,7 +25,7 @@ static struct slot *take_first(struct link *list)
 /* ---- The way back, from any thread ---- */
 
 /* The queue may be gone as soon as the mutex is free. */
-static void post(struct slot *slot)
+static void mail(struct slot *slot)
 {
     struct queue *queue = slot->queue;
 
@@ -44,7 +44,7 @@ static void end_job(struct job *job, int result)
 
     if (result || !slot->flight)
         slot_end(slot, result);
-    post(slot);
+    mail(slot);
 }
 
 static void hand_over(struct slot *slot)
@@ -58,12 +58,12 @@ static void divert(struct flight *flight)
     if (flight->is_stranded)
         hand_over(flight->slot);
     else
-        post(flight->slot);
+        mail(flight->slot);
 }
 
 /* ---- Driving a slot, on the queue's thread ---- */
 
-static void hold_back(struct slot *slot, struct link *list)
+static void set_aside(struct slot *slot, struct link *list)
 {
     slot->is_held_back = true;
     list_append(list, &slot->link);
@@ -74,7 +74,7 @@ static int launch(struct queue *queue, struct slot *slot, struct demand *demand)
 {
     admit_end(&demand->admission, demand->reader.object);
     if (!flights_have_room(&queue->flights)) {
-        hold_back(slot, &queue->lack_flight);
+        set_aside(slot, &queue->lack_flight);
         return STEP_DONE;
     }
     slot->launches++;
@@ -160,7 +160,7 @@ static bool drive(struct queue *queue, struct slot *slot)
     slot->is_held_back = false;
     do {
         if (slot->state == SLOT_BEFORE_PIECE && !begin_piece(queue, slot)) {
-            hold_back(slot, &queue->lack_bounce);
+            set_aside(slot, &queue->lack_bounce);
             return false;
         }
         if (slot->state == SLOT_IN_PIECE && !take_steps(queue, slot))
@@ -268,7 +268,7 @@ void queue_release(struct queue *queue, struct slot *slot)
     queue->pending--;
 }
 
-/* In this order: what the daemon takes off the ring after the silence, it posts with a ring of its own. */
+/* In this order: what the daemon takes off the ring after the silence, it mails with a ring of its own. */
 static bool settle_bell(struct queue *queue)
 {
     os_mutex_lock(&queue->mail_mutex);
@@ -316,7 +316,7 @@ void queue_cancel(struct queue *queue, struct slot *slot)
     if (slot->is_held_back) {
         slot->is_held_back = false;
         list_remove(&slot->link);
-        post(slot);
+        mail(slot);
         return;
     }
     job_hurry(&slot->job);

@@ -46,7 +46,7 @@ static void evict_for(struct vm *vm, uint32_t wanted, const struct object *asker
     struct scan scan;
 
     if (vm->idle_tables > vm->limits.idle_tables)
-        windows_sweep(vm);
+        windows_free_idle(vm);
     uint32_t lacking = less_or_zero((uint64_t)wanted + vm->frames.reserve, frames_free(&vm->frames));
     if (!lacking)
         return;
@@ -123,7 +123,7 @@ int reclaim_await(struct operation *operation, struct vm *vm, uint32_t needed, c
     if (frames_available(&vm->frames) >= needed)
         return STEP_PAUSE;
     reclaim_now(vm, needed, asker);
-    if (frames_available(&vm->frames) >= needed || stashes_drain(vm, true) || windows_sweep(vm))
+    if (frames_available(&vm->frames) >= needed || stashes_drain(vm, true) || windows_free_idle(vm))
         return STEP_AGAIN;
     vm_count(vm, COUNTER(reclaim_waits), note_stall(operation, vm, STALL_FRAMES));
 
@@ -178,7 +178,7 @@ static int charge_step(struct operation *operation)
     uint64_t cost = ledger_cost(&vm->frames, charging->bytes);
     uint32_t count = vm->frames.count;
 
-    if (cost && (vm_bookkeeping(vm) + cost + uncleanable(vm) + half_floor(vm) > count ||
+    if (cost && (vm_bookkeeping(vm) + cost + uncleanable(vm) + half_margin(vm) > count ||
                  vm->frames.collateral_count + cost > count - count / 4))
         return nodes_drain(&vm->nodes) ? STEP_AGAIN
                : packer_yield(vm)      ? laundry_await(operation, vm, NULL)

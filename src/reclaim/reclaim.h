@@ -28,11 +28,10 @@ void *reclaim_allocate(struct vm *vm, size_t size, int *error);
 
 int bookkeeping_is_full(void);
 
-/* Half of the floor's margin is left, so that a cache that is full of anonymous memory can still use a file.
- */
-static inline uint32_t half_floor(const struct vm *vm)
+/* What a read needs and half the rest, so that a cache that is full of anonymous memory can use a file. */
+static inline uint32_t half_margin(const struct vm *vm)
 {
-    return (vm->limits.floor + vm->frames.reserve + vm->limits.claim) / 2;
+    return (vm->limits.margin + vm->frames.reserve + vm->limits.claim) / 2;
 }
 
 #endif

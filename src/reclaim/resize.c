@@ -10,7 +10,7 @@
 #include "object/stash.h"
 #include "object/swap_map.h"
 #include "object/window.h"
-#include "reclaim/floor.h"
+#include "reclaim/margin.h"
 #include "reclaim/reclaim.h"
 
 #include <errno.h>
@@ -71,7 +71,7 @@ static uint32_t cut_some(struct vm *vm, struct tying tying)
 {
     promise(vm, tying.own_promise = tying.wanted);
 
-    uint32_t room = (uint32_t)min_u64(floor_room(&tying), tying.wanted);
+    uint32_t room = (uint32_t)min_u64(margin_room(&tying), tying.wanted);
     uint32_t cut = frames_cut(&vm->frames, room, vm_kept_frames(vm));
 
     promise(vm, -tying.own_promise);
@@ -92,10 +92,10 @@ static int cut_step(struct operation *operation)
 
     if (!lacking)
         return STEP_DONE;
-    tying.wanted = (uint32_t)min_u64(floor_room(&tying), tying.wanted);
+    tying.wanted = (uint32_t)min_u64(margin_room(&tying), tying.wanted);
     if (!tying.wanted) {
         tying.wanted = 1;
-        return floor_await(operation, &tying);
+        return margin_await(operation, &tying);
     }
     reclaim_now(vm, tying.wanted + vm->limits.claim, &outsider);
     if (frames_free(&vm->frames) <= vm_kept_frames(vm))
@@ -252,7 +252,7 @@ int resize_shrink(struct vm *vm, uint32_t count)
     while (!error && vm->frames.count > count) {
         uint32_t before = vm->frames.count;
 
-        windows_sweep(vm);
+        windows_free_idle(vm);
         error = cut_to(vm, (uint32_t)max_u64(count, before / 2));
 
         int unsettled = settle(vm);

@@ -190,10 +190,10 @@ uint32_t scan_sheltered(struct scan *scan, uint32_t most)
 
     for (uint32_t number = 1; number < groups->end && count < most; number++) {
         struct group *group = &groups->all[number];
-        uint32_t spare = scan->breaks_floors ? most : less_or_zero(group->held, group->floor);
+        uint32_t surplus = scan->breaks_floors ? most : less_or_zero(group->held, group->floor);
 
-        if (spare)
-            count += scan_group(scan, group, PLACE_SHELTERED, (uint32_t)min_u64(most - count, spare), true);
+        if (surplus)
+            count += scan_group(scan, group, PLACE_SHELTERED, (uint32_t)min_u64(most - count, surplus), true);
     }
     return count;
 }

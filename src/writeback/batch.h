@@ -9,7 +9,7 @@
 #define BATCH_VECTORS 512
 
 /* What a sweep does with a hot page that is no victim. */
-enum hot_pages { HOT_WRITTEN, HOT_SPARED, HOT_COOLED };
+enum hot_pages { HOT_WRITTEN, HOT_PASSED, HOT_COOLED };
 
 /* A walk over an object's dirty pages. */
 struct sweep {

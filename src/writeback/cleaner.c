@@ -54,7 +54,7 @@ static int clean_onward(struct operation *operation, struct writer *writer, enum
     int result = STEP_DONE;
 
     sweep.skips_pinned = true;
-    sweep.hot = mark == MARK_LAUNDRY ? HOT_SPARED : HOT_WRITTEN;
+    sweep.hot = mark == MARK_LAUNDRY ? HOT_PASSED : HOT_WRITTEN;
     for (int lap = writes->cursor ? 0 : 1; lap < 2 && result == STEP_DONE && writer->sent == sent; lap++) {
         if (lap)
             sweep.next = 0;
@@ -96,7 +96,7 @@ static int clean_cold(struct operation *operation, struct writer *writer)
 
     if (result != STEP_DONE || writer->sent > sent)
         return result;
-    *lap = (struct lap){0, ++vm->sequence, vm->files.hot > hot_allowed(vm) ? HOT_COOLED : HOT_SPARED};
+    *lap = (struct lap){0, ++vm->sequence, vm->files.hot > hot_allowed(vm) ? HOT_COOLED : HOT_PASSED};
     result = run_lap(operation, writer, lap);
     return result == STEP_DONE && writer->sent == sent && !writer->in_flight
                ? clean_onward(operation, writer, MARK_DIRTY)

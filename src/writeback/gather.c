@@ -158,7 +158,7 @@ static bool add_page(struct batch *batch, const struct section *section, uint64_
 
 /* Whether the page is left dirty for its heat. Its next change then takes the slow path, and so is counted.
  */
-static bool spares(const struct sweep *sweep, const struct section *section, uint32_t id)
+static bool passes_over(const struct sweep *sweep, const struct section *section, uint32_t id)
 {
     if (sweep->hot == HOT_WRITTEN || !page_is_hot(section, id) ||
         page_place(section->vm, id) == PLACE_LAUNDRY)
@@ -185,7 +185,7 @@ static bool offer_page(struct batch *batch, struct sweep *sweep, const struct se
         return true;
     }
 
-    if (!twin_matches(section, id) && (sweep->only_twins || spares(sweep, section, id)))
+    if (!twin_matches(section, id) && (sweep->only_twins || passes_over(sweep, section, id)))
         return true;
 
     /* A write pin counts itself and then tests this bit, so one of the two sees the other. */

@@ -1,4 +1,4 @@
-foreach(topic settings report open sharing transfer size advice fallback misuse budget device)
+foreach(topic settings report open sharing transfer size advice fallback misuse budget device adjacency)
   quire_test(core_${topic} SOURCES ${topic}.c LIBRARIES test_support)
 endforeach()
 foreach(topic batch pin pager race direct nowait posts progress)

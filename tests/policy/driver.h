@@ -10,7 +10,7 @@ enum { FRAMES = 4096, UNIVERSE = 64 * FRAMES };
 struct driver {
     struct policy *policy;
     struct policy_clock clock;
-    struct policy_mark marks[FRAMES];
+    struct policy_usage marks[FRAMES];
     uint32_t page_in[FRAMES];
     uint32_t frame_of[UNIVERSE]; /* POLICY_NONE if absent */
     uint32_t free[FRAMES], free_count;

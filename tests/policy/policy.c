@@ -15,16 +15,16 @@ TEST(an_empty_policy_has_no_victim)
 
 TEST(it_takes_36_bytes_a_frame_with_marks_and_history)
 {
-    expect_equal(sizeof(struct policy_mark), 4);
+    expect_equal(sizeof(struct policy_usage), 4);
     for (uint32_t frames = 1; frames <= UINT32_C(1) << 28; frames *= 2)
-        expect_at_most(policy_size(frames) + frames * sizeof(struct policy_mark),
+        expect_at_most(policy_size(frames) + frames * sizeof(struct policy_usage),
                        UINT64_C(36) * frames + 1024);
 }
 
 TEST(hits_in_one_epoch_store_once_and_saturate)
 {
     struct policy_clock clock = {0};
-    struct policy_mark mark = {0};
+    struct policy_usage mark = {0};
 
     policy_touch(&clock, &mark);
     expect_equal(mark.word, 0);
@@ -68,7 +68,7 @@ TEST(a_mapped_page_that_is_touched_on_its_way_out_outlasts_a_scan)
 
     policy_touch(&driver->clock, &driver->marks[frame]);
     policy_restore(driver->policy, frame);
-    expect_equal(driver->policy->nodes[frame].place, MAIN);
+    expect_equal(driver->policy->nodes[frame].queue, MAIN);
     driver_cycle(driver, 2 * FRAMES, FRAMES, 1, POLICY_BLIND);
     expect_equal(driver->frame_of[page], frame);
     driver_free(driver);

@@ -142,9 +142,9 @@ TEST(pages_last_used_beside_the_challenger_do_not_hide_an_abandoned_set)
         driver_use(driver, page, 0);
     while (driver->frame_of[OTHER] != POLICY_NONE)
         driver_use(driver, junk++, 0);
-    expect_equal(length(policy, MAIN), 0); /* the set is in SPARE, until the hand passes it */
+    expect_equal(length(policy, MAIN), 0); /* the set is in UNPROVEN, until the hand passes it */
     driver_use(driver, OTHER, 0);
-    expect_equal(policy->nodes[driver->frame_of[OTHER]].place, MAIN);
+    expect_equal(policy->nodes[driver->frame_of[OTHER]].queue, MAIN);
     expect_at_most(length(policy, MAIN), 128);
     driver_free(driver);
 }

@@ -73,3 +73,15 @@ void stall_end(struct page *page)
 {
     page->refs -= REFS_READER;
 }
+
+uint32_t slot_in_swap(quire_object *object, uint64_t offset)
+{
+    const struct handle *handle = handle_of(object);
+    struct section section;
+
+    section_lock(&section, handle->object, offset >> handle->shift);
+    uint32_t slot =
+        index_peek(&handle->vm->frames, section.tree, section_key(&section, offset >> handle->shift));
+    section_unlock(&section);
+    return slot >= SLOT_BLOCK ? slot : 0;
+}

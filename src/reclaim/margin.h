@@ -1,9 +1,9 @@
 /*
  * Dirty pages and pins tie frames down, and whether a store will take a page is known only too late. So
- * together they always leave a floor of frames, with which what is stored can still be read.
+ * together they always leave a margin of frames, with which what is stored can still be read.
  */
-#ifndef QUIRE_RECLAIM_FLOOR_H
-#define QUIRE_RECLAIM_FLOOR_H
+#ifndef QUIRE_RECLAIM_MARGIN_H
+#define QUIRE_RECLAIM_MARGIN_H
 
 #include "object/object.h"
 
@@ -21,9 +21,9 @@ struct tying {
 };
 
 /* How many more pages may be tied down now. Exact up to what is wanted, and may be more. */
-uint32_t floor_room(const struct tying *tying);
+uint32_t margin_room(const struct tying *tying);
 
 /* A step for one who needs all that it wants. It never gives STEP_DONE. */
-int floor_await(struct operation *operation, const struct tying *tying);
+int margin_await(struct operation *operation, const struct tying *tying);
 
 #endif

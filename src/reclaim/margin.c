@@ -1,4 +1,4 @@
-#include "reclaim/floor.h"
+#include "reclaim/margin.h"
 
 #include "base/error.h"
 #include "object/pins.h"
@@ -12,17 +12,17 @@
 
 #include <errno.h>
 
-/* What one read needs. The rest of the floor is a margin, for speed and for the index nodes of admitted
+/* What one read needs. The rest of the margin is for speed and for the index nodes of admitted
  * pages. */
-static uint32_t least_floor(const struct vm *vm)
+static uint32_t least_margin(const struct vm *vm)
 {
     return vm->frames.reserve + vm->limits.claim + 1;
 }
 
-/* What is left above `floor` beside bookkeeping and `tied` pages. */
-static uint32_t left_beside(const struct vm *vm, uint64_t tied, uint32_t floor)
+/* What is left above `margin` beside bookkeeping and `tied` pages. */
+static uint32_t left_beside(const struct vm *vm, uint64_t tied, uint32_t margin)
 {
-    return less_or_zero(vm->frames.count, vm_bookkeeping(vm) + tied + floor);
+    return less_or_zero(vm->frames.count, vm_bookkeeping(vm) + tied + margin);
 }
 
 static uint32_t promised_to_others(const struct tying *tying)
@@ -61,7 +61,7 @@ static uint64_t unsorted_or_tied(struct vm *vm)
 }
 
 /* Pinned pages may be dirty too, and only sorting the victims tells how far the two overlap. */
-static uint32_t count_untied(const struct tying *tying, uint32_t wanted, uint32_t floor)
+static uint32_t count_untied(const struct tying *tying, uint32_t wanted, uint32_t margin)
 {
     struct vm *vm = tying->object->vm;
     uint32_t untied = 0;
@@ -69,31 +69,31 @@ static uint32_t count_untied(const struct tying *tying, uint32_t wanted, uint32_
     do {
         uint32_t promised = promised_to_others(tying);
 
-        untied = left_beside(vm, promised + unsorted_or_tied(vm), floor);
+        untied = left_beside(vm, promised + unsorted_or_tied(vm), margin);
     } while (untied < wanted && !laundry_is_full(vm, tying->object) && sort_victims(vm, wanted - untied));
     return untied;
 }
 
 /* The cheap bounds come first. A promise ends only once it is kept, so the promises are read first. */
-static uint32_t room_above(const struct tying *tying, uint32_t wanted, uint32_t floor)
+static uint32_t room_above(const struct tying *tying, uint32_t wanted, uint32_t margin)
 {
     struct vm *vm = tying->object->vm;
     uint64_t dirty = promised_to_others(tying);
 
     dirty += dirty_pages(vm);
-    uint32_t most = left_beside(vm, dirty, floor);
+    uint32_t most = left_beside(vm, dirty, margin);
     if (tying->tie == TIE_DIRTY_PINNED || !vm->pins.allowed)
         return most;
-    uint32_t least = left_beside(vm, dirty + vm->pins.allowed, floor);
+    uint32_t least = left_beside(vm, dirty + vm->pins.allowed, margin);
     if (least < wanted)
-        least = left_beside(vm, dirty + pinned_pages(vm), floor);
+        least = left_beside(vm, dirty + pinned_pages(vm), margin);
     if (least >= min_u64(wanted, most))
         return least;
-    return (uint32_t)clamp_u64(count_untied(tying, wanted, floor), least, most);
+    return (uint32_t)clamp_u64(count_untied(tying, wanted, margin), least, most);
 }
 
 /*
- * Files may go half way into the floor's margin, or memory that has no swap would stop their writes. Each
+ * Files may go half way into that rest, or memory that has no swap would stop their writes. Each
  * takes half of what is left there, so that one whose store then fails leaves some to the others.
  */
 static uint32_t room_in_margin(const struct tying *tying)
@@ -104,8 +104,8 @@ static uint32_t room_in_margin(const struct tying *tying)
     if (object->writes.error)
         return 0;
     if (own && own < cleaner_least_dirty(object)) /* a store that has begun may need this page to end */
-        return room_above(tying, 1, least_floor(object->vm)) != 0;
-    uint32_t left = room_above(tying, own + 1, half_floor(object->vm));
+        return room_above(tying, 1, least_margin(object->vm)) != 0;
+    uint32_t left = room_above(tying, own + 1, half_margin(object->vm));
     return left > own ? (left - own + 1) / 2 : 0;
 }
 
@@ -114,12 +114,13 @@ static uint32_t room_for(const struct tying *tying)
     struct vm *vm = tying->object->vm;
 
     if (tying->tie == TIE_PIN && !dirty_pages(vm))
-        return UINT32_MAX; /* pin_limit leaves the floor */
-    uint32_t room = room_above(tying, tying->wanted, vm->limits.floor);
+        return UINT32_MAX; /* pin_limit leaves the margin */
+    uint32_t room = room_above(tying, tying->wanted, vm->limits.margin);
     if (room >= tying->wanted)
         return room;
     if (tying->tie == TIE_PIN) /* a few pins are a way to read */
-        return pinned_pages(vm) > vm->limits.claim ? room : room_above(tying, tying->wanted, least_floor(vm));
+        return pinned_pages(vm) > vm->limits.claim ? room
+                                                   : room_above(tying, tying->wanted, least_margin(vm));
     return room || tying->object->is_anonymous ? room : room_in_margin(tying);
 }
 
@@ -134,12 +135,12 @@ static void launder_ahead(const struct object *object, uint32_t wanted)
         continue;
 }
 
-uint32_t floor_room(const struct tying *tying)
+uint32_t margin_room(const struct tying *tying)
 {
     struct vm *vm = tying->object->vm;
     uint32_t room = room_for(tying);
     uint32_t untied =
-        vm->anonymous.pages ? left_beside(vm, dirty_pages(vm), vm->limits.floor) : UINT32_MAX / 2;
+        vm->anonymous.pages ? left_beside(vm, dirty_pages(vm), vm->limits.margin) : UINT32_MAX / 2;
     uint32_t limit = vm->limits.laundry;
 
     if (untied + vm->anonymous.laundry < limit * 3 / 4 && swap_room(vm))
@@ -159,7 +160,7 @@ static int no_room(const struct tying *tying)
                                                                                   : swap_exhausted(vm);
 }
 
-int floor_await(struct operation *operation, const struct tying *tying)
+int margin_await(struct operation *operation, const struct tying *tying)
 {
     struct object *object = tying->object;
     struct vm *vm = object->vm;
@@ -169,7 +170,7 @@ int floor_await(struct operation *operation, const struct tying *tying)
                       vm->anonymous.pages + tying->wanted > vm_capacity(vm);
 
     note_stall(operation, vm, STALL_ROOM);
-    if (windows_sweep(vm) || nodes_drain(&vm->nodes))
+    if (windows_free_idle(vm) || nodes_drain(&vm->nodes))
         return STEP_AGAIN;
     if (needs_swap && !swap_room(vm) && !vm->swap.assigned)
         return swap_exhausted(vm);
