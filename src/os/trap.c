@@ -135,14 +135,28 @@ static void restore_default(int number)
     sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
 }
 
+void os_exit_if_init(int number)
+{
+    if (getpid() == 1)
+        _exit(128 + number);
+}
+
+/* Whether the library sent it for a failed access. The kernel's faults and kill() leave si_errno at 0. */
+static bool is_stand_in(const siginfo_t *info)
+{
+    return info->si_errno == EFAULT;
+}
+
 /* The signal arrives as the handler returns, at the access, and with a true fault's code. */
 static void raise_instead(int number, const siginfo_t *info, ucontext_t *context, sigset_t *mask)
 {
-    siginfo_t own = {.si_signo = number, .si_code = number == SIGBUS ? BUS_ADRERR : SEGV_ACCERR};
+    siginfo_t own = {
+        .si_signo = number, .si_errno = EFAULT, .si_code = number == SIGBUS ? BUS_ADRERR : SEGV_ACCERR};
     struct sigaction action;
 
     sigaction(number, NULL, &action);
     if (action.sa_handler == SIG_IGN || sigismember(&context->uc_sigmask, number)) {
+        os_exit_if_init(number);
         restore_default(number);
         sigdelset(&context->uc_sigmask, number);
     }
@@ -175,12 +189,14 @@ static void pass_on(int number, siginfo_t *info, ucontext_t *context)
 {
     struct sigaction *action = &displaced[number == SIGBUS];
     struct sigaction taken = *action;
-    bool is_sent = info->si_code <= 0;
+    bool is_sent = info->si_code <= 0 && !is_stand_in(info);
     sigset_t mask = context->uc_sigmask;
 
-    if (taken.sa_handler == SIG_IGN && is_sent)
+    if (is_sent && (taken.sa_handler == SIG_IGN || (taken.sa_handler == SIG_DFL && getpid() == 1)))
         return;
     if (taken.sa_handler == SIG_DFL || taken.sa_handler == SIG_IGN || context->uc_link == &passed_on) {
+        if (is_stand_in(info)) /* a true fault comes again, and that ends any process */
+            os_exit_if_init(number);
         restore_default(number);
         syscall(SYS_rt_tgsigqueueinfo, getpid(), syscall(SYS_gettid), number, info);
         return;

@@ -38,4 +38,10 @@ int os_traps_catch(os_trap_filter *filter, os_trap_server *server);
  * with. */
 bool os_trap_offer(const void *info, const void *context);
 
+/*
+ * The kernel drops a signal with the default action that is sent to the first process of a PID namespace. In
+ * that process this exits with the status that a shell would give for the signal, and elsewhere it returns.
+ */
+void os_exit_if_init(int number);
+
 #endif

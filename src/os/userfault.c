@@ -4,6 +4,7 @@
 #include "os/file.h"
 #include "os/memory.h"
 #include "os/thread.h"
+#include "os/trap.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -301,8 +302,12 @@ bool os_userfault_is_signalled(const struct os_page_fault *fault)
 void os_userfault_signal(const struct os_page_fault *fault, int number)
 {
     char status[STATUS_SIZE];
-    siginfo_t information = {.si_signo = number, .si_code = SI_QUEUE};
+    siginfo_t information = {.si_signo = number, .si_errno = EFAULT, .si_code = SI_QUEUE};
+    struct sigaction action;
 
+    if (sigaction(number, NULL, &action) == 0 &&
+        (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN))
+        os_exit_if_init(number);
     if (read_status(fault->thread, status)) {
         /* A thread that has begun to handle this very fault blocks the signal too, but is not waiting. */
         char path[64];
@@ -315,6 +320,7 @@ void os_userfault_signal(const struct os_page_fault *fault, int number)
             /* The thread would fault for ever. The kernel ends such a process, and so does this. */
             sigset_t only;
 
+            os_exit_if_init(number);
             (void)signal(number, SIG_DFL);
             sigemptyset(&only);
             sigaddset(&only, number);

@@ -2,9 +2,11 @@
 #include "mapping/mapped.h"
 #include "object/directory.h"
 
+#include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 static void load_from_parents_mapping(void *argument)
 {
@@ -161,6 +163,63 @@ TEST(sigbus_ends_a_process_that_has_no_handler)
 {
     require_mappings();
     expect_death_by(SIGBUS, load_past_the_end, NULL);
+}
+
+static uint8_t *map_without_swap(void)
+{
+    quire_cache *cache = make_cache(LEAST_BUDGET, "swap_limit=0");
+
+    forbid_core_files();
+    return try_map(open_anonymous_window(cache, 4 * LEAST_BUDGET), QUIRE_WRITE);
+}
+
+static void overfill(void *ignores)
+{
+    expect(signal(SIGBUS, *(bool *)ignores ? SIG_IGN : SIG_DFL) != SIG_ERR);
+    pattern_fill(map_without_swap(), 4 * LEAST_BUDGET, 0, NEW);
+}
+
+static void enter_pid_namespace(void)
+{
+    if (unshare(CLONE_NEWPID) != 0 && unshare(CLONE_NEWPID | CLONE_NEWUSER) != 0)
+        skip_because("no PID namespace can be made: %s", strerror(errno));
+}
+
+static void overfill_as_init(void *ignores)
+{
+    enter_pid_namespace();
+    int status = child_wait(child_start(overfill, ignores));
+    expect_equal(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status), 128 + SIGBUS);
+}
+
+TEST(sigbus_ends_the_first_process_of_a_pid_namespace)
+{
+    require_plain_process();
+    require_mappings();
+    run_in_child(overfill_as_init, &(bool){false});
+    run_in_child(overfill_as_init, &(bool){true});
+}
+
+static void fault_after_sent_signals(void *unused)
+{
+    uint8_t *bytes = map_without_swap();
+
+    (void)unused;
+    expect_ok(raise(SIGSEGV) | raise(SIGBUS));
+    pattern_fill(bytes, PAGE, 0, NEW);
+}
+
+static void send_signals_as_init(void *unused)
+{
+    enter_pid_namespace();
+    run_in_child(fault_after_sent_signals, unused);
+}
+
+TEST(that_process_ignores_a_sent_signal_and_goes_on_faulting)
+{
+    require_plain_process();
+    require_mappings();
+    run_in_child(send_signals_as_init, NULL);
 }
 
 static void map_without_privileges(void *unused)
