@@ -55,23 +55,37 @@ static void store_action(int number, const struct sigaction *action)
         install(number, NULL);
 }
 
-static void die_of(int number, siginfo_t *info)
+/* It returns only for a fault that `recurs` once the handler has returned, which ends any process. */
+static void die_of(int number, siginfo_t *info, bool recurs)
 {
     next()->sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     KERNEL(SYS_rt_tgsigqueueinfo, (uintptr_t)getpid(), (uintptr_t)gettid(), (uintptr_t)number,
            (uintptr_t)info);
+    if (!recurs) /* the kernel drops that signal for the first process of a PID namespace */
+        _exit(128 + number);
+}
+
+/* Quire, this copy or the program's own, sets si_errno in a signal that it sends for a failed access. */
+static bool is_stand_in(const siginfo_t *info)
+{
+    return info->si_signo != SIGSYS && info->si_errno == EFAULT;
+}
+
+static bool is_ignored(const struct sigaction *action)
+{
+    return action->sa_handler == SIG_IGN || (action->sa_handler == SIG_DFL && getpid() == 1);
 }
 
 /* Does what the kernel would have done with the program's action. */
 static void deliver(int number, siginfo_t *info, ucontext_t *context)
 {
     struct sigaction action = action_of(number);
-    bool is_sent = info->si_code <= 0;
+    bool is_sent = info->si_code <= 0 && !is_stand_in(info);
 
-    if (is_sent && (action.sa_handler == SIG_IGN || masks_defer(number)))
+    if (is_sent && (is_ignored(&action) || masks_defer(number)))
         return;
     if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) {
-        die_of(number, info);
+        die_of(number, info, number != SIGSYS && !is_sent && !is_stand_in(info));
         return;
     }
     if (action.sa_flags & (int)SA_RESETHAND)
@@ -93,7 +107,7 @@ static void die_of_shortage(siginfo_t *info)
         "Raise --memory or --swap-limit, or choose another --swap-dir.",
         program_invocation_short_name, cause[0] ? ": " : "", cause);
     share_note_fatal_shortage();
-    die_of(SIGBUS, info);
+    die_of(SIGBUS, info, false);
 }
 
 /* False if it is the program's, and then `info` may have changed. */

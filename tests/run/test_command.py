@@ -200,6 +200,18 @@ class Run(unittest.TestCase):
         self.assertIn("would have helped: memory and swap ran out", result.stderr)
         self.assertIn("Raise --memory or --swap-limit", result.stderr)
 
+    def test_the_first_process_of_a_pid_namespace_ends_as_it_would_alone_or_with_135(self) -> None:
+        self.need(PYTHON, "unshare")
+        first = ["unshare", "--map-root-user", "--pid", "--kill-child", "--mount-proc"]
+        if self.plain(*first, "true").returncode:
+            self.skipTest("a plain user cannot make a PID namespace here")
+        first += [self.quire, "run", "--memory", "32M", "--swap-limit", "0", "--compress", "off", PYTHON, "-c"]
+        for script, status in (("b'x' * (64 << 20)", 128 + signal.SIGBUS),
+                               ("import os\nfor s in 7, 11, 31: os.kill(1, s)\nb'x' * (8 << 20)", 0),
+                               ("import ctypes; b'x' * (8 << 20); ctypes.string_at(8)", -signal.SIGSEGV)):
+            with self.subTest(script):
+                self.assertEqual(self.plain("timeout", "-sKILL", "60", *first, script).returncode, status)
+
     def test_a_mapped_file_is_served_from_the_budget(self) -> None:
         self.need(PYTHON)
         (self.directory / "data.bin").write_bytes(os.urandom(48 * MIB + 5))
