@@ -1,6 +1,7 @@
 #include "run/fork.h"
 
 #include <errno.h>
+#include <sys/single_threaded.h>
 
 #include "run/exec.h"
 #include "run/gate.h"
@@ -25,6 +26,13 @@ static struct handlers inner, heap;
 
 /* How many of each ran before this thread's fork. */
 static THREAD_LOCAL size_t inner_count, heap_count;
+
+/* The lock of stdio's list of streams. It is recursive. */
+void lock_streams(void) __asm__("_IO_list_lock");
+void unlock_streams(void) __asm__("_IO_list_unlock");
+void reset_streams_lock(void) __asm__("_IO_list_resetlock");
+
+static THREAD_LOCAL bool has_streams;
 
 static int add(struct handlers *handlers, void (*before)(void), void (*in_parent)(void),
                void (*in_child)(void))
@@ -58,9 +66,15 @@ static void run(const struct handlers *handlers, size_t count, enum moment momen
     }
 }
 
-/* In the order of the locks: jemalloc maps memory with its own held, and the pager calls Quire. */
+/*
+ * In the order of the locks. The owner of stdio's list, which fork() would take last, may wait for a thread
+ * that faults or allocates. jemalloc maps memory with its own locks held, and the pager calls Quire.
+ */
 static void before_fork(void)
 {
+    has_streams = !__libc_single_threaded; /* as in fork(), for the sake of a signal handler's */
+    if (has_streams)
+        lock_streams();
     heap_count = heap.count;
     run(&heap, heap_count, BEFORE);
     pager_lock();
@@ -77,6 +91,8 @@ static void in_parent(void)
     share_in_parent();
     pager_unlock();
     run(&heap, heap_count, IN_PARENT);
+    if (has_streams)
+        unlock_streams();
 }
 
 static void in_child(void)
@@ -93,6 +109,8 @@ static void in_child(void)
     pager_unlock();
     run(&heap, heap_count, IN_CHILD);
     exec_note_fork();
+    if (has_streams)
+        reset_streams_lock();
 }
 
 static void register_handlers(void)

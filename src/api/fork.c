@@ -12,6 +12,7 @@ static struct {
     struct os_mutex mutex; /* guards the rest, and is held across a fork */
     struct link caches;    /* newest first, since a cache's callbacks may use an older one */
     struct os_signal_mask mask;
+    bool has_stdio;
 } forks;
 
 static quire_cache *cache_at(struct link *link)
@@ -92,14 +93,45 @@ static void freeze(quire_cache *cache)
     swap_before_fork(&cache->vm);
 }
 
+static bool has_callbacks(struct vm *vm)
+{
+    bool has = false;
+
+    lock_acquire(&vm->objects.lock);
+    list_each (link, &vm->objects.all) {
+        struct object *object = container_of(link, struct object, link);
+
+        has |=
+            holder_of(object)->kind == HOLDER_PAGER || object->hooks.after_read || object->hooks.before_write;
+    }
+    lock_release(&vm->objects.lock);
+    return has;
+}
+
+/* A fork waits for callbacks, and one that opens or closes a stream needs stdio's list. */
+static bool may_lock_stdio(void)
+{
+    bool may = true;
+
+    os_mutex_lock(&forks.mutex);
+    list_each (link, &forks.caches)
+        may = may && !has_callbacks(&cache_at(link)->vm);
+    os_mutex_unlock(&forks.mutex);
+    return may;
+}
+
 /* A fork from one of a cache's own callbacks would wait for itself. That child gets -ECHILD. */
 static void before_fork(void)
 {
     struct os_signal_mask mask;
 
     os_signals_block(&mask);
+    bool takes_stdio = may_lock_stdio();
+    if (takes_stdio)
+        os_stdio_before_fork();
     os_mutex_lock(&forks.mutex);
     forks.mask = mask;
+    forks.has_stdio = takes_stdio;
     list_each (link, &forks.caches) {
         quire_cache *cache = cache_at(link);
 
@@ -135,11 +167,14 @@ static void thaw(quire_cache *cache)
     os_mutex_unlock(&cache->vm.budget_mutex);
 }
 
-static void end_fork(void)
+static void end_fork(void (*release_stdio)(void))
 {
     struct os_signal_mask mask = forks.mask;
+    bool has_stdio = forks.has_stdio;
 
     os_mutex_unlock(&forks.mutex);
+    if (has_stdio)
+        release_stdio();
     os_signals_restore(&mask);
 }
 
@@ -149,7 +184,7 @@ static void in_parent(void)
         if (cache_at(link)->is_forking)
             thaw(cache_at(link));
     }
-    end_fork();
+    end_fork(os_stdio_in_parent);
 }
 
 static void forget_parent(quire_cache *cache)
@@ -204,7 +239,7 @@ static void in_child(void)
         if (!cache_at(link)->fence.is_inherited || inherit(cache_at(link)))
             list_remove(link);
     }
-    end_fork();
+    end_fork(os_stdio_in_child);
 }
 
 static int set_up(void)

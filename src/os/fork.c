@@ -20,6 +20,29 @@ int os_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(v
     return -pthread_atfork(before, in_parent, in_child);
 }
 
+/* Only glibc has these. */
+void lock_streams(void) __asm__("_IO_list_lock") __attribute__((weak));
+void unlock_streams(void) __asm__("_IO_list_unlock") __attribute__((weak));
+void reset_streams_lock(void) __asm__("_IO_list_resetlock") __attribute__((weak));
+
+void os_stdio_before_fork(void)
+{
+    if (lock_streams)
+        lock_streams();
+}
+
+void os_stdio_in_parent(void)
+{
+    if (unlock_streams)
+        unlock_streams();
+}
+
+void os_stdio_in_child(void)
+{
+    if (reset_streams_lock)
+        reset_streams_lock();
+}
+
 static _Thread_local struct os_signal_mask mask_before_fork FAST_TLS;
 static int holding_error;
 

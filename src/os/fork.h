@@ -12,6 +12,15 @@ int os_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(v
  */
 int os_hold_signals_in_fork(void);
 
+/*
+ * fork() locks stdio's list of streams after the handlers have taken their locks. The list's owner may be
+ * waiting for a stream whose owner needs one of those to serve a fault. So these take the list first. They
+ * nest, and do nothing where the C library does not offer the lock.
+ */
+void os_stdio_before_fork(void);
+void os_stdio_in_parent(void);
+void os_stdio_in_child(void);
+
 /* From here on, os_is_stray_child() knows. */
 int os_watch_for_stray_children(void);
 

@@ -363,6 +363,69 @@ TEST(forking_beside_stores_to_a_mapped_pager_is_safe)
     end_mapped(&storer.paged);
 }
 
+static void load_all(void *mapped)
+{
+    expect_mapped(*(struct mapped *)mapped, 0, SIZE, OLD);
+}
+
+static void require_lock_of_streams(void)
+{
+#ifndef __GLIBC__
+    skip_because("only glibc lets a fork handler lock its list of streams");
+#endif
+    require_plain_process();
+}
+
+TEST(a_fork_lets_the_owner_of_a_stream_fault)
+{
+    require_lock_of_streams();
+    struct family family = family_start();
+
+    touch_beside_flush_and_fork(load_all, &family.heap);
+    family_end(&family);
+}
+
+TEST(so_does_a_fork_that_copies_no_cache)
+{
+    require_lock_of_streams();
+    struct mapped file = {.cache = make_cache(LEAST_BUDGET, "faults=signal")};
+
+    file.object = open_file(file.cache, scratch_file("data", SIZE, OLD), O_RDWR, QUIRE_TO_END);
+    file.bytes = try_map(file.object, QUIRE_WRITE);
+    touch_beside_flush_and_fork(load_all, &file);
+    end_mapped(&file);
+}
+
+static atomic_bool is_checking, is_forking;
+
+static int open_stream_during_fork(void *context, uint64_t offset, const void *page, size_t length)
+{
+    (void)context, (void)offset, (void)page, (void)length;
+    is_checking = true;
+    await(is_forking && is_in_system_call(getpid(), SYS_futex));
+    return fclose(fopen("/dev/null", "r"));
+}
+
+TEST(a_callback_that_a_fork_waits_for_may_open_a_stream)
+{
+    require_plain_process();
+    quire_cache *cache = make_cache(LEAST_BUDGET, SETTINGS);
+    struct quire_object_options options = {.struct_size = sizeof options,
+                                           .after_read = open_stream_during_fork};
+    struct call call = {.length = PAGE, .tag = OLD};
+
+    expect_ok(quire_open(cache, scratch_file("data", PAGE, OLD), O_RDONLY, &options, &call.object));
+    task_start(&call.task, call_read, &call);
+    await(is_checking);
+    is_forking = true;
+    pid_t child = fork();
+    if (child == 0)
+        _exit(0);
+    expect_ok(child_wait(child));
+    expect_equal(task_finish(&call.task), PAGE);
+    end_both(cache, call.object);
+}
+
 TEST(a_child_that_ran_no_fork_handler_gets_a_signal_and_no_wrong_byte)
 {
     expect(signal(SIGSEGV, SIG_DFL) != SIG_ERR);

@@ -240,6 +240,18 @@ TEST(forks_may_race_with_faults)
     free(block);
 }
 
+static void allocate_and_fault(void *unused)
+{
+    (void)unused;
+    free(paged_block(SIZE, 1));
+}
+
+TEST(a_fork_lets_the_owner_of_a_stream_fault)
+{
+    churn();
+    touch_beside_flush_and_fork(allocate_and_fault, NULL);
+}
+
 static int script_socket[2];
 
 /* The command lies beside the preloaded library. The script has the socket as descriptor 9. */

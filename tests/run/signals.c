@@ -179,17 +179,6 @@ static void *read_stream(void *stream)
     return (void *)fread(watched, 1, MIB, stream);
 }
 
-static bool is_in_read(pid_t thread)
-{
-    char path[64];
-
-    (void)snprintf(path, sizeof path, "/proc/self/task/%d/syscall", thread);
-    char *text = file_text(path);
-    bool is_so = !text || strncmp(text, "0 ", 2) == 0;
-    free(text);
-    return is_so;
-}
-
 /* stdio releases its lock as a C++ destructor would. */
 TEST(cancellation_unwinds_through_a_trapped_call)
 {
@@ -200,7 +189,7 @@ TEST(cancellation_unwinds_through_a_trapped_call)
     expect_ok(pipe(never));
     FILE *stream = fdopen(never[0], "r");
     expect_ok(pthread_create(&thread, NULL, read_stream, stream));
-    await(reader_id && is_in_read(reader_id));
+    await(reader_id && is_in_system_call(reader_id, SYS_read));
     expect_ok(pthread_cancel(thread));
     expect_ok(pthread_join(thread, NULL));
     expect_ok(ftrylockfile(stream));

@@ -10,6 +10,7 @@
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 enum { NOBODY = 65534 };
@@ -51,6 +52,42 @@ void run_in_child(void (*body)(void *argument), void *argument)
     if (WEXITSTATUS(status) == SKIP_STATUS)
         skip_because("as the child says above");
     expect_ok(WEXITSTATUS(status));
+}
+
+static int64_t flush_all(void *id)
+{
+    *(atomic_int *)id = (int)syscall(SYS_gettid);
+    return fflush(NULL);
+}
+
+/* child_start() would flush first. */
+static int64_t fork_and_flush(void *id)
+{
+    *(atomic_int *)id = (int)syscall(SYS_gettid);
+    pid_t child = fork();
+    if (child == 0)
+        _exit(fflush(NULL));
+    return child_wait(child);
+}
+
+void touch_beside_flush_and_fork(void (*touch)(void *argument), void *argument)
+{
+    FILE *stream = fopen("/dev/null", "w");
+    int64_t (*const bodies[])(void *id) = {flush_all, fork_and_flush};
+    struct task tasks[COUNT_OF(bodies)];
+    atomic_int ids[COUNT_OF(bodies)] = {0};
+
+    expect(stream);
+    flockfile(stream);
+    for (size_t i = 0; i < COUNT_OF(bodies); i++) {
+        task_start(&tasks[i], bodies[i], &ids[i]);
+        await(ids[i] && is_in_system_call(ids[i], SYS_futex));
+    }
+    touch(argument);
+    funlockfile(stream);
+    for (size_t i = 0; i < COUNT_OF(bodies); i++)
+        expect_ok(task_finish(&tasks[i]));
+    expect_ok(fclose(stream));
 }
 
 bool try_deny_system_call(long number, int error)

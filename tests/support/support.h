@@ -185,6 +185,10 @@ uint64_t now_ms(void);
 
 void await_step(const char *file, int line, const char *text, uint64_t start);
 
+/* Whether a thread is blocked in a system call, such as SYS_futex. True if /proc cannot tell. Uses no heap.
+ */
+bool is_in_system_call(pid_t thread, long number);
+
 /* A function running on a thread of its own. */
 struct task {
     pthread_t thread;
@@ -223,6 +227,9 @@ int child_wait(pid_t child);
 
 /* Runs `body` in a child. The test fails or skips if the child does. */
 void run_in_child(void (*body)(void *argument), void *argument);
+
+/* Calls `touch` with a stream locked, while one thread waits for it in fflush(NULL) and another forks. */
+void touch_beside_flush_and_fork(void (*touch)(void *argument), void *argument);
 
 /* For a child: makes a system call, such as SYS_io_uring_setup, fail with `error`. Skips without seccomp. */
 void deny_system_call(long number, int error);

@@ -1,6 +1,7 @@
 /* Clocks, polling and helper threads. */
 #include "support/support.h"
 
+#include <fcntl.h>
 #include <time.h>
 
 void sleep_ms(uint64_t milliseconds)
@@ -24,6 +25,21 @@ void await_step(const char *file, int line, const char *text, uint64_t start)
     if (now_ms() - start > PATIENCE_MS)
         test_fail(file, line, "never became true: %s", text);
     sleep_ms(1);
+}
+
+bool is_in_system_call(pid_t thread, long number)
+{
+    char text[64];
+    char *end = NULL;
+
+    (void)snprintf(text, sizeof text, "/proc/self/task/%d/syscall", (int)thread);
+    int fd = open(text, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return true;
+    ssize_t length = read(fd, text, sizeof text - 1);
+    close(fd);
+    text[length > 0 ? length : 0] = '\0';
+    return length < 0 || (strtol(text, &end, 10) == number && end != text);
 }
 
 static void *run_task(void *argument)
