@@ -6,6 +6,7 @@
 #include <link.h>
 #include <string.h>
 
+#include "run/codec.h"
 #include "run/gate.h"
 #include "run/pager.h"
 #include "run/process.h"
@@ -115,6 +116,12 @@ __attribute__((used)) static uintptr_t choose_dlopen(void)
 
     if (!process_is_unfit)
         pthread_once(&once, redirect_all);
+    /*
+     * Later, malloc() would do it, and wait for a constructor that may be waiting for that thread, or free
+     * the text of dlerror(). It takes the loader's lock, so it stays outside the `once`.
+     */
+    if (stage == STAGE_SMALL)
+        codec_open();
     return real;
 }
 

@@ -8,10 +8,11 @@
 #include "run/symbols.h"
 
 static _Atomic(struct link_map *) opened;
+static atomic_bool is_tried;
 
 void codec_open(void)
 {
-    const struct ledger *ledger = process_ledger();
+    const struct ledger *ledger = is_tried ? NULL : process_ledger();
     struct link_map *object = NULL;
     char file[32];
 
@@ -22,6 +23,9 @@ void codec_open(void)
     void *library = next()->dlopen(file, RTLD_NOW | RTLD_LOCAL);
     if (library && dlinfo(library, RTLD_DI_LINKMAP, (void *)&object) == 0)
         opened = object;
+    else
+        (void)dlerror(); /* the program must not find it */
+    is_tried = true;
     shelter_leave();
 }
 

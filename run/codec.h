@@ -6,7 +6,7 @@
 #ifndef QUIRE_RUN_CODEC_H
 #define QUIRE_RUN_CODEC_H
 
-/* The pager is not locked. */
+/* The pager is not locked. Once one call has returned, the others do nothing. */
 void codec_open(void);
 
 /* What Quire's calls are renamed to. */

@@ -260,6 +260,18 @@ class Run(unittest.TestCase):
                   "for free in frees: free(c.c_void_p(malloc(8 << 20)))")
         self.assertEqual(self.paged("--memory", "8M", PYTHON, "-c", script).stderr, "")
 
+    def test_paging_may_begin_beside_a_constructor_or_a_pending_dlerror(self) -> None:
+        head = ("#include <dlfcn.h>\n#include <pthread.h>\n#include <stdlib.h>\n#include <unistd.h>\n"
+                "static void *grow(void *unused) { return malloc(8 << 20); }\n")
+        waiting = ("__attribute__((constructor)) static void start(void) {\n"
+                   "pthread_t thread; pthread_create(&thread, 0, grow, 0); pthread_join(thread, 0); }")
+        (self.directory / self.compile(head + waiting, "-shared", "-fPIC")).rename(self.directory / "waiting.so")
+        for body in ('alarm(60); return !dlopen("./waiting.so", RTLD_NOW);',
+                     'dlopen("./none.so", RTLD_NOW); return !grow(0) || !dlerror();'):
+            with self.subTest(body):
+                result = self.paged("--memory", "8M", "--summary", self.compile(head + f"int main(void) {{ {body} }}"))
+                self.assertIn("1 process that paged", result.stderr)
+
     def test_sort_and_xz(self) -> None:
         self.need("xz")
         self.assert_same_when_paged("seq 300000 | sort -r -S 100M | xz -1 -T2 | xz -d | cksum", "16M")
