@@ -10,6 +10,7 @@
 #include "run/pins.h"
 #include "run/process.h"
 #include "run/signals.h"
+#include "run/stack.h"
 
 /* What a new program is given, in memory that is not paged. */
 struct parcel {
@@ -264,69 +265,101 @@ void exec_note_fork(void)
     drop_copies();
 }
 
-static int spawn(__typeof__(posix_spawn) *real, pid_t *pid, const struct parcel *given,
-                 const posix_spawn_file_actions_t *actions, const posix_spawnattr_t *attributes)
+/*
+ * That child also makes system calls on its parent's frames, and since glibc 2.38 it begins with no handler
+ * for their traps. So each of the calls below is made on a stack that is not paged.
+ */
+struct spawn {
+    __typeof__(posix_spawn) *real;
+    bool is_searched;
+    struct parcel given;
+    const posix_spawn_file_actions_t *actions;
+    const posix_spawnattr_t *attributes;
+    pid_t child;
+    int error;
+};
+
+static void run_spawn(void *argument)
 {
-    posix_spawn_file_actions_t own_actions = actions ? *actions : (posix_spawn_file_actions_t){0};
-    posix_spawnattr_t own_attributes = attributes ? *attributes : (posix_spawnattr_t){0};
+    struct spawn *spawn = argument;
+    posix_spawn_file_actions_t actions = spawn->actions ? *spawn->actions : (posix_spawn_file_actions_t){0};
+    posix_spawnattr_t attributes = spawn->attributes ? *spawn->attributes : (posix_spawnattr_t){0};
     struct parcel parcel;
     struct pins pins;
     pid_t child = 0;
 
-    if (!pack(&parcel, given->path, given->arguments, given->environment))
-        return ENOMEM;
-    warn_of(&parcel, real == next()->posix_spawnp);
+    if (!pack(&parcel, spawn->given.path, spawn->given.arguments, spawn->given.environment))
+        return;
+    warn_of(&parcel, spawn->is_searched);
     lend_environment(&pins);
-    int error = pins.error ? ENOMEM
-                           : real(&child, parcel.path, &own_actions, &own_attributes, parcel.arguments,
-                                  parcel.environment);
+    if (!pins.error)
+        spawn->error =
+            spawn->real(&child, parcel.path, &actions, &attributes, parcel.arguments, parcel.environment);
     take_environment_back(&pins);
     unpaged_unmap(parcel.memory, parcel.size);
-    if (!error && pid)
-        *pid = child;
-    return error;
+    spawn->child = child;
 }
 
-static int interposed_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
-                            const posix_spawnattr_t *attributes, char *const *arguments,
-                            char *const *environment)
+static int perform_spawn(struct spawn *spawn, pid_t *child)
 {
-    return spawn(next()->posix_spawn, pid, &(struct parcel){path, arguments, environment, NULL, 0}, actions,
-                 attributes);
+    spawn->error = ENOMEM; /* unless it comes as far as the real call */
+    call_on_unpaged_stack(run_spawn, spawn);
+    if (!spawn->error && child)
+        *child = spawn->child;
+    return spawn->error;
 }
-EXPORT(posix_spawn, interposed_spawn);
 
-static int interposed_spawnp(pid_t *pid, const char *file, const posix_spawn_file_actions_t *actions,
-                             const posix_spawnattr_t *attributes, char *const *arguments,
-                             char *const *environment)
-{
-    return spawn(next()->posix_spawnp, pid, &(struct parcel){file, arguments, environment, NULL, 0}, actions,
-                 attributes);
-}
-EXPORT(posix_spawnp, interposed_spawnp);
+#define SPAWN(name, searches)                                                                               \
+    static int interposed_##name(pid_t *child, const char *path, const posix_spawn_file_actions_t *actions, \
+                                 const posix_spawnattr_t *attributes, char *const *arguments,               \
+                                 char *const *environment)                                                  \
+    {                                                                                                       \
+        struct parcel given = {path, arguments, environment, NULL, 0};                                      \
+        return perform_spawn(&(struct spawn){next()->name, searches, given, actions, attributes, 0, 0},     \
+                             child);                                                                        \
+    }                                                                                                       \
+    EXPORT(name, interposed_##name)
 
-static int interposed_system(const char *command)
+SPAWN(posix_spawn, false);
+SPAWN(posix_spawnp, true);
+
+struct shell {
+    const char *command;
+    const char *mode; /* NULL for system() */
+    int status;
+    FILE *stream;
+};
+
+static void run_shell(void *argument)
 {
+    struct shell *shell = argument;
     struct pins pins;
 
     lend_environment(&pins);
-    pins_add_string(&pins, command);
-    int status = pins.error ? (int)with_errno(pins.error) : next()->system(command);
+    pins_add_string(&pins, shell->command);
+    if (pins.error)
+        errno = -pins.error;
+    else if (shell->mode)
+        shell->stream = next()->popen(shell->command, shell->mode);
+    else
+        shell->status = next()->system(shell->command);
     take_environment_back(&pins);
-    return status;
+}
+
+static int interposed_system(const char *command)
+{
+    struct shell shell = {.command = command, .status = -1};
+
+    call_on_unpaged_stack(run_shell, &shell);
+    return shell.status;
 }
 EXPORT(system, interposed_system);
 
 static FILE *interposed_popen(const char *command, const char *mode)
 {
-    struct pins pins;
+    struct shell shell = {.command = command, .mode = mode};
 
-    lend_environment(&pins);
-    pins_add_string(&pins, command);
-    FILE *stream = pins.error ? NULL : next()->popen(command, mode);
-    if (pins.error)
-        errno = -pins.error;
-    take_environment_back(&pins);
-    return stream;
+    call_on_unpaged_stack(run_shell, &shell);
+    return shell.stream;
 }
 EXPORT(popen, interposed_popen);

@@ -100,6 +100,72 @@ TEST(spawns_take_paged_arguments)
     run_in_child(spawn_every_way, NULL);
 }
 
+static void spawn_with_own_mask(void)
+{
+    char **words = paged_command();
+    posix_spawnattr_t attributes;
+    pid_t child = 0;
+
+    expect_ok(posix_spawnattr_init(&attributes));
+    expect_ok(posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK));
+    expect_ok(posix_spawn(&child, "/bin/sh", NULL, &attributes, words, environ));
+    expect_equal(child_wait(child), W_EXITCODE(7, 0));
+    expect_equal(run_shell(words[2]), W_EXITCODE(7, 0));
+}
+
+static void spawn_in_every_way_and_mask(void)
+{
+    spawn_with_own_mask();
+    spawn_every_way(NULL);
+}
+
+static void run_as_coroutine(void (*body)(void))
+{
+    static ucontext_t outer;
+    static ucontext_t inner;
+
+    expect_ok(getcontext(&inner));
+    inner.uc_stack = (stack_t){.ss_sp = paged_block(256 * KIB, 0), .ss_size = 256 * KIB};
+    inner.uc_link = &outer;
+    makecontext(&inner, body, 0);
+    expect_ok(swapcontext(&outer, &inner));
+    free(inner.uc_stack.ss_sp);
+}
+
+static void spawn_from_coroutine(void *unused)
+{
+    (void)unused;
+    run_as_coroutine(spawn_in_every_way_and_mask);
+}
+
+TEST(a_coroutine_on_a_paged_stack_may_spawn)
+{
+    run_in_child(spawn_from_coroutine, NULL);
+}
+
+static void spawn_in_handler(int number)
+{
+    (void)number;
+    spawn_with_own_mask();
+}
+
+/* Faults go to the same stack, and must not land on the handler's frames. */
+static void spawn_from_signal_stack(void *unused)
+{
+    stack_t stack = {.ss_sp = paged_block(256 * KIB, 0), .ss_size = 256 * KIB};
+
+    (void)unused;
+    expect_ok(sigaltstack(&stack, NULL));
+    expect_ok(sigaction(SIGSEGV, &(struct sigaction){.sa_handler = spawn_in_handler, .sa_flags = SA_ONSTACK},
+                        NULL));
+    expect_ok(raise(SIGSEGV));
+}
+
+TEST(so_may_a_handler_on_a_paged_signal_stack)
+{
+    run_in_child(spawn_from_signal_stack, NULL);
+}
+
 static void spawn_beside_a_waiting_thread(void *unused)
 {
     struct task waiter;
@@ -170,15 +236,7 @@ TEST(a_robust_mutex_tells_of_its_owners_death)
 
 TEST(a_coroutine_may_run_on_a_stack_from_malloc)
 {
-    static ucontext_t outer;
-    static ucontext_t inner;
-
-    expect_ok(getcontext(&inner));
-    inner.uc_stack = (stack_t){.ss_sp = paged_block(256 * KIB, 0), .ss_size = 256 * KIB};
-    inner.uc_link = &outer;
-    makecontext(&inner, churn, 0);
-    expect_ok(swapcontext(&outer, &inner));
-    free(inner.uc_stack.ss_sp);
+    run_as_coroutine(churn);
 }
 
 static void leave_by_pthread_exit(void *unused)
