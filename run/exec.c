@@ -302,6 +302,8 @@ static void run_spawn(void *argument)
 
 static int perform_spawn(struct spawn *spawn, pid_t *child)
 {
+    if (!spawn->real)
+        return ENOSYS;
     spawn->error = ENOMEM; /* unless it comes as far as the real call */
     call_on_unpaged_stack(run_spawn, spawn);
     if (!spawn->error && child)
@@ -322,6 +324,8 @@ static int perform_spawn(struct spawn *spawn, pid_t *child)
 
 SPAWN(posix_spawn, false);
 SPAWN(posix_spawnp, true);
+SPAWN(pidfd_spawn, false); /* these two store a descriptor in `child` */
+SPAWN(pidfd_spawnp, true);
 
 struct shell {
     const char *command;

@@ -1,5 +1,8 @@
 #include "run/next.h"
 
+#include <gnu/libc-version.h>
+#include <string.h>
+
 struct next next_functions;
 atomic_bool next_is_found;
 
@@ -8,6 +11,11 @@ void next_find(void)
 {
 #define FIND(name) *(void **)&next_functions.name = dlsym(RTLD_NEXT, #name);
     NEXT_FUNCTIONS(FIND)
+    /* A search that fails calls malloc(), which would come back here. */
+    if (strverscmp(gnu_get_libc_version(), "2.39") >= 0) {
+        FIND(pidfd_spawn)
+        FIND(pidfd_spawnp)
+    }
 #undef FIND
     *(void **)&next_functions.register_atfork = dlsym(RTLD_NEXT, "__register_atfork");
     next_is_found = true;

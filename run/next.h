@@ -60,6 +60,7 @@ struct next {
 #undef FIELD
     int (*register_atfork)(void (*before)(void), void (*in_parent)(void), void (*in_child)(void),
                            void *owner);
+    __typeof__(posix_spawn) *pidfd_spawn, *pidfd_spawnp; /* NULL before glibc 2.39 */
 };
 
 extern struct next next_functions;

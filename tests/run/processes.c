@@ -1,4 +1,5 @@
 /* Children, new programs and threads. */
+#include <dlfcn.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
@@ -98,6 +99,29 @@ static int64_t run_shell(void *command)
 TEST(spawns_take_paged_arguments)
 {
     run_in_child(spawn_every_way, NULL);
+}
+
+static void spawn_for_descriptor(void *name)
+{
+    __typeof__(posix_spawn) *spawn = NULL;
+    siginfo_t end = {0};
+    int fd = -1;
+
+    *(void **)&spawn = dlsym(RTLD_DEFAULT, name);
+    char **words = paged_command();
+    int error = spawn ? spawn(&fd, "/bin/sh", NULL, NULL, words, environ) : ENOSYS;
+    if (error == ENOSYS)
+        skip_because("%s needs glibc 2.39 and clone3", (char *)name);
+    expect_ok(error);
+    expect_ok(waitid(P_ALL, 0, &end, WEXITED));
+    expect(end.si_code == CLD_EXITED && end.si_status == 7);
+    expect_ok(close(fd));
+}
+
+TEST(so_do_those_that_give_a_descriptor)
+{
+    run_in_child(spawn_for_descriptor, (char[]){"pidfd_spawn"});
+    run_in_child(spawn_for_descriptor, (char[]){"pidfd_spawnp"});
 }
 
 static void spawn_with_own_mask(void)
