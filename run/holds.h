@@ -22,7 +22,8 @@ enum hold_reason {
     HOLD_WRITABLE = 128,
     HOLD_EXECUTABLE = 256,
     HOLD_ACCESS = HOLD_READABLE | HOLD_WRITABLE | HOLD_EXECUTABLE,
-    HOLD_ANY = 511,
+    HOLD_TRIAL = 512, /* while the kernel decides on a call that would add a reason */
+    HOLD_ANY = 1023,
 };
 
 /* These four need no lock. */

@@ -222,6 +222,61 @@ struct effect {
     unsigned adds, drops; /* enum hold_reason */
 };
 
+static bool is_locked(uintptr_t address)
+{
+    return holds_reasons(address) & HOLD_LOCKED;
+}
+
+/* Holding a range fills it. So the kernel is first asked to lock as much that costs nothing. */
+static long check_lock_limit(uintptr_t start, uintptr_t end)
+{
+    size_t size = 0;
+
+    if (KERNEL(SYS_mlock, 0, 0) == -EPERM)
+        return -EPERM;
+    for (uintptr_t at = start; at < end; at += KERNEL_PAGE)
+        size += is_locked(at) ? 0 : KERNEL_PAGE;
+    long sample = KERNEL(SYS_mmap, 0, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, UINTPTR_MAX);
+    if (is_error(sample))
+        return 0;
+    long result = KERNEL(SYS_mlock2, (uintptr_t)sample, size, MLOCK_ONFAULT);
+    unpaged_unmap((void *)sample, size);
+    return result == -ENOMEM ? result : 0;
+}
+
+/* A call that fails may have locked some pages, and Quire could not evict those. */
+static void unlock_new(uintptr_t start, uintptr_t end)
+{
+    for (uintptr_t stop = start; start < end; start = stop) {
+        while (stop < end && is_locked(stop) == is_locked(start))
+            stop += KERNEL_PAGE;
+        if (!is_locked(start))
+            KERNEL(SYS_munlock, start, stop - start);
+    }
+}
+
+/* Other failures may have changed a part of the range, which must then stay held. */
+static bool is_refused_whole(const struct call *call, long result)
+{
+    return result == -EINVAL && (call->number == SYS_mprotect || call->number == SYS_pkey_mprotect);
+}
+
+/* Holds a range and makes the call. A failure leaves the range's reasons as they were, if that is safe. */
+static long call_holding(const struct call *call, uintptr_t start, uintptr_t end, unsigned reasons)
+{
+    long result = reasons == HOLD_LOCKED ? check_lock_limit(start, end) : 0;
+
+    if (result || !holds_add(start, end, HOLD_TRIAL))
+        return result ? result : -ENOMEM;
+    result = call_on_held(call, start, end, false);
+    if (result && reasons == HOLD_LOCKED)
+        unlock_new(start, end);
+    else if (!is_refused_whole(call, result))
+        holds_add(start, end, reasons);
+    holds_drop(start, end, HOLD_TRIAL);
+    return result;
+}
+
 static long apply(const struct call *call, struct effect effect)
 {
     uintptr_t start = call->arguments[0];
@@ -235,8 +290,11 @@ static long apply(const struct call *call, struct effect effect)
     if (!memory_range(start, call->arguments[1], &end))
         return -ENOMEM;
     pager_lock();
-    if (start == end || (space_is_taken(start, end) && (!effect.adds || holds_add(start, end, effect.adds))))
-        result = call_on_held(call, start, end, effect.zeroes);
+    if (start == end)
+        result = 0;
+    else if (space_is_taken(start, end))
+        result = effect.adds ? call_holding(call, start, end, effect.adds)
+                             : call_on_held(call, start, end, effect.zeroes);
     else if (effect.zeroes) /* the kernel does the mapped parts before it complains of a hole */
         call_on_held(call, start, end, true);
     if (!result && effect.drops)

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "paged.h"
@@ -178,4 +179,45 @@ static void reuse_freed_block(void *unused)
 TEST(protection_and_advice_end_when_a_large_block_is_freed)
 {
     run_in_child(reuse_freed_block, NULL);
+}
+
+static void lock_past_the_limit(void *unused)
+{
+    char *base = paged_mapping(8 * RUN_BUDGET, 0);
+
+    (void)unused;
+    drop_privileges();
+    if (setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){64 * KIB, 64 * KIB}) != 0)
+        skip_because("the limit on locked memory is under 64 KiB");
+    expect_ok(mlock(base, 64 * KIB));
+    expect_ok(mlock(base, 64 * KIB));
+    uint64_t before = footprint_start();
+    if (mlock(base, 8 * RUN_BUDGET) == 0)
+        skip_because("this user may lock any amount");
+    expect_equal(errno, ENOMEM);
+    expect_at_most(footprint_peak(), before + RUN_BUDGET);
+    expect(stays_in(base));
+    await(!stays_in(base + MIB));
+}
+
+TEST(a_lock_that_the_limit_refuses_fills_nothing)
+{
+    run_in_child(lock_past_the_limit, NULL);
+}
+
+TEST(a_failed_call_holds_nothing_new)
+{
+    char *base = paged_mapping(MIB, 1);
+
+    if (mlock(base, PAGE) != 0)
+        skip_because("no memory may be locked: %s", strerror(errno));
+    expect_ok(mprotect(base + MIB - PAGE, PAGE, PROT_NONE));
+    expect_equal(mlock(base, MIB), -1); /* the kernel locks it all, and then cannot fill the last page */
+    await(!stays_in(base + MIB / 2));
+    expect_equal(mprotect(base, MIB, PROT_READ | 0x100), -1);
+    await(!stays_in(base + MIB / 2));
+    expect(stays_in(base));
+    expect_equal(proc_number("/proc/self/status", "VmLck", 10), PAGE / KIB);
+    expect_pattern(base, MIB - PAGE, 0, 1);
+    expect_ok(munmap(base, MIB));
 }

@@ -58,6 +58,31 @@ void push_out(const void *address)
         churn();
 }
 
+bool is_accessible(const void *address)
+{
+    FILE *maps = fopen("/proc/self/maps", "r");
+    bool is_so = false;
+    char line[512];
+
+    expect(maps);
+    while (fgets(line, sizeof line, maps)) {
+        char *rest = line;
+        uintptr_t start = strtoul(rest, &rest, 16);
+        uintptr_t end = *rest == '-' ? strtoul(rest + 1, &rest, 16) : 0;
+
+        is_so |= start <= (uintptr_t)address && (uintptr_t)address < end && rest[1] == 'r';
+    }
+    expect_ok(fclose(maps));
+    return is_so;
+}
+
+bool stays_in(const void *address)
+{
+    churn();
+    push_out(address);
+    return is_accessible(address);
+}
+
 TEST(a_heap_of_eight_budgets_stays_within_one)
 {
     churn();

@@ -15,6 +15,12 @@ char *paged_string(const char *text);
 /* Pushes the page at this address out of memory. */
 void push_out(const void *address);
 
+/* Whether a load from this address would raise no fault. */
+bool is_accessible(const void *address);
+
+/* Whether that is still so after push_out(), as for a page outside the budget. */
+bool stays_in(const void *address);
+
 /* Goes through more than the budget, once. */
 void churn(void);
 
