@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <linux/major.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include "run/pins.h"
 
@@ -107,13 +109,13 @@ static long call_piece(const struct transfer *transfer, struct iovec piece)
     return call_whole(&call, kind);
 }
 
-static mode_t type_of(const struct transfer *transfer)
+static struct stat status_of(const struct transfer *transfer)
 {
     struct stat status = {.st_mode = S_IFREG};
 
     if (transfer->kind->buffer)
         KERNEL(SYS_fstat, transfer->call->arguments[0], (uintptr_t)&status);
-    return status.st_mode & S_IFMT;
+    return status;
 }
 
 static bool is_stream_socket(const struct transfer *transfer)
@@ -129,6 +131,16 @@ static bool is_stream_socket(const struct transfer *transfer)
 static uintptr_t flags_of(const struct transfer *transfer)
 {
     return transfer->kind->flags ? transfer->call->arguments[transfer->kind->flags] : 0;
+}
+
+static bool must_stay_whole(const struct transfer *transfer, const struct stat *status, size_t size)
+{
+    /* A datagram cannot be split, and each piece of a peek would see the same bytes. */
+    if (S_ISSOCK(status->st_mode))
+        return !is_stream_socket(transfer) || (flags_of(transfer) & MSG_PEEK);
+    /* A device may deal in messages, as /dev/fuse does. /dev/zero and its kin do not, and get huge buffers.
+     */
+    return S_ISCHR(status->st_mode) && major(status->st_rdev) != MEM_MAJOR && size <= LARGEST_ARGUMENT;
 }
 
 /* A read that has something must not wait for more, unless it was told to. */
@@ -192,11 +204,10 @@ long transfer(const struct call *call)
 
         transfer = (struct transfer){call, kind, message->msg_iov, message->msg_iovlen, 0};
     }
-    if (paged_bytes(&transfer) <= PIECE)
+    size_t size = paged_bytes(&transfer);
+    if (size <= PIECE)
         return call_whole(call, kind);
-    mode_t type = type_of(&transfer);
-    /* A datagram cannot be split, and each piece of a peek would see the same bytes. */
-    if (S_ISSOCK(type) && (!is_stream_socket(&transfer) || (flags_of(&transfer) & MSG_PEEK)))
-        return call_whole(call, kind);
-    return call_in_pieces(&transfer, type);
+    struct stat status = status_of(&transfer);
+    return must_stay_whole(&transfer, &status, size) ? call_whole(call, kind)
+                                                     : call_in_pieces(&transfer, status.st_mode);
 }

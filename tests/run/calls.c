@@ -99,6 +99,65 @@ TEST(a_large_read_of_a_datagram_takes_one_and_does_not_wait)
     free(in);
 }
 
+#define MESSAGE (MIB + 4 * KIB) /* what libfuse reads */
+
+static atomic_int device_reader;
+
+static int64_t read_message(void *fd)
+{
+    char *in = paged_block(MESSAGE, 0);
+
+    device_reader = gettid();
+    ssize_t got = read(*(int *)fd, in, MESSAGE);
+    free(in);
+    return got;
+}
+
+/* The third argument of the system call in which a thread is blocked, or 0 if /proc does not tell. */
+static uint64_t length_asked_by(pid_t thread)
+{
+    char path[64];
+    uint64_t word = 0;
+
+    (void)snprintf(path, sizeof path, "/proc/self/task/%d/syscall", thread);
+    char *text = file_text(path);
+    char *rest = text;
+    for (int i = 0; text && i < 4; i++)
+        word = strtoull(rest, &rest, 0);
+    free(text);
+    return word;
+}
+
+TEST(a_character_device_is_offered_the_whole_buffer)
+{
+    int terminal = posix_openpt(O_RDWR | O_NOCTTY);
+    struct task reader;
+
+    if (terminal < 0 || unlockpt(terminal) != 0 || !length_asked_by(gettid()))
+        skip_because("there is no pseudo-terminal, or /proc does not show system calls");
+    int other_end = open(ptsname(terminal), O_RDWR | O_NOCTTY);
+    task_start(&reader, read_message, &terminal);
+    await(device_reader && is_in_system_call(device_reader, SYS_read));
+    uint64_t asked = length_asked_by(device_reader);
+    expect_equal(write(other_end, "x", 1), 1);
+    expect_equal(task_finish(&reader), 1);
+    expect_equal(asked, MESSAGE);
+    close(other_end);
+    close(terminal);
+}
+
+TEST(a_large_read_of_dev_zero_stays_within_the_budget)
+{
+    char *in = paged_block(6 * RUN_BUDGET, 1);
+    int fd = open("/dev/zero", O_RDONLY);
+    uint64_t before = footprint_start();
+
+    expect_equal(read(fd, in, 6 * RUN_BUDGET), 6 * RUN_BUDGET);
+    expect_at_most(footprint_peak(), before + 2 * RUN_BUDGET);
+    close(fd);
+    free(in);
+}
+
 static int waiting_pipe[2];
 static atomic_int readers_ready;
 
