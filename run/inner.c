@@ -12,6 +12,8 @@ static THREAD_LOCAL uintptr_t window_address;
 static THREAD_LOCAL size_t window_size;
 static _Atomic uint32_t paused;
 
+atomic_uint inner_threads_begun, inner_threads_ended;
+
 void inner_place_window(uintptr_t address, size_t size)
 {
     window_address = address;
@@ -131,10 +133,13 @@ static void *run_sheltered(void *argument)
     struct launch launch = *(struct launch *)argument;
 
     shelter_enter();
+    inner_threads_begun++;
     while (paused)
         KERNEL(SYS_futex, (uintptr_t)&paused, FUTEX_WAIT_PRIVATE, 1, 0);
     inner_free(argument);
-    return launch.run(launch.argument);
+    void *result = launch.run(launch.argument);
+    inner_threads_ended++;
+    return result;
 }
 
 int inner_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),

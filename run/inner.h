@@ -7,9 +7,13 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/uio.h>
+
+/* Each of Quire's threads counts itself, in and out. */
+extern atomic_uint inner_threads_begun, inner_threads_ended;
 
 /* Puts this thread's next reservation of `size` bytes or more at `address`. */
 void inner_place_window(uintptr_t address, size_t size);

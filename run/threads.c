@@ -2,14 +2,57 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <sys/stat.h>
 #include <threads.h>
 
 #include "run/holds.h"
+#include "run/inner.h"
 #include "run/masks.h"
 #include "run/process.h"
 
 static pthread_key_t exit_key;
-static atomic_uint living = 1;
+static atomic_uint living = 1; /* of the threads that the program made itself */
+static atomic_bool is_ending;
+
+/*
+ * Whether there is a thread besides this one and Quire's. The C library makes some behind pthread_create(),
+ * for timers, mq_notify() and AIO. The counts are read in the order that can only miss one of Quire's.
+ */
+static bool has_company(void)
+{
+    enum { OWN_LINKS = 2 };
+    unsigned begun = inner_threads_begun;
+    struct stat tasks = {0};
+
+    KERNEL(SYS_stat, (uintptr_t) "/proc/self/task", (uintptr_t)&tasks);
+    int inner = (int)(begun - inner_threads_ended);
+    int callers = gettid() == getpid() ? 1 : 2; /* the first thread is listed until the process ends */
+    return (int)tasks.st_nlink - OWN_LINKS > inner + callers;
+}
+
+/* Nothing tells of the end of a thread that the C library made, so this looks now and then. */
+static void *end_when_alone(void *unused)
+{
+    enum { LOOK_EVERY_MS = 100 };
+
+    (void)unused;
+    shelter_enter();
+    while (has_company())
+        KERNEL(SYS_poll, 0, 0, LOOK_EVERY_MS);
+    shelter_leave();
+    exit(EXIT_SUCCESS);
+}
+
+/* The waiting is left to a new thread, since another may be joining this one. */
+static void end_process(void)
+{
+    pthread_t thread;
+
+    if (atomic_exchange(&is_ending, true))
+        return;
+    if (!has_company() || next()->pthread_create(&thread, NULL, end_when_alone, NULL))
+        end_when_alone(NULL);
+}
 
 /* Quire's threads would keep the process alive after the last of the program's had called pthread_exit(). */
 static void on_thread_exit(void *value)
@@ -19,7 +62,7 @@ static void on_thread_exit(void *value)
     if (round < PTHREAD_DESTRUCTOR_ITERATIONS) /* to come after the program's destructors */
         pthread_setspecific(exit_key, (void *)(round + 1));
     else if (--living == 0 && is_paging())
-        exit(EXIT_SUCCESS);
+        end_process();
 }
 
 static void watch_exit(void)
@@ -48,6 +91,8 @@ void threads_set_up(void)
 void threads_note_fork(void)
 {
     living = 1;
+    is_ending = false;
+    inner_threads_ended = inner_threads_begun;
 }
 
 struct launch {

@@ -1,5 +1,8 @@
 /* Children, new programs and threads. */
+#include <aio.h>
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <mqueue.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
@@ -275,6 +278,83 @@ TEST(a_process_ends_with_its_last_thread)
 {
     churn();
     expect_ok(child_wait(child_start(leave_by_pthread_exit, NULL)));
+}
+
+static pthread_t first_thread;
+static atomic_bool has_outlived;
+
+static void outlive_first_thread(union sigval ends_process)
+{
+    expect_ok(pthread_join(first_thread, NULL));
+    churn();
+    has_outlived = true;
+    if (ends_process.sival_int)
+        exit(EXIT_SUCCESS);
+}
+
+static void expect_outlived(void)
+{
+    expect(has_outlived);
+    _exit(0);
+}
+
+static struct sigevent last_notice(bool ends_process)
+{
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD, .sigev_value.sival_int = ends_process};
+
+    event.sigev_notify_function = outlive_first_thread;
+    first_thread = pthread_self();
+    expect_ok(atexit(expect_outlived));
+    churn();
+    return event;
+}
+
+static void leave_a_timer(void *unused)
+{
+    struct sigevent event = last_notice(true);
+    timer_t timer;
+
+    expect_ok(timer_create(CLOCK_MONOTONIC, &event, &timer));
+    expect_ok(timer_settime(timer, 0, &(struct itimerspec){.it_value = {0, 1}}, NULL));
+    pthread_exit(unused);
+}
+
+TEST(the_thread_of_a_timer_keeps_a_process_alive)
+{
+    run_in_child(leave_a_timer, NULL);
+}
+
+static void leave_a_queue(void *unused)
+{
+    char name[32];
+
+    (void)snprintf(name, sizeof name, "/quire-test-%d", getpid());
+    mqd_t queue = mq_open(name, O_RDWR | O_CREAT | O_EXCL, 0600, NULL);
+    if (queue < 0)
+        skip_because("no message queue can be made: %s", strerror(errno));
+    expect_ok(mq_unlink(name));
+    struct sigevent event = last_notice(true);
+    expect_ok(mq_notify(queue, &event));
+    expect_ok(mq_send(queue, "", 0, 0));
+    pthread_exit(unused);
+}
+
+TEST(so_does_that_of_a_message_queue)
+{
+    run_in_child(leave_a_queue, NULL);
+}
+
+static void leave_a_notice(void *unused)
+{
+    struct sigevent event = last_notice(false);
+
+    expect_ok(lio_listio(LIO_NOWAIT, (struct aiocb *[]){NULL}, 1, &event));
+    pthread_exit(unused);
+}
+
+TEST(a_process_ends_with_the_thread_of_its_last_notice)
+{
+    run_in_child(leave_a_notice, NULL);
 }
 
 static void limit_address_space(void *unused)
