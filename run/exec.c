@@ -198,29 +198,45 @@ EXEC_LIST(execle, LIST_WITH_ENVIRONMENT);
 /*
  * The child of a spawn runs with every signal blocked, and the C library has it read `environ`. So for that
  * long its strings are pinned, and a paged array is replaced by a copy that all the spawning threads share.
+ * getenv() takes no lock, and may still be walking a copy long afterwards, so none is ever unmapped.
  */
 struct copy {
     struct copy *older; /* `environ` has changed during a spawn, which may still read that one */
     char **original;
-    size_t size;
+    size_t size, room;
     char *entries[];
 };
 
 static struct {
     pthread_mutex_t lock;
     unsigned users;
-    _Atomic(struct copy *) newest;
+    _Atomic(struct copy *) newest, idle;
 } loan = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-/* The loan is locked for these two. Between any of their steps, another thread may fork. */
+/* The loan is locked for these three. Between any of their steps, another thread may fork. */
+static struct copy *take_copy(size_t size)
+{
+    struct copy *copy = loan.idle;
+
+    if (copy && copy->room >= size) {
+        loan.idle = copy->older;
+        return copy;
+    }
+    /* Twice the room, so that the copies that a growing environment leaves behind are few. */
+    copy = unpaged_map(sizeof *copy + 2 * size);
+    if (copy)
+        copy->room = 2 * size;
+    return copy;
+}
+
 static bool copy_environment(void)
 {
     size_t size = (count_strings(environ) + 1) * sizeof *environ;
-    struct copy *copy = unpaged_map(sizeof *copy + size);
+    struct copy *copy = take_copy(size);
 
     if (!copy)
         return false;
-    *copy = (struct copy){loan.newest, environ, size};
+    *copy = (struct copy){loan.newest, environ, size, copy->room};
     memcpy(copy->entries, environ, size);
     loan.newest = copy;
     environ = copy->entries;
@@ -233,7 +249,8 @@ static void drop_copies(void)
         if (environ == copy->entries)
             environ = memcpy(copy->original, copy->entries, copy->size);
         loan.newest = copy->older;
-        unpaged_unmap(copy, sizeof *copy + copy->size);
+        copy->older = loan.idle;
+        loan.idle = copy;
     }
 }
 

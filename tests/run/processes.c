@@ -215,6 +215,38 @@ TEST(a_spawn_in_progress_does_not_hinder_another)
     run_in_child(spawn_beside_a_waiting_thread, NULL);
 }
 
+/* Gives `environ` as another thread finds it during a spawn. */
+static char **environment_in_spawn(int socket)
+{
+    char command[] = "echo >&0; read line";
+    struct task waiter;
+
+    task_start(&waiter, run_shell, command);
+    expect_equal(read(socket, &(char){0}, 1), 1);
+    char **found = environ;
+    expect_equal(write(socket, "\n", 1), 1);
+    expect_ok(task_finish(&waiter));
+    return found;
+}
+
+static void walk_environment_late(void *unused)
+{
+    char **words = paged_command();
+    int pair[2];
+
+    (void)unused;
+    expect_ok(socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
+    expect_equal(dup2(pair[1], STDIN_FILENO), STDIN_FILENO);
+    char **found = environment_in_spawn(pair[0]);
+    expect(found[0] == words[4] && !found[1]);
+    expect(environment_in_spawn(pair[0]) == found);
+}
+
+TEST(a_reader_of_the_environment_may_outlast_a_spawn)
+{
+    run_in_child(walk_environment_late, NULL);
+}
+
 static void *churn_on_thread(void *result)
 {
     churn();
