@@ -20,3 +20,12 @@ void *heap_mmap(void *address, size_t size, int protection, int flags, int fd, o
      * without. */
     return (void *)with_errno(address ? -ENOMEM : memory_take(size));
 }
+
+int heap_madvise(void *address, size_t size, int advice)
+{
+    struct call call = {SYS_madvise, {(uintptr_t)address, size, (uintptr_t)advice}, false};
+
+    if (!is_paged((uintptr_t)address))
+        return (int)with_errno(gate_call(&call));
+    return (int)with_errno(advice == MADV_DONTNEED ? memory_purge(&call) : memory_advise(&call));
+}

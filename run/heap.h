@@ -15,6 +15,7 @@ size_t heap_usable_size(void *memory);
 /* What it calls, and its options. */
 extern const char *heap_options;
 void *heap_mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset);
+int heap_madvise(void *address, size_t size, int advice);
 void *heap_sbrk(long change);
 
 #endif

@@ -100,14 +100,14 @@ bool holds_add(uintptr_t start, uintptr_t end, enum hold_reason reason)
     return true;
 }
 
-bool holds_add_any(const void *memory, size_t size)
+bool holds_add_any(const void *memory, size_t size, enum hold_reason reason)
 {
     uintptr_t start = (uintptr_t)memory;
 
     if (!is_paging() || !is_in_heap(start))
         return true;
     pager_lock();
-    bool is_added = holds_add(start, start + least(size, PAGED_BASE + HEAP_SIZE - start), HOLD_LENT);
+    bool is_added = holds_add(start, start + least(size, PAGED_BASE + HEAP_SIZE - start), reason);
     pager_unlock();
     return is_added;
 }

@@ -14,7 +14,7 @@ enum hold_reason {
     HOLD_PROTECTED = 1,
     HOLD_LOCKED = 2,
     HOLD_REPLACED = 4,  /* mapped over, or made a guard */
-    HOLD_LENT = 8,      /* as a stack, or as a buffer that outlasts its call */
+    HOLD_LENT = 8,      /* as a stack, a robust mutex or an AIO buffer, until it is freed */
     HOLD_WIPED = 16,    /* MADV_WIPEONFORK */
     HOLD_UNFORKED = 32, /* MADV_DONTFORK */
     /* With HOLD_PROTECTED, what is still allowed. */
@@ -22,8 +22,9 @@ enum hold_reason {
     HOLD_WRITABLE = 128,
     HOLD_EXECUTABLE = 256,
     HOLD_ACCESS = HOLD_READABLE | HOLD_WRITABLE | HOLD_EXECUTABLE,
-    HOLD_TRIAL = 512, /* while the kernel decides on a call that would add a reason */
-    HOLD_ANY = 1023,
+    HOLD_TRIAL = 512,    /* while the kernel decides on a call that would add a reason */
+    HOLD_SPLICED = 1024, /* a pipe may have the page even after it is freed, until it is replaced */
+    HOLD_ANY = 2047,
 };
 
 /* These four need no lock. */
@@ -36,8 +37,8 @@ bool holds_are_new(void);
 /* The first address after `start` at which is_held() changes, or `end`. */
 uintptr_t holds_run_end(uintptr_t start, uintptr_t end);
 
-/* Holds the part of any range that is in the heap, as lent. It takes the pager's lock. */
-bool holds_add_any(const void *memory, size_t size);
+/* Holds the part of any range that is in the heap. It takes the pager's lock. */
+bool holds_add_any(const void *memory, size_t size, enum hold_reason reason);
 
 /* For the rest, the pager is locked. */
 bool holds_add(uintptr_t start, uintptr_t end, enum hold_reason reason);

@@ -16,7 +16,10 @@
  */
 #define LIBC_DATA ((size_t)1 << 20)
 
-/* From this size the C library may give a block a mapping of its own, and jemalloc gives it its own pages. */
+/* From this size jemalloc gives a block pages of its own. */
+#define OWN_PAGES ((size_t)16 << 10)
+
+/* From this size the C library may give a block a mapping of its own. */
 #define OWN_MAPPING ((size_t)128 << 10)
 
 /*
@@ -67,19 +70,48 @@ static void *interposed_malloc(size_t size)
 }
 EXPORT(malloc, interposed_malloc);
 
-/* What was done to such a block would have ended with its mapping, and must not pass to the next owner. */
+/* The kernel's pages that a block shares with no other, and those of their holds that end with it. */
+struct estate {
+    uintptr_t start, end;
+    unsigned reasons;
+};
+
+static struct estate estate_of(void *memory)
+{
+    size_t size = heap_usable_size(memory);
+    uintptr_t start = (uintptr_t)memory;
+    struct estate estate = {align_down(start, KERNEL_PAGE), align_up(start + size, KERNEL_PAGE), 0};
+
+    /* The pages of smaller blocks are given back when jemalloc purges them. */
+    if (size >= OWN_PAGES || (start | size) % KERNEL_PAGE == 0)
+        estate.reasons = memory_reasons(estate.start, estate.end);
+    /* What was done to a larger block would have ended with its mapping, and must not pass to the next owner.
+     */
+    if (size < OWN_MAPPING)
+        estate.reasons &= HOLD_LENT;
+    return estate;
+}
+
 static bool is_altered(void *memory)
 {
-    size_t size = holds_bytes() ? heap_usable_size(memory) : 0;
+    return holds_bytes() && estate_of(memory).reasons;
+}
 
-    return size >= OWN_MAPPING && memory_is_altered((uintptr_t)memory, (uintptr_t)memory + size);
+static void end_holds(void *memory)
+{
+    struct estate estate = estate_of(memory);
+
+    if (estate.reasons & ~(unsigned)HOLD_LENT)
+        memory_renew(estate.start, estate.end);
+    if (estate.reasons & HOLD_LENT)
+        memory_take_back(estate.start, estate.end);
 }
 
 static void interposed_free(void *memory)
 {
     if (is_paged((uintptr_t)memory)) {
-        if (is_altered(memory))
-            memory_renew((uintptr_t)memory, (uintptr_t)memory + heap_usable_size(memory));
+        if (holds_bytes())
+            end_holds(memory);
         heap_free(memory);
         return;
     }

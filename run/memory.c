@@ -84,26 +84,36 @@ long memory_release(uintptr_t start, uintptr_t end)
     return 0;
 }
 
-bool memory_is_altered(uintptr_t start, uintptr_t end)
+unsigned memory_reasons(uintptr_t start, uintptr_t end)
 {
-    bool is_so = false;
+    unsigned reasons = 0;
 
     if (!is_held(start) && holds_run_end(start, end) == end)
-        return false;
+        return 0;
     pager_lock();
-    for (uintptr_t at = align_down(start, KERNEL_PAGE); at < end && !is_so; at += KERNEL_PAGE)
-        is_so = holds_reasons(at) & ~(unsigned)HOLD_LENT;
+    for (uintptr_t at = start; at < end; at += KERNEL_PAGE)
+        reasons |= holds_reasons(at);
     pager_unlock();
-    return is_so;
+    return reasons;
 }
 
 void memory_renew(uintptr_t start, uintptr_t end)
 {
-    start = align_down(start, KERNEL_PAGE);
-    end = align_up(end, KERNEL_PAGE);
     pager_lock();
     memory_zero(start, end);
     holds_drop(start, end, HOLD_ANY & ~HOLD_LENT);
+    pager_unlock();
+}
+
+void memory_take_back(uintptr_t start, uintptr_t end)
+{
+    stack_t alternate = {0};
+
+    pager_lock();
+    next()->sigaltstack(NULL, &alternate);
+    /* A thread that is about to end or to switch gets away with freeing its own stack, when run alone. */
+    if ((uintptr_t)&alternate - start >= end - start && (uintptr_t)alternate.ss_sp - start >= end - start)
+        holds_drop(start, end, HOLD_LENT);
     pager_unlock();
 }
 
@@ -331,6 +341,11 @@ long memory_advise(const struct call *call)
     default:
         return apply(call, (struct effect){0});
     }
+}
+
+long memory_purge(const struct call *call)
+{
+    return apply(call, (struct effect){.zeroes = true, .drops = HOLD_LENT | HOLD_SPLICED});
 }
 
 static struct effect effect_of_protection(int protection)

@@ -12,6 +12,9 @@ long memory_unmap(const struct call *call);
 long memory_remap(const struct call *call);
 long memory_advise(const struct call *call);
 
+/* MADV_DONTNEED on pages in which every block has been freed, so that their loans end too. */
+long memory_purge(const struct call *call);
+
 /* mprotect(), mlock() and the like. */
 long memory_control(const struct call *call);
 
@@ -24,11 +27,13 @@ long memory_release(uintptr_t start, uintptr_t end);
 /* Whether a range is one that the kernel would take, and lies in the heap. Stores its end. */
 bool memory_range(uintptr_t start, size_t size, uintptr_t *end);
 
-/* Whether the program has protected, locked, advised or mapped over any of a range. These two take the lock.
- */
-bool memory_is_altered(uintptr_t start, uintptr_t end);
+/* These three take whole pages of the kernel's, and the lock. The first gives every hold_reason in them. */
+unsigned memory_reasons(uintptr_t start, uintptr_t end);
 
-/* Undoes all that, and leaves zeros, in every one of the kernel's pages that the range touches. */
+/* Undoes protection, locks, advice and splices, and leaves zeros. */
 void memory_renew(uintptr_t start, uintptr_t end);
+
+/* Ends the loans of memory that is being freed. */
+void memory_take_back(uintptr_t start, uintptr_t end);
 
 #endif

@@ -110,7 +110,7 @@ static unsigned kind_at(uintptr_t address)
 {
     unsigned reasons = holds_reasons(address);
 
-    return reasons & HOLD_REPLACED ? HOLD_REPLACED : reasons & ~(unsigned)HOLD_LENT;
+    return reasons & HOLD_REPLACED ? HOLD_REPLACED : reasons & ~(unsigned)(HOLD_LENT | HOLD_SPLICED);
 }
 
 /* The kernel too moves only what is all of one kind. */

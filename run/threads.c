@@ -184,12 +184,13 @@ static int interposed_thrd_create(thrd_t *thread, thrd_start_t run, void *argume
 }
 EXPORT(thrd_create, interposed_thrd_create);
 
+/* The hold outlasts SS_DISABLE: a handler's return undoes that, and some coroutines go on using the stack. */
 static int interposed_sigaltstack(const stack_t *stack, stack_t *before)
 {
     stack_t given = stack ? *stack : (stack_t){.ss_flags = SS_DISABLE};
     stack_t present;
 
-    if (!(given.ss_flags & SS_DISABLE) && !holds_add_any(given.ss_sp, given.ss_size))
+    if (!(given.ss_flags & SS_DISABLE) && !holds_add_any(given.ss_sp, given.ss_size, HOLD_LENT))
         return (int)with_errno(-ENOMEM);
     int result = next()->sigaltstack(stack ? &given : NULL, &present);
     if (!result && before)
@@ -204,7 +205,7 @@ static int interposed_mutex_init(pthread_mutex_t *mutex, const pthread_mutexattr
     int kind = PTHREAD_MUTEX_STALLED;
 
     if (attributes && pthread_mutexattr_getrobust(attributes, &kind) == 0 && kind == PTHREAD_MUTEX_ROBUST &&
-        !holds_add_any(mutex, sizeof(pthread_mutex_t)))
+        !holds_add_any(mutex, sizeof(pthread_mutex_t), HOLD_LENT))
         return ENOMEM;
     return next()->pthread_mutex_init(mutex, attributes);
 }
@@ -216,7 +217,8 @@ static void interposed_makecontext(ucontext_t *context, void (*run)(void), int c
 {
     enum { MOST_ARGUMENTS = 8 };
 
-    if (count > MOST_ARGUMENTS || !holds_add_any(context->uc_stack.ss_sp, context->uc_stack.ss_size)) {
+    if (count > MOST_ARGUMENTS ||
+        !holds_add_any(context->uc_stack.ss_sp, context->uc_stack.ss_size, HOLD_LENT)) {
         say("%s: makecontext() has more than %d arguments, or a stack that cannot be kept in memory",
             program_invocation_short_name, MOST_ARGUMENTS);
         abort();

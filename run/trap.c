@@ -101,10 +101,10 @@ static void pin_special(struct pins *pins, const struct call *call)
 }
 
 /* For buffers that the kernel goes on using after the call has returned. */
-static bool hold_vector(const struct iovec *vector, size_t count)
+static bool hold_vector(const struct iovec *vector, size_t count, enum hold_reason reason)
 {
     for (size_t i = 0; vector && count <= UIO_MAXIOV && i < count; i++) {
-        if (!holds_add_any(vector[i].iov_base, vector[i].iov_len))
+        if (!holds_add_any(vector[i].iov_base, vector[i].iov_len, reason))
             return false;
     }
     return true;
@@ -118,8 +118,9 @@ static bool hold_submitted(struct iocb *const *blocks, long count)
             block->aio_lio_opcode == IOCB_CMD_PREADV || block->aio_lio_opcode == IOCB_CMD_PWRITEV;
         size_t size = block->aio_nbytes * (is_vector ? sizeof(struct iovec) : 1);
 
-        if (!holds_add_any(block, sizeof *block) || !holds_add_any((const void *)block->aio_buf, size) ||
-            (is_vector && !hold_vector((const struct iovec *)block->aio_buf, block->aio_nbytes)))
+        if (!holds_add_any(block, sizeof *block, HOLD_LENT) ||
+            !holds_add_any((const void *)block->aio_buf, size, HOLD_LENT) ||
+            (is_vector && !hold_vector((const struct iovec *)block->aio_buf, block->aio_nbytes, HOLD_LENT)))
             return false;
     }
     return true;
@@ -183,8 +184,9 @@ long trap_perform(const struct call *call)
     case SYS_execveat:
         return exec_perform(call);
     case SYS_vmsplice:
-        return hold_vector((const struct iovec *)call->arguments[1], call->arguments[2]) ? call_pinned(call)
-                                                                                         : -ENOMEM;
+        return hold_vector((const struct iovec *)call->arguments[1], call->arguments[2], HOLD_SPLICED)
+                   ? call_pinned(call)
+                   : -ENOMEM;
     case SYS_io_submit:
         return hold_submitted((struct iocb *const *)call->arguments[2], (long)call->arguments[1])
                    ? call_pinned(call)

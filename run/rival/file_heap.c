@@ -51,16 +51,16 @@ static bool is_in_file(const void *address)
     return base && (uintptr_t)address - (uintptr_t)base < FILE_SIZE;
 }
 
-static int interposed_madvise(void *address, size_t size, int advice)
+int heap_madvise(void *address, size_t size, int advice)
 {
     return (int)syscall(SYS_madvise, address, size,
                         is_in_file(address) && advice == MADV_DONTNEED ? MADV_REMOVE : advice);
 }
-EXPORT(madvise, interposed_madvise);
+EXPORT(madvise, heap_madvise);
 
 static int interposed_munmap(void *address, size_t size)
 {
-    return is_in_file(address) ? interposed_madvise(address, size, MADV_DONTNEED)
+    return is_in_file(address) ? heap_madvise(address, size, MADV_DONTNEED)
                                : (int)syscall(SYS_munmap, address, size);
 }
 EXPORT(munmap, interposed_munmap);

@@ -8,7 +8,7 @@ quire_test(run_divide SOURCES divide.c ${PROJECT_SOURCE_DIR}/run/divide.c LIBRAR
 target_include_directories(test_run_divide PRIVATE ${PROJECT_SOURCE_DIR})
 
 # These tests are themselves the program that is run, in a budget that they outgrow many times.
-add_executable(test_run_inside paged.c calls.c mappings.c model.c processes.c signals.c)
+add_executable(test_run_inside paged.c calls.c loans.c mappings.c model.c processes.c signals.c)
 set_target_properties(test_run_inside PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 target_include_directories(test_run_inside PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/tests)
 # A program that loads liburing is not paged, so this one has its own copy.
