@@ -158,12 +158,22 @@ static long wait_on_futex(const struct call *call)
     return result == -EFAULT ? call_pinned(call) : result;
 }
 
+/* These know a private word by its address alone, and a pin that failed would lose the wake-up. */
+static bool is_private_wake(const struct call *call)
+{
+    return (is_futex_operation(call, FUTEX_WAKE, FUTEX_WAKE_BITSET) ||
+            is_futex_operation(call, FUTEX_REQUEUE, FUTEX_REQUEUE)) &&
+           (call->arguments[1] & FUTEX_PRIVATE_FLAG);
+}
+
 long trap_perform(const struct call *call)
 {
     if (is_transfer(call->number))
         return transfer(call);
     if (is_futex_operation(call, FUTEX_WAIT, FUTEX_WAIT_BITSET) && (call->arguments[1] & FUTEX_PRIVATE_FLAG))
         return wait_on_futex(call);
+    if (is_private_wake(call))
+        return gate_call(call);
     switch (call->number) {
     case SYS_mmap:
         return memory_map(call);

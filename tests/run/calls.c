@@ -285,6 +285,18 @@ static void *untouched(void)
     return mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 }
 
+TEST(a_private_wake_up_needs_no_memory)
+{
+    char *word = (char *)untouched() + MIB / 2;
+
+    expect(!is_accessible(word));
+    expect_ok(syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0));
+    expect_ok(syscall(SYS_futex, word, FUTEX_WAKE_BITSET_PRIVATE, 1, NULL, NULL, FUTEX_BITSET_MATCH_ANY));
+    expect_ok(syscall(SYS_futex, word, FUTEX_REQUEUE_PRIVATE, 1, 1L, word + 4, 0));
+    expect(!is_accessible(word));
+    expect_ok(munmap(word - MIB / 2, MIB));
+}
+
 /* Each instruction but the last is zeros, which loads a constant. */
 static struct sock_fprog *absent_filter(struct sock_fprog *program)
 {
