@@ -9,6 +9,14 @@
 THREAD_LOCAL uint64_t masks_pretended;
 static THREAD_LOCAL uint64_t deferred;
 
+/*
+ * A reserved signal is blocked while the program's handler for it runs. siglongjmp() and setcontext() end
+ * that unseen, by restoring the real mask. So the C library's signal for cancellation, which no program can
+ * block, is really blocked in its place, and `handled` counts only while it is.
+ */
+#define WITNESS SIGNAL_BIT(32)
+static THREAD_LOCAL uint64_t handled;
+
 uint64_t bits_of(const sigset_t *set)
 {
     uint64_t bits = 0;
@@ -37,10 +45,62 @@ void masks_set_up(void)
     masks_pretended |= real_mask(SIG_UNBLOCK, RESERVED_SIGNALS) & RESERVED_SIGNALS;
 }
 
-bool masks_defer(int number)
+static uint64_t handled_under(uint64_t mask)
 {
-    deferred |= masks_pretended & SIGNAL_BIT(number);
-    return masks_pretended & SIGNAL_BIT(number);
+    return mask & WITNESS ? handled : 0;
+}
+
+bool masks_is_handling(int number, const ucontext_t *context)
+{
+    return handled_under(bits_of(&context->uc_sigmask)) & SIGNAL_BIT(number);
+}
+
+bool masks_defer(int number, const ucontext_t *context)
+{
+    bool is_blocked = (masks_pretended & SIGNAL_BIT(number)) || masks_is_handling(number, context);
+
+    deferred |= is_blocked ? SIGNAL_BIT(number) : 0;
+    return is_blocked;
+}
+
+static void raise_deferred(void)
+{
+    for (uint64_t due = 0; (due = deferred & ~masks_pretended & ~handled);) {
+        int number = __builtin_ctzl(due) + 1;
+
+        deferred &= ~SIGNAL_BIT(number);
+        raise(number);
+    }
+}
+
+uint64_t masks_enter_handler(const ucontext_t *context, uint64_t blocked)
+{
+    uint64_t interrupted = bits_of(&context->uc_sigmask);
+    uint64_t outer = handled_under(interrupted);
+
+    handled = outer | (blocked & RESERVED_SIGNALS);
+    real_mask(SIG_SETMASK, ((interrupted | blocked) & ~RESERVED_SIGNALS) | (handled ? WITNESS : 0));
+    return outer;
+}
+
+void masks_leave_handler(uint64_t outer)
+{
+    handled = outer;
+    raise_deferred();
+}
+
+/* Changes the real mask, and the part of `handled` that goes with it. Gives both as they were. */
+static uint64_t change_mask(int how, uint64_t bits)
+{
+    uint64_t before = handled ? handled_under(real_mask(SIG_BLOCK, 0)) : 0;
+    uint64_t real = bits & ~RESERVED_SIGNALS;
+
+    handled = how == SIG_BLOCK ? before : before & (how == SIG_UNBLOCK ? ~bits : bits);
+    if (!before)
+        return real_mask(how, real);
+    if (how == SIG_UNBLOCK ? !handled : handled)
+        real |= WITNESS;
+    return before | (real_mask(how, real) & ~WITNESS);
 }
 
 static void pretend(int how, uint64_t bits)
@@ -48,12 +108,7 @@ static void pretend(int how, uint64_t bits)
     masks_pretended = how == SIG_BLOCK     ? masks_pretended | bits
                       : how == SIG_UNBLOCK ? masks_pretended & ~bits
                                            : bits;
-    for (uint64_t due = 0; (due = deferred & ~masks_pretended);) {
-        int number = __builtin_ctzl(due) + 1;
-
-        deferred &= ~SIGNAL_BIT(number);
-        raise(number);
-    }
+    raise_deferred();
 }
 
 long masks_perform(const struct call *call)
@@ -66,11 +121,11 @@ long masks_perform(const struct call *call)
         return -EINVAL;
     uint64_t bits = set ? bits_of(set) : 0;
     uint64_t before = masks_pretended;
-    before |= real_mask(set ? how : SIG_BLOCK, bits & ~RESERVED_SIGNALS);
+    before |= change_mask(set ? how : SIG_BLOCK, bits);
     if (call->arguments[2])
         memcpy((void *)call->arguments[2], &before, sizeof before);
     if (set)
-        pretend(how, bits & RESERVED_SIGNALS);
+        pretend(how, bits & RESERVED_SIGNALS & ~handled);
     return 0;
 }
 

@@ -82,19 +82,21 @@ static void deliver(int number, siginfo_t *info, ucontext_t *context)
     struct sigaction action = action_of(number);
     bool is_sent = info->si_code <= 0 && !is_stand_in(info);
 
-    if (is_sent && (is_ignored(&action) || masks_defer(number)))
+    if (is_sent && (is_ignored(&action) || masks_defer(number, context)))
         return;
-    if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) {
+    if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN || masks_is_handling(number, context)) {
         die_of(number, info, number != SIGSYS && !is_sent && !is_stand_in(info));
         return;
     }
     if (action.sa_flags & (int)SA_RESETHAND)
         store_action(number, &(struct sigaction){.sa_handler = SIG_DFL});
-    real_mask(SIG_SETMASK, (bits_of(&context->uc_sigmask) | bits_of(&action.sa_mask)) & ~RESERVED_SIGNALS);
+    uint64_t own = action.sa_flags & SA_NODEFER ? 0 : SIGNAL_BIT(number);
+    uint64_t outer = masks_enter_handler(context, bits_of(&action.sa_mask) | own);
     if (action.sa_flags & SA_SIGINFO)
         action.sa_sigaction(number, info, context);
     else
         action.sa_handler(number);
+    masks_leave_handler(outer);
     strip_reserved(&context->uc_sigmask);
 }
 

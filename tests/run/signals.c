@@ -1,8 +1,10 @@
 /* The program's own handlers and masks. Each test runs in a child, to leave the others theirs. */
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
+#include <sys/wait.h>
 #include <ucontext.h>
 
 #include "paged.h"
@@ -40,6 +42,86 @@ static void catch_own_fault(void *unused)
 TEST(a_handler_gets_only_the_programs_own_faults)
 {
     run_in_child(catch_own_fault, NULL);
+}
+
+enum manner { FAULTS, FAULTS_WITH_NODEFER, UNBLOCKS_AND_FAULTS, JUMPS, RESUMES, RAISES };
+enum { REENTERED = 3 };
+
+static enum manner manner;
+static ucontext_t resumption;
+
+static void crash(void)
+{
+    *(volatile char *)mmap(NULL, PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 1;
+}
+
+/* It pages, and saves and restores its mask, before it does what `manner` says. */
+static void handle_crash(int number)
+{
+    static volatile sig_atomic_t is_inside;
+    sigset_t mask;
+
+    if (is_inside)
+        _exit(REENTERED);
+    is_inside = true;
+    churn();
+    expect_ok(sigprocmask(SIG_BLOCK, NULL, &mask));
+    if (manner == UNBLOCKS_AND_FAULTS)
+        sigdelset(&mask, number);
+    expect_ok(sigprocmask(SIG_SETMASK, &mask, NULL));
+    if (manner <= UNBLOCKS_AND_FAULTS)
+        crash();
+    if (++arrivals == 1 && manner == RAISES)
+        expect_ok(raise(number));
+    is_inside = false;
+    if (manner == JUMPS)
+        siglongjmp(way_out, 1);
+    if (manner == RESUMES)
+        setcontext(&resumption);
+}
+
+static void crash_twice(void *unused)
+{
+    struct sigaction action = {.sa_handler = handle_crash,
+                               .sa_flags = manner == FAULTS_WITH_NODEFER ? SA_NODEFER : 0};
+    sigset_t mask;
+
+    (void)unused;
+    expect_ok(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}));
+    expect_ok(sigaction(SIGSEGV, &action, NULL));
+    arrivals = 0;
+    (void)sigsetjmp(way_out, 1);
+    expect_ok(getcontext(&resumption));
+    if (manner == RAISES)
+        expect_ok(raise(SIGSEGV));
+    if (arrivals < 2)
+        crash();
+    expect_ok(sigprocmask(SIG_BLOCK, NULL, &mask));
+    expect(!sigismember(&mask, SIGSEGV));
+}
+
+static int status_after(enum manner chosen)
+{
+    manner = chosen;
+    return child_wait(child_start(crash_twice, NULL));
+}
+
+TEST(a_handler_that_crashes_is_entered_again_only_if_its_signal_is_unblocked)
+{
+    expect_equal(WTERMSIG(status_after(FAULTS)), SIGSEGV);
+    expect_equal(WEXITSTATUS(status_after(FAULTS_WITH_NODEFER)), REENTERED);
+    expect_equal(WEXITSTATUS(status_after(UNBLOCKS_AND_FAULTS)), REENTERED);
+}
+
+TEST(a_handler_that_was_left_by_a_jump_gets_the_next_crash)
+{
+    expect_ok(status_after(JUMPS));
+    expect_ok(status_after(RESUMES));
+}
+
+TEST(a_signal_that_its_handler_raises_waits_for_the_return)
+{
+    expect_ok(status_after(RAISES));
 }
 
 static void count_arrival(int number)
