@@ -84,26 +84,36 @@ long memory_release(uintptr_t start, uintptr_t end)
     return 0;
 }
 
-bool memory_is_altered(uintptr_t start, uintptr_t end)
+unsigned memory_reasons(uintptr_t start, uintptr_t end)
 {
-    bool is_so = false;
+    unsigned reasons = 0;
 
     if (!is_held(start) && holds_run_end(start, end) == end)
-        return false;
+        return 0;
     pager_lock();
-    for (uintptr_t at = align_down(start, KERNEL_PAGE); at < end && !is_so; at += KERNEL_PAGE)
-        is_so = holds_reasons(at) & ~(unsigned)HOLD_LENT;
+    for (uintptr_t at = start; at < end; at += KERNEL_PAGE)
+        reasons |= holds_reasons(at);
     pager_unlock();
-    return is_so;
+    return reasons;
 }
 
 void memory_renew(uintptr_t start, uintptr_t end)
 {
-    start = align_down(start, KERNEL_PAGE);
-    end = align_up(end, KERNEL_PAGE);
     pager_lock();
     memory_zero(start, end);
     holds_drop(start, end, HOLD_ANY & ~HOLD_LENT);
+    pager_unlock();
+}
+
+void memory_take_back(uintptr_t start, uintptr_t end)
+{
+    stack_t alternate = {0};
+
+    pager_lock();
+    next()->sigaltstack(NULL, &alternate);
+    /* A thread that is about to end or to switch gets away with freeing its own stack, when run alone. */
+    if ((uintptr_t)&alternate - start >= end - start && (uintptr_t)alternate.ss_sp - start >= end - start)
+        holds_drop(start, end, HOLD_LENT);
     pager_unlock();
 }
 
@@ -222,6 +232,61 @@ struct effect {
     unsigned adds, drops; /* enum hold_reason */
 };
 
+static bool is_locked(uintptr_t address)
+{
+    return holds_reasons(address) & HOLD_LOCKED;
+}
+
+/* Holding a range fills it. So the kernel is first asked to lock as much that costs nothing. */
+static long check_lock_limit(uintptr_t start, uintptr_t end)
+{
+    size_t size = 0;
+
+    if (KERNEL(SYS_mlock, 0, 0) == -EPERM)
+        return -EPERM;
+    for (uintptr_t at = start; at < end; at += KERNEL_PAGE)
+        size += is_locked(at) ? 0 : KERNEL_PAGE;
+    long sample = KERNEL(SYS_mmap, 0, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, UINTPTR_MAX);
+    if (is_error(sample))
+        return 0;
+    long result = KERNEL(SYS_mlock2, (uintptr_t)sample, size, MLOCK_ONFAULT);
+    unpaged_unmap((void *)sample, size);
+    return result == -ENOMEM ? result : 0;
+}
+
+/* A call that fails may have locked some pages, and Quire could not evict those. */
+static void unlock_new(uintptr_t start, uintptr_t end)
+{
+    for (uintptr_t stop = start; start < end; start = stop) {
+        while (stop < end && is_locked(stop) == is_locked(start))
+            stop += KERNEL_PAGE;
+        if (!is_locked(start))
+            KERNEL(SYS_munlock, start, stop - start);
+    }
+}
+
+/* Other failures may have changed a part of the range, which must then stay held. */
+static bool is_refused_whole(const struct call *call, long result)
+{
+    return result == -EINVAL && (call->number == SYS_mprotect || call->number == SYS_pkey_mprotect);
+}
+
+/* Holds a range and makes the call. A failure leaves the range's reasons as they were, if that is safe. */
+static long call_holding(const struct call *call, uintptr_t start, uintptr_t end, unsigned reasons)
+{
+    long result = reasons == HOLD_LOCKED ? check_lock_limit(start, end) : 0;
+
+    if (result || !holds_add(start, end, HOLD_TRIAL))
+        return result ? result : -ENOMEM;
+    result = call_on_held(call, start, end, false);
+    if (result && reasons == HOLD_LOCKED)
+        unlock_new(start, end);
+    else if (!is_refused_whole(call, result))
+        holds_add(start, end, reasons);
+    holds_drop(start, end, HOLD_TRIAL);
+    return result;
+}
+
 static long apply(const struct call *call, struct effect effect)
 {
     uintptr_t start = call->arguments[0];
@@ -235,8 +300,11 @@ static long apply(const struct call *call, struct effect effect)
     if (!memory_range(start, call->arguments[1], &end))
         return -ENOMEM;
     pager_lock();
-    if (start == end || (space_is_taken(start, end) && (!effect.adds || holds_add(start, end, effect.adds))))
-        result = call_on_held(call, start, end, effect.zeroes);
+    if (start == end)
+        result = 0;
+    else if (space_is_taken(start, end))
+        result = effect.adds ? call_holding(call, start, end, effect.adds)
+                             : call_on_held(call, start, end, effect.zeroes);
     else if (effect.zeroes) /* the kernel does the mapped parts before it complains of a hole */
         call_on_held(call, start, end, true);
     if (!result && effect.drops)
@@ -273,6 +341,11 @@ long memory_advise(const struct call *call)
     default:
         return apply(call, (struct effect){0});
     }
+}
+
+long memory_purge(const struct call *call)
+{
+    return apply(call, (struct effect){.zeroes = true, .drops = HOLD_LENT | HOLD_SPLICED});
 }
 
 static struct effect effect_of_protection(int protection)

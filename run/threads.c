@@ -2,14 +2,57 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <sys/stat.h>
 #include <threads.h>
 
 #include "run/holds.h"
+#include "run/inner.h"
 #include "run/masks.h"
 #include "run/process.h"
 
 static pthread_key_t exit_key;
-static atomic_uint living = 1;
+static atomic_uint living = 1; /* of the threads that the program made itself */
+static atomic_bool is_ending;
+
+/*
+ * Whether there is a thread besides this one and Quire's. The C library makes some behind pthread_create(),
+ * for timers, mq_notify() and AIO. The counts are read in the order that can only miss one of Quire's.
+ */
+static bool has_company(void)
+{
+    enum { OWN_LINKS = 2 };
+    unsigned begun = inner_threads_begun;
+    struct stat tasks = {0};
+
+    KERNEL(SYS_stat, (uintptr_t) "/proc/self/task", (uintptr_t)&tasks);
+    int inner = (int)(begun - inner_threads_ended);
+    int callers = gettid() == getpid() ? 1 : 2; /* the first thread is listed until the process ends */
+    return (int)tasks.st_nlink - OWN_LINKS > inner + callers;
+}
+
+/* Nothing tells of the end of a thread that the C library made, so this looks now and then. */
+static void *end_when_alone(void *unused)
+{
+    enum { LOOK_EVERY_MS = 100 };
+
+    (void)unused;
+    shelter_enter();
+    while (has_company())
+        KERNEL(SYS_poll, 0, 0, LOOK_EVERY_MS);
+    shelter_leave();
+    exit(EXIT_SUCCESS);
+}
+
+/* The waiting is left to a new thread, since another may be joining this one. */
+static void end_process(void)
+{
+    pthread_t thread;
+
+    if (atomic_exchange(&is_ending, true))
+        return;
+    if (!has_company() || next()->pthread_create(&thread, NULL, end_when_alone, NULL))
+        end_when_alone(NULL);
+}
 
 /* Quire's threads would keep the process alive after the last of the program's had called pthread_exit(). */
 static void on_thread_exit(void *value)
@@ -19,7 +62,7 @@ static void on_thread_exit(void *value)
     if (round < PTHREAD_DESTRUCTOR_ITERATIONS) /* to come after the program's destructors */
         pthread_setspecific(exit_key, (void *)(round + 1));
     else if (--living == 0 && is_paging())
-        exit(EXIT_SUCCESS);
+        end_process();
 }
 
 static void watch_exit(void)
@@ -48,6 +91,8 @@ void threads_set_up(void)
 void threads_note_fork(void)
 {
     living = 1;
+    is_ending = false;
+    inner_threads_ended = inner_threads_begun;
 }
 
 struct launch {
@@ -139,12 +184,13 @@ static int interposed_thrd_create(thrd_t *thread, thrd_start_t run, void *argume
 }
 EXPORT(thrd_create, interposed_thrd_create);
 
+/* The hold outlasts SS_DISABLE: a handler's return undoes that, and some coroutines go on using the stack. */
 static int interposed_sigaltstack(const stack_t *stack, stack_t *before)
 {
     stack_t given = stack ? *stack : (stack_t){.ss_flags = SS_DISABLE};
     stack_t present;
 
-    if (!(given.ss_flags & SS_DISABLE) && !holds_add_any(given.ss_sp, given.ss_size))
+    if (!(given.ss_flags & SS_DISABLE) && !holds_add_any(given.ss_sp, given.ss_size, HOLD_LENT))
         return (int)with_errno(-ENOMEM);
     int result = next()->sigaltstack(stack ? &given : NULL, &present);
     if (!result && before)
@@ -159,7 +205,7 @@ static int interposed_mutex_init(pthread_mutex_t *mutex, const pthread_mutexattr
     int kind = PTHREAD_MUTEX_STALLED;
 
     if (attributes && pthread_mutexattr_getrobust(attributes, &kind) == 0 && kind == PTHREAD_MUTEX_ROBUST &&
-        !holds_add_any(mutex, sizeof(pthread_mutex_t)))
+        !holds_add_any(mutex, sizeof(pthread_mutex_t), HOLD_LENT))
         return ENOMEM;
     return next()->pthread_mutex_init(mutex, attributes);
 }
@@ -171,7 +217,8 @@ static void interposed_makecontext(ucontext_t *context, void (*run)(void), int c
 {
     enum { MOST_ARGUMENTS = 8 };
 
-    if (count > MOST_ARGUMENTS || !holds_add_any(context->uc_stack.ss_sp, context->uc_stack.ss_size)) {
+    if (count > MOST_ARGUMENTS ||
+        !holds_add_any(context->uc_stack.ss_sp, context->uc_stack.ss_size, HOLD_LENT)) {
         say("%s: makecontext() has more than %d arguments, or a stack that cannot be kept in memory",
             program_invocation_short_name, MOST_ARGUMENTS);
         abort();

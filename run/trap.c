@@ -101,10 +101,10 @@ static void pin_special(struct pins *pins, const struct call *call)
 }
 
 /* For buffers that the kernel goes on using after the call has returned. */
-static bool hold_vector(const struct iovec *vector, size_t count)
+static bool hold_vector(const struct iovec *vector, size_t count, enum hold_reason reason)
 {
     for (size_t i = 0; vector && count <= UIO_MAXIOV && i < count; i++) {
-        if (!holds_add_any(vector[i].iov_base, vector[i].iov_len))
+        if (!holds_add_any(vector[i].iov_base, vector[i].iov_len, reason))
             return false;
     }
     return true;
@@ -118,8 +118,9 @@ static bool hold_submitted(struct iocb *const *blocks, long count)
             block->aio_lio_opcode == IOCB_CMD_PREADV || block->aio_lio_opcode == IOCB_CMD_PWRITEV;
         size_t size = block->aio_nbytes * (is_vector ? sizeof(struct iovec) : 1);
 
-        if (!holds_add_any(block, sizeof *block) || !holds_add_any((const void *)block->aio_buf, size) ||
-            (is_vector && !hold_vector((const struct iovec *)block->aio_buf, block->aio_nbytes)))
+        if (!holds_add_any(block, sizeof *block, HOLD_LENT) ||
+            !holds_add_any((const void *)block->aio_buf, size, HOLD_LENT) ||
+            (is_vector && !hold_vector((const struct iovec *)block->aio_buf, block->aio_nbytes, HOLD_LENT)))
             return false;
     }
     return true;
@@ -157,12 +158,22 @@ static long wait_on_futex(const struct call *call)
     return result == -EFAULT ? call_pinned(call) : result;
 }
 
+/* These know a private word by its address alone, and a pin that failed would lose the wake-up. */
+static bool is_private_wake(const struct call *call)
+{
+    return (is_futex_operation(call, FUTEX_WAKE, FUTEX_WAKE_BITSET) ||
+            is_futex_operation(call, FUTEX_REQUEUE, FUTEX_REQUEUE)) &&
+           (call->arguments[1] & FUTEX_PRIVATE_FLAG);
+}
+
 long trap_perform(const struct call *call)
 {
     if (is_transfer(call->number))
         return transfer(call);
     if (is_futex_operation(call, FUTEX_WAIT, FUTEX_WAIT_BITSET) && (call->arguments[1] & FUTEX_PRIVATE_FLAG))
         return wait_on_futex(call);
+    if (is_private_wake(call))
+        return gate_call(call);
     switch (call->number) {
     case SYS_mmap:
         return memory_map(call);
@@ -183,8 +194,9 @@ long trap_perform(const struct call *call)
     case SYS_execveat:
         return exec_perform(call);
     case SYS_vmsplice:
-        return hold_vector((const struct iovec *)call->arguments[1], call->arguments[2]) ? call_pinned(call)
-                                                                                         : -ENOMEM;
+        return hold_vector((const struct iovec *)call->arguments[1], call->arguments[2], HOLD_SPLICED)
+                   ? call_pinned(call)
+                   : -ENOMEM;
     case SYS_io_submit:
         return hold_submitted((struct iocb *const *)call->arguments[2], (long)call->arguments[1])
                    ? call_pinned(call)

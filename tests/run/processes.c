@@ -1,4 +1,8 @@
 /* Children, new programs and threads. */
+#include <aio.h>
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <mqueue.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
@@ -100,6 +104,95 @@ TEST(spawns_take_paged_arguments)
     run_in_child(spawn_every_way, NULL);
 }
 
+static void spawn_for_descriptor(void *name)
+{
+    __typeof__(posix_spawn) *spawn = NULL;
+    siginfo_t end = {0};
+    int fd = -1;
+
+    *(void **)&spawn = dlsym(RTLD_DEFAULT, name);
+    char **words = paged_command();
+    int error = spawn ? spawn(&fd, "/bin/sh", NULL, NULL, words, environ) : ENOSYS;
+    if (error == ENOSYS)
+        skip_because("%s needs glibc 2.39 and clone3", (char *)name);
+    expect_ok(error);
+    expect_ok(waitid(P_ALL, 0, &end, WEXITED));
+    expect(end.si_code == CLD_EXITED && end.si_status == 7);
+    expect_ok(close(fd));
+}
+
+TEST(so_do_those_that_give_a_descriptor)
+{
+    run_in_child(spawn_for_descriptor, (char[]){"pidfd_spawn"});
+    run_in_child(spawn_for_descriptor, (char[]){"pidfd_spawnp"});
+}
+
+static void spawn_with_own_mask(void)
+{
+    char **words = paged_command();
+    posix_spawnattr_t attributes;
+    pid_t child = 0;
+
+    expect_ok(posix_spawnattr_init(&attributes));
+    expect_ok(posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK));
+    expect_ok(posix_spawn(&child, "/bin/sh", NULL, &attributes, words, environ));
+    expect_equal(child_wait(child), W_EXITCODE(7, 0));
+    expect_equal(run_shell(words[2]), W_EXITCODE(7, 0));
+}
+
+static void spawn_in_every_way_and_mask(void)
+{
+    spawn_with_own_mask();
+    spawn_every_way(NULL);
+}
+
+static void run_as_coroutine(void (*body)(void))
+{
+    static ucontext_t outer;
+    static ucontext_t inner;
+
+    expect_ok(getcontext(&inner));
+    inner.uc_stack = (stack_t){.ss_sp = paged_block(256 * KIB, 0), .ss_size = 256 * KIB};
+    inner.uc_link = &outer;
+    makecontext(&inner, body, 0);
+    expect_ok(swapcontext(&outer, &inner));
+    free(inner.uc_stack.ss_sp);
+}
+
+static void spawn_from_coroutine(void *unused)
+{
+    (void)unused;
+    run_as_coroutine(spawn_in_every_way_and_mask);
+}
+
+TEST(a_coroutine_on_a_paged_stack_may_spawn)
+{
+    run_in_child(spawn_from_coroutine, NULL);
+}
+
+static void spawn_in_handler(int number)
+{
+    (void)number;
+    spawn_with_own_mask();
+}
+
+/* Faults go to the same stack, and must not land on the handler's frames. */
+static void spawn_from_signal_stack(void *unused)
+{
+    stack_t stack = {.ss_sp = paged_block(256 * KIB, 0), .ss_size = 256 * KIB};
+
+    (void)unused;
+    expect_ok(sigaltstack(&stack, NULL));
+    expect_ok(sigaction(SIGSEGV, &(struct sigaction){.sa_handler = spawn_in_handler, .sa_flags = SA_ONSTACK},
+                        NULL));
+    expect_ok(raise(SIGSEGV));
+}
+
+TEST(so_may_a_handler_on_a_paged_signal_stack)
+{
+    run_in_child(spawn_from_signal_stack, NULL);
+}
+
 static void spawn_beside_a_waiting_thread(void *unused)
 {
     struct task waiter;
@@ -120,6 +213,38 @@ static void spawn_beside_a_waiting_thread(void *unused)
 TEST(a_spawn_in_progress_does_not_hinder_another)
 {
     run_in_child(spawn_beside_a_waiting_thread, NULL);
+}
+
+/* Gives `environ` as another thread finds it during a spawn. */
+static char **environment_in_spawn(int socket)
+{
+    char command[] = "echo >&0; read line";
+    struct task waiter;
+
+    task_start(&waiter, run_shell, command);
+    expect_equal(read(socket, &(char){0}, 1), 1);
+    char **found = environ;
+    expect_equal(write(socket, "\n", 1), 1);
+    expect_ok(task_finish(&waiter));
+    return found;
+}
+
+static void walk_environment_late(void *unused)
+{
+    char **words = paged_command();
+    int pair[2];
+
+    (void)unused;
+    expect_ok(socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
+    expect_equal(dup2(pair[1], STDIN_FILENO), STDIN_FILENO);
+    char **found = environment_in_spawn(pair[0]);
+    expect(found[0] == words[4] && !found[1]);
+    expect(environment_in_spawn(pair[0]) == found);
+}
+
+TEST(a_reader_of_the_environment_may_outlast_a_spawn)
+{
+    run_in_child(walk_environment_late, NULL);
 }
 
 static void *churn_on_thread(void *result)
@@ -170,15 +295,7 @@ TEST(a_robust_mutex_tells_of_its_owners_death)
 
 TEST(a_coroutine_may_run_on_a_stack_from_malloc)
 {
-    static ucontext_t outer;
-    static ucontext_t inner;
-
-    expect_ok(getcontext(&inner));
-    inner.uc_stack = (stack_t){.ss_sp = paged_block(256 * KIB, 0), .ss_size = 256 * KIB};
-    inner.uc_link = &outer;
-    makecontext(&inner, churn, 0);
-    expect_ok(swapcontext(&outer, &inner));
-    free(inner.uc_stack.ss_sp);
+    run_as_coroutine(churn);
 }
 
 static void leave_by_pthread_exit(void *unused)
@@ -193,6 +310,83 @@ TEST(a_process_ends_with_its_last_thread)
 {
     churn();
     expect_ok(child_wait(child_start(leave_by_pthread_exit, NULL)));
+}
+
+static pthread_t first_thread;
+static atomic_bool has_outlived;
+
+static void outlive_first_thread(union sigval ends_process)
+{
+    expect_ok(pthread_join(first_thread, NULL));
+    churn();
+    has_outlived = true;
+    if (ends_process.sival_int)
+        exit(EXIT_SUCCESS);
+}
+
+static void expect_outlived(void)
+{
+    expect(has_outlived);
+    _exit(0);
+}
+
+static struct sigevent last_notice(bool ends_process)
+{
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD, .sigev_value.sival_int = ends_process};
+
+    event.sigev_notify_function = outlive_first_thread;
+    first_thread = pthread_self();
+    expect_ok(atexit(expect_outlived));
+    churn();
+    return event;
+}
+
+static void leave_a_timer(void *unused)
+{
+    struct sigevent event = last_notice(true);
+    timer_t timer;
+
+    expect_ok(timer_create(CLOCK_MONOTONIC, &event, &timer));
+    expect_ok(timer_settime(timer, 0, &(struct itimerspec){.it_value = {0, 1}}, NULL));
+    pthread_exit(unused);
+}
+
+TEST(the_thread_of_a_timer_keeps_a_process_alive)
+{
+    run_in_child(leave_a_timer, NULL);
+}
+
+static void leave_a_queue(void *unused)
+{
+    char name[32];
+
+    (void)snprintf(name, sizeof name, "/quire-test-%d", getpid());
+    mqd_t queue = mq_open(name, O_RDWR | O_CREAT | O_EXCL, 0600, NULL);
+    if (queue < 0)
+        skip_because("no message queue can be made: %s", strerror(errno));
+    expect_ok(mq_unlink(name));
+    struct sigevent event = last_notice(true);
+    expect_ok(mq_notify(queue, &event));
+    expect_ok(mq_send(queue, "", 0, 0));
+    pthread_exit(unused);
+}
+
+TEST(so_does_that_of_a_message_queue)
+{
+    run_in_child(leave_a_queue, NULL);
+}
+
+static void leave_a_notice(void *unused)
+{
+    struct sigevent event = last_notice(false);
+
+    expect_ok(lio_listio(LIO_NOWAIT, (struct aiocb *[]){NULL}, 1, &event));
+    pthread_exit(unused);
+}
+
+TEST(a_process_ends_with_the_thread_of_its_last_notice)
+{
+    run_in_child(leave_a_notice, NULL);
 }
 
 static void limit_address_space(void *unused)
@@ -238,6 +432,18 @@ TEST(forks_may_race_with_faults)
     for (size_t i = 0; i < COUNT_OF(tasks); i++)
         expect_ok(task_finish(&tasks[i]));
     free(block);
+}
+
+static void allocate_and_fault(void *unused)
+{
+    (void)unused;
+    free(paged_block(SIZE, 1));
+}
+
+TEST(a_fork_lets_the_owner_of_a_stream_fault)
+{
+    churn();
+    touch_beside_flush_and_fork(allocate_and_fault, NULL);
 }
 
 static int script_socket[2];

@@ -200,6 +200,18 @@ class Run(unittest.TestCase):
         self.assertIn("would have helped: memory and swap ran out", result.stderr)
         self.assertIn("Raise --memory or --swap-limit", result.stderr)
 
+    def test_the_first_process_of_a_pid_namespace_ends_as_it_would_alone_or_with_135(self) -> None:
+        self.need(PYTHON, "unshare")
+        first = ["unshare", "--map-root-user", "--pid", "--kill-child", "--mount-proc"]
+        if self.plain(*first, "true").returncode:
+            self.skipTest("a plain user cannot make a PID namespace here")
+        first += [self.quire, "run", "--memory", "32M", "--swap-limit", "0", "--compress", "off", PYTHON, "-c"]
+        for script, status in (("b'x' * (64 << 20)", 128 + signal.SIGBUS),
+                               ("import os\nfor s in 7, 11, 31: os.kill(1, s)\nb'x' * (8 << 20)", 0),
+                               ("import ctypes; b'x' * (8 << 20); ctypes.string_at(8)", -signal.SIGSEGV)):
+            with self.subTest(script):
+                self.assertEqual(self.plain("timeout", "-sKILL", "60", *first, script).returncode, status)
+
     def test_a_mapped_file_is_served_from_the_budget(self) -> None:
         self.need(PYTHON)
         (self.directory / "data.bin").write_bytes(os.urandom(48 * MIB + 5))
@@ -247,6 +259,18 @@ class Run(unittest.TestCase):
                   "malloc = c.CDLL(None).malloc\nmalloc.restype = c.c_void_p\n"
                   "for free in frees: free(c.c_void_p(malloc(8 << 20)))")
         self.assertEqual(self.paged("--memory", "8M", PYTHON, "-c", script).stderr, "")
+
+    def test_paging_may_begin_beside_a_constructor_or_a_pending_dlerror(self) -> None:
+        head = ("#include <dlfcn.h>\n#include <pthread.h>\n#include <stdlib.h>\n#include <unistd.h>\n"
+                "static void *grow(void *unused) { return malloc(8 << 20); }\n")
+        waiting = ("__attribute__((constructor)) static void start(void) {\n"
+                   "pthread_t thread; pthread_create(&thread, 0, grow, 0); pthread_join(thread, 0); }")
+        (self.directory / self.compile(head + waiting, "-shared", "-fPIC")).rename(self.directory / "waiting.so")
+        for body in ('alarm(60); return !dlopen("./waiting.so", RTLD_NOW);',
+                     'dlopen("./none.so", RTLD_NOW); return !grow(0) || !dlerror();'):
+            with self.subTest(body):
+                result = self.paged("--memory", "8M", "--summary", self.compile(head + f"int main(void) {{ {body} }}"))
+                self.assertIn("1 process that paged", result.stderr)
 
     def test_sort_and_xz(self) -> None:
         self.need("xz")
