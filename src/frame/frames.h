@@ -103,7 +103,7 @@ static inline uint32_t frames_available(const struct frames *frames)
  */
 static inline uint32_t frames_leeway(const struct frames *frames)
 {
-    return (uint32_t)min_u64(frames->count / 64, 256);
+    return (uint32_t)min_u64(frames->count / 128, 256);
 }
 
 /* The bare frames that pay for spares. */
