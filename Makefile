@@ -97,6 +97,7 @@ format: ## Format the sources
 lint: ## Check layers and formatting; run shellcheck, flake8, mypy and clang-tidy
 	@scripts/need-packages $(LINT_PACKAGES)
 	scripts/check-layers.py
+	scripts/mutants.py --check
 	@clang-format --dry-run --Werror $(SOURCES)
 	@shellcheck --external-sources --source-path=SCRIPTDIR $(SHELL_SCRIPTS)
 	flake8
