@@ -108,16 +108,22 @@ static bool has_callbacks(struct vm *vm)
     return has;
 }
 
-/* A fork waits for callbacks, and one that opens or closes a stream needs stdio's list. */
-static bool may_lock_stdio(void)
+/*
+ * Only a fault can come with a stream locked. But a fork waits for callbacks, and one that opens or closes a
+ * stream needs stdio's list.
+ */
+static bool should_lock_stdio(void)
 {
-    bool may = true;
+    bool has_mapping = false;
+    bool has_callback = false;
 
     os_mutex_lock(&forks.mutex);
-    list_each (link, &forks.caches)
-        may = may && !has_callbacks(&cache_at(link)->vm);
+    list_each (link, &forks.caches) {
+        has_mapping |= cache_at(link)->vm.window_ops != NULL;
+        has_callback |= has_callbacks(&cache_at(link)->vm);
+    }
     os_mutex_unlock(&forks.mutex);
-    return may;
+    return has_mapping && !has_callback;
 }
 
 /* A fork from one of a cache's own callbacks would wait for itself. That child gets -ECHILD. */
@@ -126,7 +132,7 @@ static void before_fork(void)
     struct os_signal_mask mask;
 
     os_signals_block(&mask);
-    bool takes_stdio = may_lock_stdio();
+    bool takes_stdio = should_lock_stdio();
     if (takes_stdio)
         os_stdio_before_fork();
     os_mutex_lock(&forks.mutex);

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /*
@@ -22,6 +23,7 @@ static _Atomic uint32_t latest_serials[TRACKED];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static unsigned pluggers;
 static bool is_plugged[OS_FIRST_DESCRIPTOR];
+static atomic_bool has_plugged; /* ever */
 
 static void take_lock(void)
 {
@@ -44,16 +46,32 @@ static void remove_plugs(void)
     }
 }
 
+static bool looks_like_plug(int fd)
+{
+    struct stat own;
+    struct stat root;
+    int flags = fcntl(fd, F_GETFL);
+
+    return flags >= 0 && (flags & O_PATH) && fcntl(fd, F_GETFD) == FD_CLOEXEC && fstat(fd, &own) == 0 &&
+           stat("/", &root) == 0 && own.st_dev == root.st_dev && own.st_ino == root.st_ino;
+}
+
+/*
+ * A fork does not hold the lock, since it may wait for a thread whose fault needs a descriptor. It copies the
+ * descriptors and the memory at different moments, so the child has to look for the plugs.
+ */
 static void enter_child(void)
 {
+    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     pluggers = 0;
+    for (int fd = 0; fd < OS_FIRST_DESCRIPTOR; fd++)
+        is_plugged[fd] = has_plugged && looks_like_plug(fd);
     remove_plugs();
-    drop_lock();
 }
 
 int os_descriptors_set_up(void)
 {
-    return -pthread_atfork(take_lock, drop_lock, enter_child);
+    return -pthread_atfork(NULL, NULL, enter_child);
 }
 
 void os_plug_standard(void)
@@ -61,8 +79,11 @@ void os_plug_standard(void)
     take_lock();
     pluggers++;
     for (int fd = 0; fd < OS_FIRST_DESCRIPTOR; fd++) {
-        int plug = fcntl(fd, F_GETFD) < 0 ? open("/", O_PATH | O_CLOEXEC) : -1;
+        if (fcntl(fd, F_GETFD) >= 0)
+            continue;
+        has_plugged = true;
 
+        int plug = open("/", O_PATH | O_CLOEXEC);
         if (plug >= OS_FIRST_DESCRIPTOR)
             close(plug);
         else if (plug >= 0)

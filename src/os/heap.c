@@ -41,9 +41,18 @@ static void drop_lock(void)
     pthread_mutex_unlock(&lock);
 }
 
+/*
+ * A fork does not hold the lock, since it may wait for a thread that needs this heap to serve a fault. Each
+ * list changes by one store, so the child finds it whole, and at worst loses a block.
+ */
+static void enter_child(void)
+{
+    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+}
+
 int os_heap_set_up(void)
 {
-    return -pthread_atfork(take_lock, drop_lock, drop_lock);
+    return -pthread_atfork(NULL, NULL, enter_child);
 }
 
 void os_heap_avoid_malloc(bool avoids)
@@ -82,6 +91,7 @@ static bool give_cell(struct unwanted *cell)
         return false;
     take_lock();
     cell->next = free_cells;
+    fence(memory_order_release);
     free_cells = cell;
     drop_lock();
     return true;
@@ -96,6 +106,7 @@ static void *map_block(size_t size)
         return NULL;
     take_lock();
     *block = (struct mapped){mapped_blocks, size};
+    fence(memory_order_release);
     mapped_blocks = block;
     drop_lock();
     return block + 1;

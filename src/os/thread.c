@@ -2,7 +2,6 @@
 
 #include "os/descriptor.h"
 #include "os/fence.h"
-#include "os/fork.h"
 #include "os/heap.h"
 #include "os/starter.h"
 
@@ -47,8 +46,6 @@ static void set_up(void)
         setup_error = os_descriptors_set_up();
     if (!setup_error)
         setup_error = os_heap_set_up();
-    if (!setup_error) /* last, to run before the handlers above */
-        setup_error = os_at_fork(os_stdio_before_fork, os_stdio_in_parent, os_stdio_in_child);
 }
 
 int os_setup(void)

@@ -159,6 +159,44 @@ static bool others_sleep_through(uint64_t milliseconds)
     return before == after;
 }
 
+static int64_t open_a_stream(void *unused)
+{
+    FILE *stream = fopen("/dev/null", "r");
+
+    (void)unused;
+    return stream ? fclose(stream) : -1;
+}
+
+static void wait_for_a_stream(void)
+{
+    struct task task;
+
+    task_start(&task, open_a_stream, NULL);
+    expect_ok(task_finish(&task));
+}
+
+static void do_nothing(void *unused)
+{
+    (void)unused;
+}
+
+static void fork_with_an_older_handler(void *unused)
+{
+    (void)unused;
+    expect_ok(pthread_atfork(wait_for_a_stream, NULL, NULL));
+    quire_cache *cache = make_cache(LEAST_BUDGET, "fork=copy");
+
+    run_in_child(do_nothing, NULL);
+    end_cache(cache);
+}
+
+/* As that of a logging library does, which takes the mutex under which its file is opened. */
+TEST(an_older_fork_handler_may_wait_for_a_thread_that_opens_a_stream)
+{
+    require_plain_process();
+    run_in_child(fork_with_an_older_handler, NULL);
+}
+
 TEST(an_idle_cache_wakes_no_thread)
 {
     require_plain_process();

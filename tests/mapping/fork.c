@@ -387,7 +387,7 @@ TEST(a_fork_lets_the_owner_of_a_stream_fault)
 
 TEST(so_does_a_fork_that_copies_no_cache)
 {
-    require_lock_of_streams();
+    require_plain_process();
     struct mapped file = {.cache = make_cache(LEAST_BUDGET, "faults=signal")};
 
     file.object = open_file(file.cache, scratch_file("data", SIZE, OLD), O_RDWR, QUIRE_TO_END);
