@@ -13,7 +13,7 @@
 enum { STATM_SIZE = 0, STATM_DATA = 5 };
 
 /* What a limit leaves, given the field of /proc/self/statm that counts against it. */
-static uint64_t room_under(int resource, int field)
+static uint64_t room_under(unsigned resource, int field)
 {
     struct rlimit limit;
     char text[256] = "";
