@@ -207,6 +207,13 @@ uint32_t frames_take_run(struct frames *frames, uint32_t *ids, uint32_t count, u
     return take_some(frames, ids, count, leave, &index);
 }
 
+void frame_set_use(struct frames *frames, uint32_t id, enum frame_use use)
+{
+    lock_acquire(&frames->lock);
+    frames->infos[id].use = (uint8_t)use;
+    lock_release(&frames->lock);
+}
+
 static uint32_t take_to_lend(struct frames *frames)
 {
     if (frames->fresh_count)

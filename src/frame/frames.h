@@ -124,6 +124,9 @@ uint32_t frames_take_run(struct frames *frames, uint32_t *ids, uint32_t count, u
 #define LEND_MOST 512
 uint32_t frames_lend(struct frames *frames, uint32_t *ids, uint32_t count, uint32_t leave);
 
+/* Says what a pool frame that was taken is for, if not a page. */
+void frame_set_use(struct frames *frames, uint32_t id, enum frame_use use);
+
 /* Frees frames, pool or lent. */
 void frames_give(struct frames *frames, const uint32_t *ids, uint32_t count);
 

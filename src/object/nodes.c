@@ -46,7 +46,7 @@ static uint32_t cut(struct nodes *nodes)
     if (id == NO_FRAME) {
         if (!frames_take(frames, &id, 1, frames->reserve))
             return 0;
-        frames->infos[id].use = FRAME_NODES;
+        frame_set_use(frames, id, FRAME_NODES);
         *slab_of(frames, id) = (struct slab){0};
         set_roomy(nodes, id, true);
         nodes->frame_count++;

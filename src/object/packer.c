@@ -103,9 +103,7 @@ static bool try_to_move(struct vm *vm, uint32_t id)
 
     lock_acquire(&packer->lock);
     lock_acquire(&vm->frames.lock);
-    racy_begin(); /* another owner may be setting its use, to anything but this */
     bool is_packed = info_of(vm, id)->use == FRAME_PACKED;
-    racy_end();
     lock_release(&vm->frames.lock);
     bool is_gone = !is_packed || log_move_frame(vm, id);
     lock_release(&packer->lock);

@@ -71,7 +71,7 @@ static void add_frame(struct vm *vm, uint32_t id)
     struct log *log = &vm->packer.log;
     struct page_info *info = info_of(vm, id);
 
-    info->use = FRAME_PACKED;
+    frame_set_use(&vm->frames, id, FRAME_PACKED);
     info->packed.first = info->packed.live = 0;
     info->packed.serial = log->serial++;
     frame_list_append(&vm->frames, &log->frames, id);
@@ -266,7 +266,7 @@ bool log_move_frame(struct vm *vm, uint32_t id)
     if (!frames_take(&vm->frames, &to, 1, log_frames_left(vm)))
         return false;
     struct page_info *info = info_of(vm, to);
-    info->use = FRAME_PACKED;
+    frame_set_use(&vm->frames, to, FRAME_PACKED);
     info->packed = old->packed;
     info->previous = old->previous;
     info->next = old->next;
