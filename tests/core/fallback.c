@@ -1,4 +1,5 @@
 /* Working on where io_uring, O_DIRECT or privilege is missing. */
+#include "os/file.h"
 #include "support/faults.h"
 #include "support/support.h"
 
@@ -46,7 +47,11 @@ static void require_direct_io(void)
 
     if (fd < 0)
         skip_because("this file system refuses O_DIRECT");
+    bool is_ignored = os_ignores_direct(fd);
     close(fd);
+    if (is_ignored)
+        skip_because(
+            "statx() says that this file system ignores O_DIRECT, as it always does under qemu-user");
 }
 
 static void work_without(void *system_call)

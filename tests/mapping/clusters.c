@@ -113,6 +113,7 @@ TEST(runs_are_no_longer_than_a_groups_ceiling_repays)
 
 TEST(stores_in_order_seldom_fault_and_only_what_changed_is_written)
 {
+    require_true_faults();
     const uint64_t pages = 301;
 
     for (int is_backward = 0; is_backward < 2; is_backward++) {

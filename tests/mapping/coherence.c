@@ -136,6 +136,7 @@ TEST(a_buffer_may_lie_in_the_same_mapping)
 
 TEST(a_size_that_is_no_multiple_of_a_page)
 {
+    require_true_faults();
     const uint64_t size = 2 * PAGE + 100;
     struct mapped mapped = map_file(LEAST_BUDGET, size, 8 * PAGE);
 
@@ -159,6 +160,7 @@ TEST(a_size_that_is_no_multiple_of_a_page)
 
 TEST(growth_while_mapped)
 {
+    require_true_faults();
     struct mapped mapped = map_file(LEAST_BUDGET, 0, GIB);
 
     expect(!can_load(mapped.bytes));
@@ -174,6 +176,7 @@ TEST(growth_while_mapped)
 
 TEST(truncation_while_mapped)
 {
+    require_true_faults();
     const uint64_t cut = 3 * PAGE + 50;
     struct mapped mapped = map_file(LEAST_BUDGET, 16 * PAGE, QUIRE_TO_END);
 

@@ -10,6 +10,7 @@ static int64_t try_load(void *address)
 
 TEST(a_failed_read_raises_sigbus_in_the_faulting_thread)
 {
+    require_true_faults();
     struct mapped mapped = map_store(LEAST_BUDGET, 64 * PAGE);
     uint8_t *bad = mapped.bytes + 20 * PAGE;
     struct quire_span span;
@@ -36,6 +37,7 @@ TEST(a_failed_read_raises_sigbus_in_the_faulting_thread)
 
 TEST(other_calls_work_on_a_page_that_raised_sigbus)
 {
+    require_true_faults();
     struct mapped mapped = map_store(LEAST_BUDGET, 64 * PAGE);
     struct quire_span span;
 
@@ -61,6 +63,7 @@ static int reject_second_page(void *context, uint64_t offset, const void *page, 
 
 TEST(a_page_that_fails_its_check_is_never_seen)
 {
+    require_true_faults();
     struct quire_object_options options = window_options(QUIRE_TO_END);
 
     require_mappings();

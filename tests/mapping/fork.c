@@ -371,7 +371,7 @@ static void load_all(void *mapped)
 static void require_lock_of_streams(void)
 {
 #ifndef __GLIBC__
-    skip_because("only glibc lets a fork handler lock its list of streams");
+    skip_because("musl's fork() stops threads from starting while it waits for its list of streams");
 #endif
     require_plain_process();
 }
@@ -387,7 +387,7 @@ TEST(a_fork_lets_the_owner_of_a_stream_fault)
 
 TEST(so_does_a_fork_that_copies_no_cache)
 {
-    require_plain_process();
+    require_lock_of_streams();
     struct mapped file = {.cache = make_cache(LEAST_BUDGET, "faults=signal")};
 
     file.object = open_file(file.cache, scratch_file("data", SIZE, OLD), O_RDWR, QUIRE_TO_END);

@@ -88,6 +88,7 @@ static void catch_after_mapping_on_a_small_stack(void *unused)
 
 TEST(the_programs_handler_gets_what_is_not_served)
 {
+    require_true_faults();
     scratch_dir();
     run_in_child(catch_before_mapping, NULL);
     require_plain_process();
@@ -111,6 +112,7 @@ static void meet_a_signal(void *kind)
 
 TEST(with_no_handler_the_process_ends_as_it_would_have)
 {
+    require_true_faults();
     scratch_dir();
     expect_death_by(SIGSEGV, meet_a_signal, (char[]){"sent"});
     expect_death_by(SIGSEGV, meet_a_signal, (char[]){"wild"});

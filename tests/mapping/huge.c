@@ -123,6 +123,7 @@ static int refuse_one_page(void *context, uint64_t offset, const void *page, siz
 
 TEST(a_bad_page_in_a_span_fails_alone)
 {
+    require_true_faults();
     const uint64_t bad = 4 * SPAN + 7 * PAGE;
     struct quire_object_options options = window_options(QUIRE_TO_END);
 

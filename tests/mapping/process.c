@@ -31,6 +31,7 @@ static void use_a_mapping(void *unused)
 
 TEST(a_child_gets_no_wrong_bytes_and_the_parent_is_unaffected)
 {
+    require_true_faults();
     struct mapped mapped = map_file(LEAST_BUDGET, 64 * PAGE, QUIRE_TO_END);
 
     expect_mapped(mapped, 0, PAGE, OLD);
@@ -60,6 +61,7 @@ static void pass_address_to_a_grandchild(void *address)
 
 TEST(a_child_is_not_given_the_addresses_of_a_mapping_or_a_pin)
 {
+    require_true_faults();
     struct mapped mapped = map_file(LEAST_BUDGET, 64 * PAGE, QUIRE_TO_END);
     quire_object *plain = open_file(mapped.cache, scratch_file("plain", PAGE, OLD), O_RDONLY, 0);
     struct quire_span span = pin_whole(plain, 0, PAGE, 0);
@@ -86,6 +88,7 @@ static void store_after_unmap(void *unused)
 
 TEST(an_access_after_unmap_gets_the_right_bytes_or_a_signal)
 {
+    require_true_faults();
     struct mapped mapped = map_file(LEAST_BUDGET, 2 * LEAST_BUDGET, QUIRE_TO_END);
 
     fill_mapped(mapped, 0, PAGE, NEW);
@@ -161,6 +164,7 @@ static void load_past_the_end(void *unused)
 
 TEST(sigbus_ends_a_process_that_has_no_handler)
 {
+    require_true_faults();
     require_mappings();
     expect_death_by(SIGBUS, load_past_the_end, NULL);
 }

@@ -48,6 +48,7 @@ static int64_t touch_in_rounds(void *argument)
 
 TEST(loads_and_stores_that_fail_together_get_one_sigbus_each)
 {
+    require_true_faults();
     struct mapped mapped = map_anonymous(LEAST_BUDGET, PAGE);
     uint64_t *words = (void *)mapped.bytes;
     struct toucher touchers[TOUCHERS];
@@ -87,6 +88,7 @@ static int64_t try_store(void *address)
 
 TEST(every_store_in_a_crowd_gets_its_sigbus)
 {
+    require_true_faults();
     enum { CROWD = SUSPECTS_MOST + 32 };
     struct mapped mapped = map_anonymous(LEAST_BUDGET, PAGE);
     struct task crowd[CROWD];
@@ -105,6 +107,7 @@ TEST(every_store_in_a_crowd_gets_its_sigbus)
 
 TEST(a_store_to_a_page_that_cannot_be_installed_gets_sigbus)
 {
+    require_true_faults();
     struct mapped mapped = map_anonymous(LEAST_BUDGET, PAGE);
     struct task storer;
 

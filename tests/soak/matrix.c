@@ -53,6 +53,8 @@ TEST(threads_buffered)
 
 TEST(many_threads_with_injected_failures)
 {
+    if (test_option("signal", 0))
+        require_true_faults();
     struct soak_result result;
     struct soak_plan plan = {
         .seed = test_seed(),

@@ -20,6 +20,13 @@ const char *instrumentation(void)
 #endif
 }
 
+void require_true_faults(void)
+{
+    if (instrumentation() && strcmp(instrumentation(), "emulation") == 0)
+        skip_because(
+            "qemu-user cannot queue a signal with a fault's code, nor say whether a fault was a store");
+}
+
 void require_plain_process(void)
 {
     if (instrumentation())

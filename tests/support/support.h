@@ -258,6 +258,9 @@ const char *instrumentation(void);
 /* Skips the test under instrumentation. */
 void require_plain_process(void);
 
+/* Skips the test under emulation, whose signals for faults are not the kernel's. */
+void require_true_faults(void);
+
 /* Resident memory plus page tables, in bytes. It also starts a new peak. */
 uint64_t footprint_start(void);
 
