@@ -79,6 +79,7 @@ TEST(a_page_that_fails_its_check_is_never_seen)
 
 TEST(a_store_with_no_swap_left_raises_sigbus_and_loses_nothing)
 {
+    require_true_faults();
     struct mapped mapped = map_anonymous(LEAST_BUDGET, 4 * LEAST_BUDGET);
     uint8_t *page = test_alloc(PAGE);
     uint64_t stored = 0;

@@ -47,6 +47,8 @@ static void require_spares(void)
     free(enabled);
     if (!allowed)
         skip_because("needs huge pages of 2 MiB");
+    if (is_emulated())
+        skip_because("qemu-user ignores advice about huge pages");
     require_mappings();
 }
 

@@ -115,6 +115,7 @@ static void store_to_a_read_only_mapping(void *unused)
 
 TEST(a_store_to_a_read_only_mapping_is_sigsegv)
 {
+    require_true_faults();
     const char *path = scratch_file("data", 4 * PAGE, OLD);
 
     require_mappings();

@@ -20,9 +20,14 @@ const char *instrumentation(void)
 #endif
 }
 
+bool is_emulated(void)
+{
+    return instrumentation() && strcmp(instrumentation(), "emulation") == 0;
+}
+
 void require_true_faults(void)
 {
-    if (instrumentation() && strcmp(instrumentation(), "emulation") == 0)
+    if (is_emulated())
         skip_because(
             "qemu-user cannot queue a signal with a fault's code, nor say whether a fault was a store");
 }

@@ -254,6 +254,7 @@ const char *mount_journalled_ext4(void);
 
 /* "ASan", "TSan" or "emulation" where the process's memory and threads are not only its own, else NULL. */
 const char *instrumentation(void);
+bool is_emulated(void);
 
 /* Skips the test under instrumentation. */
 void require_plain_process(void);
