@@ -22,7 +22,9 @@ static int serve_trap(const struct os_trap *trap)
 
     if (serving.faults->mechanism == (trap->number == SIGBUS ? BY_BUS_ERROR : BY_PROTECTION)) {
         serve_fault(&serving);
-        verdict = serving.outcome == FORBIDDEN                               ? SIGSEGV
+        if (!fault.write && (serving.demand.brought_in || serving.has_waited))
+            os_trap_note_page_in();
+        verdict = serving.outcome == FORBIDDEN ? (trap->may_be_load ? 0 : SIGSEGV)
                   : serving.outcome == PAST_END || serving.outcome == FAILED ? SIGBUS
                                                                              : 0;
     }

@@ -41,6 +41,7 @@ struct os_local {
     uint32_t traps;   /* the page faults that it is serving in a signal handler */
     uint32_t hurries; /* the calls that it is in which must not wait for the trace */
     bool registered;
+    uint16_t trap_repeats; /* at `last_trap` */
     uintptr_t last_trap;
     struct os_callback *callback;
     void *scratch; /* heap memory that is freed when the thread exits */

@@ -93,13 +93,21 @@ static enum kind kind_of(const ucontext_t *context)
 
 #endif
 
-/* Where the processor does not say, as under emulation, an access that faults twice running is a store. */
-static bool is_repeat(uintptr_t address)
-{
-    bool is_so = os_local.last_trap == address;
+/* Loads that find their page there already, one after another, before the access is surely a store. */
+#define VAIN_LOADS_MOST 8
 
-    os_local.last_trap = is_so ? 0 : address;
-    return is_so;
+/* Where the processor does not say, as under emulation, a repeated access is tried as each kind in turn. */
+static void guess_kind(struct os_trap *trap)
+{
+    os_local.trap_repeats = os_local.last_trap == trap->address ? (uint16_t)(os_local.trap_repeats + 1) : 0;
+    os_local.last_trap = trap->address;
+    trap->write = os_local.trap_repeats % 2;
+    trap->may_be_load = os_local.trap_repeats < 2 * VAIN_LOADS_MOST;
+}
+
+void os_trap_note_page_in(void)
+{
+    os_local.trap_repeats = 0;
 }
 
 struct errand {
@@ -169,14 +177,17 @@ static void raise_instead(int number, const siginfo_t *info, ucontext_t *context
 /* `mask` gains any signal that has to stay blocked until the handler has returned. */
 static bool take(const siginfo_t *info, ucontext_t *context, sigset_t *mask)
 {
-    struct errand errand = {{(uintptr_t)info->si_addr, info->si_signo, false}, context, info->si_signo};
+    struct errand errand = {
+        {.address = (uintptr_t)info->si_addr, .number = info->si_signo}, context, info->si_signo};
     enum kind kind = kind_of(context);
     int before = errno;
 
     if (info->si_code <= 0 || kind == FETCH || context->uc_link == &passed_on || os_is_stray_child() ||
         !wanted(errand.trap.address))
         return false;
-    errand.trap.write = kind == UNTOLD ? is_repeat(errand.trap.address) : kind == STORE;
+    errand.trap.write = kind == STORE;
+    if (kind == UNTOLD)
+        guess_kind(&errand.trap);
     os_call_on_roomy_stack(run_server, &errand);
     if (errand.verdict && errand.verdict != info->si_signo)
         raise_instead(errand.verdict, info, context, mask);

@@ -19,7 +19,11 @@ struct os_trap {
     uintptr_t address;
     int number;
     bool write;
+    bool may_be_load; /* `write` is a guess, so an access that it forbids is to be tried again */
 };
+
+/* For the server: the page of a load was absent, so its fault says nothing of the next. */
+void os_trap_note_page_in(void);
 
 /*
  * Gives 0 if the access may be tried again, or else the signal that it is to raise: its own, if it is not the

@@ -128,6 +128,33 @@ static void touch_in_handler(int number)
     expect_pattern(touched_in_handler, MIB, 0, OLD);
 }
 
+/* An empty context is like an emulator's, which does not say whether the access was a store. */
+static bool offer_untold_fault(void *address)
+{
+    static ucontext_t context;
+    siginfo_t info = {.si_signo = SIGSEGV, .si_code = SEGV_ACCERR};
+
+    info.si_addr = address;
+    return quire_handle_fault(&info, &context) != 0;
+}
+
+TEST(a_load_that_faults_again_and_again_is_not_taken_for_a_store)
+{
+    require_mappings();
+    if (!maps_by_protection())
+        skip_because("userfaultfd is in use");
+    struct mapped mapped = map_computed(make_cache(LEAST_BUDGET, NULL), 4 * PAGE);
+    int offers = 0;
+
+    for (int i = 0; i < 100; i++) {
+        expect(offer_untold_fault(mapped.bytes));
+        evict_mapped(&mapped);
+    }
+    while (offer_untold_fault(mapped.bytes))
+        expect_at_most(++offers, 100);
+    end_mapped(&mapped);
+}
+
 TEST(another_signals_handler_may_fault)
 {
     struct mapped mapped = map_by_signal(LEAST_BUDGET, MIB);
