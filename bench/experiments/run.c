@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "bench/experiments.h"
+#include "bench/experiments/fixtures.h"
 
 #define ALONE "alone"
 #define ROOMY "Quire, with room"
@@ -178,11 +179,19 @@ static void measure_job(struct bench *bench, const struct job *job, const char *
     bench_measure(bench, &row);
 }
 
-static bool can_run(void)
+/* NULL if there is none. */
+static const char *find_obstacle(void)
 {
     static const struct job probe = {0};
+    int fd = bench_scratch_file();
+    bool is_in_memory = file_is_in_memory(fd);
 
-    return run_script(&(struct contender){&probe, 0, GIB, NULL, 0}, "true").is_success;
+    (void)close(fd);
+    if (is_in_memory)
+        return "the scratch directory is in memory, so swap there would save none";
+    return run_script(&(struct contender){&probe, 0, GIB, NULL, 0}, "true").is_success
+               ? NULL
+               : "quire run does not work here: see quire doctor";
 }
 
 void bench_run(struct bench *bench)
@@ -195,9 +204,10 @@ void bench_run(struct bench *bench)
     for (size_t i = 0; i < COUNT_OF(jobs); i++) {
         if (!bench_wants(bench, jobs[i].work))
             continue;
-        if (can_run())
-            measure_job(bench, &jobs[i], file_heap);
+        const char *obstacle = find_obstacle();
+        if (obstacle)
+            bench_skip(bench, jobs[i].work, obstacle);
         else
-            bench_skip(bench, jobs[i].work, "quire run does not work here: see quire doctor");
+            measure_job(bench, &jobs[i], file_heap);
     }
 }

@@ -67,6 +67,8 @@ class Run(unittest.TestCase):
         result = self.plain(self.quire, "run", "--swap-dir", "swap", *words, given=given)
         self.assertEqual(result.returncode, status, result.stderr)
         self.assertEqual(list(self.swap.iterdir()), [])
+        if subprocess.check_output(["stat", "-f", "-c", "%T", self.swap], text=True) == "tmpfs\n":
+            result.stderr = re.sub(r"(?m)^quire run: .* is itself in memory, .*\n", "", result.stderr)
         return result
 
     def start(self, *words: str) -> "subprocess.Popen[str]":
