@@ -206,7 +206,7 @@ void bench_run(struct bench *bench)
             continue;
         const char *obstacle = find_obstacle();
         if (obstacle)
-            bench_skip(bench, jobs[i].work, obstacle);
+            bench_skip(bench, jobs[i].work, "%s", obstacle);
         else
             measure_job(bench, &jobs[i], file_heap);
     }
