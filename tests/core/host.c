@@ -191,7 +191,7 @@ TEST(a_cache_may_be_larger_than_the_limit_on_locked_memory)
     run_in_child(work_with_memory_locked, (void *)"yes");
 }
 
-static void leave_room(int resource, const char *name, uint64_t room)
+static void leave_room(unsigned resource, const char *name, uint64_t room)
 {
     const uint64_t limit = status_bytes(name) + room;
 
