@@ -63,7 +63,7 @@ MUTANTS = [
         path="src/access/fill.c",
         old="count = object->barrier == barrier ?",
         new="count = true ?",
-        tests=(SIMULATOR,),
+        tests=(("test_simulated_races", "a_page_of_zeros_*"),),
     ),
     Mutant(
         name="life",
