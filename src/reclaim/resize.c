@@ -260,8 +260,9 @@ int resize_shrink(struct vm *vm, uint32_t count)
             resize_grow(vm, before);
         error = error ? error : unsettled;
     }
-    /* What an earlier stage charged for them may be most of the bookkeeping that was in the way. */
-    return error == -ENOMEM && vm->straggler_charge >> vm->frames.shift > vm_bookkeeping(vm) / 2
-               ? pins_are_scattered()
-               : error;
+    /* What an earlier stage charged for them may be most of what was in the way, or all that can go. */
+    uint64_t charged = vm->straggler_charge >> vm->frames.shift;
+    bool is_for_pins = charged > vm_bookkeeping(vm) / 2 || (pinned_pages(vm) && !vm->anonymous.pages);
+
+    return error == -ENOMEM && is_for_pins ? pins_are_scattered() : error;
 }

@@ -334,9 +334,12 @@ TEST(scattered_pins_cost_nothing_once_they_have_ended)
     quire_object *object = store_open(store, cache, NULL);
     struct quire_span spans[50];
 
-    expect_object(object, 0, 120 * MIB, 1);
-    for (uint64_t i = 0; i < COUNT_OF(spans); i++)
+    /* Each is pinned as it comes in. One that had left would come back beside the others. */
+    expect_object(object, 0, 20 * MIB, 1);
+    for (uint64_t i = 0; i < COUNT_OF(spans); i++) {
+        expect_object(object, (20 + 2 * i) * MIB, 2 * MIB, 1);
         spans[i] = pin_whole(object, (20 + 2 * i) * MIB, 1, 0);
+    }
     expect_error(set_budget(cache, LEAST_BUDGET), EBUSY, "scattered");
     expect_budget(cache, 128 * MIB);
     expect_ok(set_budget(cache, 16 * MIB));
