@@ -201,10 +201,11 @@ void bench_run(struct bench *bench)
     bench_system(readlink("/proc/self/exe", command, sizeof command - 1), "find this command");
     (void)snprintf(file_heap, sizeof file_heap, "%.*s/../lib/quire/file_heap.so",
                    (int)(strrchr(command, '/') - command), command);
+
+    const char *obstacle = find_obstacle();
     for (size_t i = 0; i < COUNT_OF(jobs); i++) {
         if (!bench_wants(bench, jobs[i].work))
             continue;
-        const char *obstacle = find_obstacle();
         if (obstacle)
             bench_skip(bench, jobs[i].work, "%s", obstacle);
         else

@@ -24,7 +24,7 @@ struct model {
     size_t memory_size;
 
     struct policy *policy; /* NULL for LRU */
-    struct policy_usage *marks;
+    struct policy_usage *usages;
     struct policy_clock clock;
 
     struct page_queue order; /* LRU's, the least recent first */
@@ -52,8 +52,9 @@ struct model *model_new(enum model_policy policy, uint32_t pages)
     if (policy == MODEL_LRU) {
         model->nodes = model->memory;
     } else {
-        model->marks = (struct policy_usage *)(void *)((char *)model->memory + policy_size(pages));
-        model->policy = policy_init(model->memory, pages, &model->clock, model->marks, sizeof *model->marks);
+        model->usages = (struct policy_usage *)(void *)((char *)model->memory + policy_size(pages));
+        model->policy =
+            policy_init(model->memory, pages, &model->clock, model->usages, sizeof *model->usages);
     }
     return model;
 }
@@ -61,7 +62,7 @@ struct model *model_new(enum model_policy policy, uint32_t pages)
 static void hit(struct model *model, uint32_t slot)
 {
     if (model->policy != NULL) {
-        policy_touch(&model->clock, &model->marks[slot]);
+        policy_touch(&model->clock, &model->usages[slot]);
     } else {
         page_queue_unlink(&model->order, model->nodes, slot);
         page_queue_append(&model->order, model->nodes, slot);

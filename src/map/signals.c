@@ -7,6 +7,14 @@ static bool may_be_ours(uintptr_t address)
     return may_fault((const void *)address, 1); /* NOLINT(performance-no-int-to-ptr) */
 }
 
+/* 0 to try the access again. */
+static int signal_for(const struct serving *serving, const struct os_trap *trap)
+{
+    if (serving->outcome == FORBIDDEN)
+        return trap->may_be_load ? 0 : SIGSEGV;
+    return serving->outcome == PAST_END || serving->outcome == FAILED ? SIGBUS : 0;
+}
+
 static int serve_trap(const struct os_trap *trap)
 {
     struct window *window = directory_find(trap->address, NULL);
@@ -24,9 +32,7 @@ static int serve_trap(const struct os_trap *trap)
         serve_fault(&serving);
         if (!fault.write && (serving.demand.brought_in || serving.has_waited))
             os_trap_note_page_in();
-        verdict = serving.outcome == FORBIDDEN ? (trap->may_be_load ? 0 : SIGSEGV)
-                  : serving.outcome == PAST_END || serving.outcome == FAILED ? SIGBUS
-                                                                             : 0;
+        verdict = signal_for(&serving, trap);
     }
     object_release(object);
     return verdict;

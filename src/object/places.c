@@ -86,8 +86,7 @@ static uint32_t name_victims(struct vm *vm, struct page_name *victims, uint32_t 
     for (uint32_t i = 0; i < count; i++) {
         if (page_place(vm, victims[i].id) != PLACE_CHOSEN)
             move(vm, victims[i].id, PLACE_CHOSEN);
-        /* One that has just left gets the life that it had, which no page has. */
-        victims[i].life = (page_life(vm, victims[i].id) - 1) | 1;
+        victims[i] = page_name_of(vm, victims[i].id);
     }
     lock_release(&vm->places.lock);
     return count;

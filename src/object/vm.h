@@ -281,6 +281,12 @@ static inline uint32_t page_life(const struct vm *vm, uint32_t id)
     return (uint32_t)(load_acquire(&page_of(vm, id)->refs) >> REFS_LIFE_SHIFT);
 }
 
+/* A frame whose page has just left gives the life that it had, which no page has. */
+static inline struct page_name page_name_of(const struct vm *vm, uint32_t id)
+{
+    return (struct page_name){id, (page_life(vm, id) - 1) | 1};
+}
+
 /* The pages that cover the first `bytes`. */
 static inline uint64_t pages_in(const struct vm *vm, uint64_t bytes)
 {

@@ -148,11 +148,35 @@ uint32_t margin_room(const struct tying *tying)
     return room;
 }
 
+int pins_are_scattered(void)
+{
+    return error_cause(-EBUSY, "pinned pages lie scattered over more memory than that; unpin some");
+}
+
+/* Names the largest of the three things that keep frames in service. */
+static int cannot_cut(struct vm *vm)
+{
+    uint64_t charged = vm->straggler_charge >> vm->frames.shift;
+    uint64_t pins = pinned_pages(vm) + charged;
+    uint64_t packed = swap_room(vm) ? 0 : vm->packer.frame_count;
+    uint64_t homeless = swap_room(vm) ? 0 : vm->anonymous.pages + packed;
+    uint64_t books = less_or_zero(vm_bookkeeping(vm), charged + packed);
+
+    if (books >= max_u64(pins, homeless))
+        return bookkeeping_is_full();
+    if (homeless >= pins)
+        return swap_exhausted(vm);
+    return charged > pins / 2 ? pins_are_scattered()
+                              : error_cause(-EBUSY, "too many pages are pinned; unpin some");
+}
+
 /* Why there is no room, when no write is failing. */
 static int no_room(const struct tying *tying)
 {
-    const struct vm *vm = tying->object->vm;
+    struct vm *vm = tying->object->vm;
 
+    if (tying->tie == TIE_CUT)
+        return cannot_cut(vm);
     if (tying->tie == TIE_PIN)
         return error_cause(-ENOBUFS,
                            "the budget is full of pins and of anonymous memory that has no swap to go to");
@@ -173,7 +197,7 @@ int margin_await(struct operation *operation, const struct tying *tying)
     if (windows_free_idle(vm) || nodes_drain(&vm->nodes))
         return STEP_AGAIN;
     if (needs_swap && !swap_room(vm) && !vm->swap.assigned)
-        return swap_exhausted(vm);
+        return no_room(tying);
     launder_ahead(object, vm->limits.laundry);
     while (!needs_swap && !laundry_is_full(vm, object) && sort_victims(vm, VICTIMS_MOST))
         continue;

@@ -11,6 +11,7 @@ enum tie {
     TIE_DIRTY,
     TIE_PIN,
     TIE_DIRTY_PINNED, /* the pages are pinned already */
+    TIE_CUT,          /* the frames leave service */
 };
 
 struct tying {
@@ -25,5 +26,8 @@ uint32_t margin_room(const struct tying *tying);
 
 /* A step for one who needs all that it wants. It never gives STEP_DONE. */
 int margin_await(struct operation *operation, const struct tying *tying);
+
+/* -EBUSY, for a budget that the bookkeeping of pinned stragglers would fill. */
+int pins_are_scattered(void);
 
 #endif

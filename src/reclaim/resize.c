@@ -88,7 +88,7 @@ static int cut_step(struct operation *operation)
     uint32_t lacking = vm->frames.count - cutting->count;
     uint32_t most =
         (uint32_t)max_u64(less_or_zero(frames_available(&vm->frames), vm->limits.claim), EVICTIONS_MOST);
-    struct tying tying = {&cutting->asker, TIE_DIRTY, (uint32_t)min_u64(lacking, most), 0};
+    struct tying tying = {&cutting->asker, TIE_CUT, (uint32_t)min_u64(lacking, most), 0};
 
     if (!lacking)
         return STEP_DONE;
@@ -207,11 +207,6 @@ void resize_tidy(struct vm *vm, uint64_t *next_time)
     os_mutex_unlock(&vm->budget_mutex);
 }
 
-static int pins_are_scattered(void)
-{
-    return error_cause(-EBUSY, "pinned pages lie scattered over more memory than that; unpin some");
-}
-
 static int settle(struct vm *vm)
 {
     vm_fit_tables(vm, vm->frames.count);
@@ -260,9 +255,5 @@ int resize_shrink(struct vm *vm, uint32_t count)
             resize_grow(vm, before);
         error = error ? error : unsettled;
     }
-    /* What an earlier stage charged for them may be most of what was in the way, or all that can go. */
-    uint64_t charged = vm->straggler_charge >> vm->frames.shift;
-    bool is_for_pins = charged > vm_bookkeeping(vm) / 2 || (pinned_pages(vm) && !vm->anonymous.pages);
-
-    return error == -ENOMEM && is_for_pins ? pins_are_scattered() : error;
+    return error;
 }

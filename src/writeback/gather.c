@@ -248,7 +248,7 @@ static bool goes_by_frame(const struct section *section, const struct sweep *swe
 static bool offer_frame(struct batch *batch, const struct sweep *sweep, uint32_t id)
 {
     struct vm *vm = batch->object->vm;
-    struct page_name page = {id, (page_life(vm, id) - 1) | 1};
+    struct page_name page = page_name_of(vm, id);
     struct sweep all = sweep_over(0, NO_PAGE, sweep->mark, sweep->before);
     struct section section;
     bool has_fitted = true;

@@ -9,18 +9,7 @@
 /* Writes page after page from `offset` until one is refused with -`error`, and gives that page's offset. */
 static uint64_t write_until_refused(quire_object *object, uint64_t offset, int error)
 {
-    void *page = test_alloc(PAGE);
-    ssize_t result;
-
-    for (;; offset += PAGE) {
-        expect_at_most(offset, PLENTY - PAGE);
-        pattern_fill(page, PAGE, offset, FIRST);
-        result = quire_write(object, page, PAGE, offset);
-        if (result != (ssize_t)PAGE)
-            break;
-    }
-    free(page);
-    expect_error(result, error, "swap");
+    expect_error(write_while_accepted(object, &offset, PLENTY, FIRST), error, "swap");
     return offset;
 }
 

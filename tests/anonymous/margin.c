@@ -12,23 +12,6 @@ struct crowd {
     struct quire_span span;
 };
 
-static uint64_t write_until_refused(quire_object *object, uint64_t offset)
-{
-    void *page = test_alloc(PAGE);
-    ssize_t result = 0;
-
-    for (;; offset += PAGE) {
-        expect_at_most(offset, PLENTY - PAGE);
-        pattern_fill(page, PAGE, offset, SECOND);
-        result = quire_write(object, page, PAGE, offset);
-        if (result != (ssize_t)PAGE)
-            break;
-    }
-    free(page);
-    expect_equal(result, -ENOSPC);
-    return offset;
-}
-
 /* Some memory is in swap already. From then on neither swap nor the file takes more. */
 static struct crowd crowd_start(bool disk_is_full)
 {
@@ -54,12 +37,12 @@ static struct crowd crowd_start(bool disk_is_full)
 
 static void fill_memory(struct crowd *crowd)
 {
-    crowd->in_memory = write_until_refused(crowd->memory, crowd->in_memory);
+    expect_equal(write_while_accepted(crowd->memory, &crowd->in_memory, PLENTY, SECOND), -ENOSPC);
 }
 
 static void fill_file(struct crowd *crowd)
 {
-    crowd->in_file = write_until_refused(crowd->file, crowd->in_file);
+    expect_equal(write_while_accepted(crowd->file, &crowd->in_file, PLENTY, SECOND), -ENOSPC);
 }
 
 static void pin_half(struct crowd *crowd)

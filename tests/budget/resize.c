@@ -327,6 +327,41 @@ TEST(a_stalled_store_does_not_hold_up_a_shrink_that_needs_only_clean_pages)
     store_free(clean);
 }
 
+static void blames_bookkeeping(const char *settings, bool pins)
+{
+    enum { OBJECTS = 8000 };
+    struct store *store = store_new_computed(GIB, 1);
+    quire_cache *cache = make_cache(128 * MIB, settings);
+    quire_object *object = store_open(store, cache, NULL);
+    quire_object **others = test_alloc(OBJECTS * sizeof(quire_object *));
+    struct quire_span span = pin_whole(object, 0, 1, 0);
+    size_t count = 0;
+
+    if (!pins)
+        quire_unpin(&span);
+    while (counter(cache, "bookkeeping_pages") < LEAST_BUDGET / PAGE) {
+        expect_at_most(count, OBJECTS - 1);
+        expect_ok(quire_open_anonymous(cache, MIB, NULL, &others[count++]));
+    }
+    expect_error(set_budget(cache, LEAST_BUDGET), EBUSY, "bookkeeping");
+    expect_budget(cache, 128 * MIB);
+    while (count)
+        expect_ok(quire_close(others[--count]));
+    expect_ok(set_budget(cache, LEAST_BUDGET));
+    if (pins)
+        quire_unpin(&span);
+    free(others);
+    end_both(cache, object);
+    store_free(store);
+}
+
+TEST(bookkeeping_that_stops_a_shrink_is_named_and_not_a_pin_or_swap)
+{
+    blames_bookkeeping(NULL, true);
+    blames_bookkeeping("swap_limit=0", true);
+    blames_bookkeeping("swap_limit=0", false);
+}
+
 TEST(scattered_pins_cost_nothing_once_they_have_ended)
 {
     struct store *store = store_new_computed(GIB, 1);
