@@ -12,11 +12,11 @@
 
 #include <errno.h>
 
-/* What one read needs. The rest of the margin is for speed and for the index nodes of admitted
- * pages. */
+/* What one read needs, and a frame for the index nodes of the page that is admitted last. The rest of the
+ * margin is for speed, and for the nodes of longer runs. */
 static uint32_t least_margin(const struct vm *vm)
 {
-    return vm->frames.reserve + vm->limits.claim + 1;
+    return vm->frames.reserve + vm->limits.claim + 2;
 }
 
 /* What is left above `margin` beside bookkeeping and `tied` pages. */
@@ -119,8 +119,9 @@ static uint32_t room_for(const struct tying *tying)
     if (room >= tying->wanted)
         return room;
     if (tying->tie == TIE_PIN) /* a few pins are a way to read */
-        return pinned_pages(vm) > vm->limits.claim ? room
-                                                   : room_above(tying, tying->wanted, least_margin(vm));
+        return pinned_pages(vm) + tying->wanted > vm->limits.claim + 1
+                   ? room
+                   : room_above(tying, tying->wanted, least_margin(vm));
     return room || tying->object->is_anonymous ? room : room_in_margin(tying);
 }
 

@@ -111,6 +111,57 @@ TEST(a_full_file_and_then_pins)
     crowd_in_order(fill_file, pin_the_most, fill_memory);
 }
 
+static uint64_t untied_frames(quire_cache *cache)
+{
+    return counter(cache, "frames") - counter(cache, "bookkeeping_pages") - counter(cache, "dirty_pages") -
+           counter(cache, "dirty_anonymous_pages") - counter(cache, "pinned_pages");
+}
+
+TEST(one_long_pin_of_resident_pages_leaves_as_much_as_one_of_absent_pages)
+{
+    struct crowd crowd = crowd_start(false);
+
+    fill_file(&crowd);
+    expect_ok(quire_set(crowd.cache, "free_target", "0"));
+    size_t length = 0;
+    for (; quire_pin(crowd.sound, 0, length + PAGE, 0, &crowd.span) == 0; length += PAGE) {
+        quire_unpin(&crowd.span);
+        expect_ok(quire_advise(crowd.sound, length, PAGE, QUIRE_DONTNEED));
+    }
+    expect_at_least(length, LEAST_BUDGET / 4);
+    for (int round = 0; round < 4; round++)
+        expect_object(crowd.sound, 0, length + 4 * PAGE, FIRST);
+    expect_error(quire_pin(crowd.sound, 0, length + 4 * PAGE, 0, &crowd.span), ENOSPC, "cannot be cleaned");
+    read_all_and_end(&crowd);
+}
+
+/* The pin that comes last may take a frame for its index nodes. Which pin does depends on their distance. */
+TEST(a_few_scattered_pins_leave_frames_for_a_read)
+{
+    enum { READ_FRAMES = 14 }; /* with the reserve, in the least budget */
+
+    for (unsigned shift = 24; shift <= 36; shift += 2) {
+        struct crowd crowd = crowd_start(false);
+        struct store *store = store_new_computed(UINT64_C(1) << 42, FIRST);
+        quire_object *sparse = store_open(store, crowd.cache, NULL);
+        struct quire_span spans[32];
+        uint64_t count = 0;
+
+        fill_memory(&crowd);
+        fill_file(&crowd);
+        while (quire_pin(sparse, count << shift, 1, 0, &spans[count]) == 0)
+            expect_at_most(++count, COUNT_OF(spans) - 1);
+        expect_at_least(count, 1);
+        expect_at_least(untied_frames(crowd.cache), READ_FRAMES);
+        expect_object(sparse, UINT64_C(1) << 41, MIB, FIRST);
+        while (count)
+            quire_unpin(&spans[--count]);
+        expect_ok(quire_close(sparse));
+        store_free(store);
+        read_all_and_end(&crowd);
+    }
+}
+
 TEST(a_sound_file_is_written_beside_both)
 {
     struct crowd crowd = crowd_start(false);
