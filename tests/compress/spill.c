@@ -85,10 +85,14 @@ TEST(a_failed_read_of_a_spilled_page_can_be_tried_again)
     struct sample sample =
         sample_open(make_compressing_cache(4 * MIB, "compress=lz4"), 24 * MIB, FOURFOLD, false);
     char byte = 0;
+    ssize_t result = 1;
 
     sample_write(&sample, 0, sample.pages);
     fault_inject(OS_READ, EIO, 0, FAULT_FOREVER);
-    expect_equal(quire_read(sample.object, &byte, 1, sample.pages / 4 * PAGE), -EIO);
+    /* Most pages are in swap, but any one may have stayed. */
+    for (uint64_t i = sample.pages / 4; result == 1 && i < sample.pages / 2; i++)
+        result = quire_read(sample.object, &byte, 1, i * PAGE);
+    expect_equal(result, -EIO);
     fault_clear();
     sample_expect_all(&sample);
     sample_end(&sample);
