@@ -68,9 +68,10 @@ static bool has_room(const struct object *object, uint64_t first, uint64_t end)
     if (vm->prefetching >= vm->frames.count / (object->reads.pages ? 4 : 2) ||
         object->reads.pages > object_frames(object) / 4)
         return false;
-    /* A small page that is copied into a mapping takes two frames meanwhile. */
+    /* A small page that is copied into a mapping takes two frames meanwhile. Where evictions are slow, many
+     * fault threads may be making room for it at once. */
     return !object_is_mapped(object, first) || vm->window_ops->protects ||
-           object->reads.pages < vm->frames.count / 16 ||
+           object->reads.pages + object->reads.starting < vm->frames.count / 16 ||
            (end - first == table_pages(object->window) && window_can_be_huge(object, false));
 }
 
@@ -88,7 +89,10 @@ static enum fill_start start_run(struct object *object, uint64_t *first, uint64_
     fill_init(&prefetch->fill, object, *first, end, FILL_READ,
               hints & FILL_POLLED ? hints : hints | POLICY_AHEAD);
 
+    uint32_t asked = prefetch->fill.count;
+    object->reads.starting += asked;
     enum fill_start start = fill_begin(&prefetch->fill);
+    object->reads.starting -= asked;
     if (start != FILL_BEGUN) {
         vm_free(vm, prefetch, sizeof *prefetch);
         return start;

@@ -65,14 +65,15 @@ struct object_writes {
 
 /* The access layer's: reads that nobody waits for. */
 struct object_reads {
-    struct task follower;   /* starts what is `to_come` */
-    bool is_following;      /* (L) */
-    uint8_t hints;          /* (L) for what is to come */
-    atomic_bool are_quick;  /* (A) the last long one was */
-    _Atomic int error;      /* (R) kept for the caller who polls with QUIRE_NOWAIT */
-    _Atomic uint32_t pages; /* (A) under way */
-    struct ranges to_come;  /* (L) */
-    struct range failed;    /* (L) */
+    struct task follower;      /* starts what is `to_come` */
+    bool is_following;         /* (L) */
+    uint8_t hints;             /* (L) for what is to come */
+    atomic_bool are_quick;     /* (A) the last long one was */
+    _Atomic int error;         /* (R) kept for the caller who polls with QUIRE_NOWAIT */
+    _Atomic uint32_t pages;    /* (A) under way */
+    _Atomic uint32_t starting; /* (A) for which threads are finding frames */
+    struct ranges to_come;     /* (L) */
+    struct range failed;       /* (L) */
 };
 
 struct object {
