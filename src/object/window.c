@@ -388,8 +388,8 @@ static struct range idle_run(const struct object *object, uint64_t first)
     return (struct range){first, end};
 }
 
-/* The object is busy, so the window's registration does not change. True if it freed a table. */
-static bool sweep(struct object *object)
+/* The object is busy, so the window's registration does not change. Gives what windows_free_idle() does. */
+static int sweep(struct object *object)
 {
     struct window *window = object->window;
     struct range run = {0, 0};
@@ -407,17 +407,18 @@ static bool sweep(struct object *object)
             forget_idle_tables(object, run.first, run.end);
         has_freed |= !error;
     }
+    int result = window->renewing.end ? STEP_PAUSE : STEP_DONE;
     lock_release(&window->lock);
-    return has_freed;
+    return has_freed ? STEP_AGAIN : result;
 }
 
-bool windows_free_idle(struct vm *vm)
+int windows_free_idle(struct vm *vm)
 {
     struct objects *objects = &vm->objects;
-    bool has_freed = false;
+    int result = STEP_DONE;
 
     if (!vm->idle_tables)
-        return false;
+        return result;
     lock_acquire(&objects->lock);
     list_each (link, &objects->windows) {
         struct window *window = container_of(link, struct window, link);
@@ -425,11 +426,12 @@ bool windows_free_idle(struct vm *vm)
         /* A busy object keeps its window on the list. */
         if (window->idle_tables && !window->object->is_closing && object_begin_busy(window->object)) {
             lock_release(&objects->lock);
-            has_freed |= sweep(window->object);
+            int swept = sweep(window->object);
+            result = result == STEP_AGAIN || swept == STEP_DONE ? result : swept;
             lock_acquire(&objects->lock);
             object_end_busy(window->object);
         }
     }
     lock_release(&objects->lock);
-    return has_freed;
+    return result;
 }

@@ -156,7 +156,10 @@ int window_install(struct object *object, uint64_t first, const char *source, ui
 int window_renew(void *address, size_t size, struct window_ops *ops,
                  int (*prepare)(struct window_ops *ops, void *fresh, size_t size));
 
-/* Frees the page tables that map no page, in every window. True if there were any. */
-bool windows_free_idle(struct vm *vm);
+/*
+ * Frees the page tables that map no page, in every window. Gives STEP_AGAIN if it freed any, else STEP_PAUSE
+ * if another thread is freeing some, else STEP_DONE.
+ */
+int windows_free_idle(struct vm *vm);
 
 #endif

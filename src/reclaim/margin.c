@@ -1,6 +1,7 @@
 #include "reclaim/margin.h"
 
 #include "base/error.h"
+#include "object/packer_spill.h"
 #include "object/pins.h"
 #include "object/stash.h"
 #include "object/swap_map.h"
@@ -12,11 +13,14 @@
 
 #include <errno.h>
 
-/* What one read needs, and a frame for the index nodes of the page that is admitted last. The rest of the
- * margin is for speed, and for the nodes of longer runs. */
+/*
+ * What one read needs, and a frame for the index nodes of the page that is admitted last. The rest of the
+ * margin is for speed, and for the nodes of longer runs. A store that got its first page above half_margin()
+ * must find its second above this.
+ */
 static uint32_t least_margin(const struct vm *vm)
 {
-    return vm->frames.reserve + vm->limits.claim + 2;
+    return (uint32_t)min_u64(vm->frames.reserve + vm->limits.claim + 2, half_margin(vm) - 1);
 }
 
 /* What is left above `margin` beside bookkeeping and `tied` pages. */
@@ -159,8 +163,9 @@ static int cannot_cut(struct vm *vm)
 {
     uint64_t charged = vm->straggler_charge >> vm->frames.shift;
     uint64_t pins = pinned_pages(vm) + charged;
-    uint64_t packed = swap_room(vm) ? 0 : vm->packer.frame_count;
-    uint64_t homeless = swap_room(vm) ? 0 : vm->anonymous.pages + packed;
+    bool has_swap = vm->packer.codec ? spill_has_room(vm) : swap_room(vm) != 0;
+    uint64_t packed = has_swap ? 0 : vm->packer.frame_count;
+    uint64_t homeless = has_swap ? 0 : vm->anonymous.pages + packed;
     uint64_t books = less_or_zero(vm_bookkeeping(vm), charged + packed);
 
     if (books >= max_u64(pins, homeless))
@@ -195,8 +200,9 @@ int margin_await(struct operation *operation, const struct tying *tying)
                       vm->anonymous.pages + tying->wanted > vm_capacity(vm);
 
     note_stall(operation, vm, STALL_ROOM);
-    if (windows_free_idle(vm) || nodes_drain(&vm->nodes))
-        return STEP_AGAIN;
+    int swept = windows_free_idle(vm);
+    if (swept != STEP_DONE || nodes_drain(&vm->nodes))
+        return step_again_unless(swept);
     if (needs_swap && !swap_room(vm) && !vm->swap.assigned)
         return no_room(tying);
     launder_ahead(object, vm->limits.laundry);

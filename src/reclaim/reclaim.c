@@ -123,8 +123,11 @@ int reclaim_await(struct operation *operation, struct vm *vm, uint32_t needed, c
     if (frames_available(&vm->frames) >= needed)
         return STEP_PAUSE;
     reclaim_now(vm, needed, asker);
-    if (frames_available(&vm->frames) >= needed || stashes_drain(vm, true) || windows_free_idle(vm))
+    if (frames_available(&vm->frames) >= needed || stashes_drain(vm, true))
         return STEP_AGAIN;
+    int swept = windows_free_idle(vm);
+    if (swept != STEP_DONE)
+        return swept;
     vm_count(vm, COUNTER(reclaim_waits), note_stall(operation, vm, STALL_FRAMES));
 
     int verdict = laundry_insist(vm, operation->stalled_at, false);
@@ -171,6 +174,15 @@ struct charging {
     uint64_t bytes;
 };
 
+static int shed_bookkeeping(struct operation *operation, struct vm *vm)
+{
+    int swept = windows_free_idle(vm);
+
+    if (swept != STEP_DONE || nodes_drain(&vm->nodes))
+        return step_again_unless(swept);
+    return packer_yield(vm) ? laundry_await(operation, vm, NULL) : bookkeeping_is_full();
+}
+
 static int charge_step(struct operation *operation)
 {
     const struct charging *charging = container_of(operation, struct charging, operation);
@@ -180,9 +192,7 @@ static int charge_step(struct operation *operation)
 
     if (cost && (vm_bookkeeping(vm) + cost + uncleanable(vm) + half_margin(vm) > count ||
                  vm->frames.collateral_count + cost > count - count / 4))
-        return nodes_drain(&vm->nodes) ? STEP_AGAIN
-               : packer_yield(vm)      ? laundry_await(operation, vm, NULL)
-                                       : bookkeeping_is_full();
+        return shed_bookkeeping(operation, vm);
     return ledger_charge(&vm->frames, charging->bytes)
                ? STEP_DONE
                : reclaim_await(operation, vm, (uint32_t)cost + 1, &outsider);

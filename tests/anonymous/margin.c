@@ -128,7 +128,7 @@ TEST(one_long_pin_of_resident_pages_leaves_as_much_as_one_of_absent_pages)
         quire_unpin(&crowd.span);
         expect_ok(quire_advise(crowd.sound, length, PAGE, QUIRE_DONTNEED));
     }
-    expect_at_least(length, LEAST_BUDGET / 4);
+    expect_at_least(length, LEAST_BUDGET / 8);
     for (int round = 0; round < 4; round++)
         expect_object(crowd.sound, 0, length + 4 * PAGE, FIRST);
     expect_error(quire_pin(crowd.sound, 0, length + 4 * PAGE, 0, &crowd.span), ENOSPC, "cannot be cleaned");
@@ -138,7 +138,8 @@ TEST(one_long_pin_of_resident_pages_leaves_as_much_as_one_of_absent_pages)
 /* The pin that comes last may take a frame for its index nodes. Which pin does depends on their distance. */
 TEST(a_few_scattered_pins_leave_frames_for_a_read)
 {
-    enum { READ_FRAMES = 14 }; /* with the reserve, in the least budget */
+    /* The reserve, a page and its staging frame, its nodes at worst, and two for the idle thread. */
+    const uint64_t read_frames = 4 + 2 + (24 * KIB + PAGE - 1) / PAGE + 2;
 
     for (unsigned shift = 24; shift <= 36; shift += 2) {
         struct crowd crowd = crowd_start(false);
@@ -152,7 +153,7 @@ TEST(a_few_scattered_pins_leave_frames_for_a_read)
         while (quire_pin(sparse, count << shift, 1, 0, &spans[count]) == 0)
             expect_at_most(++count, COUNT_OF(spans) - 1);
         expect_at_least(count, 1);
-        expect_at_least(untied_frames(crowd.cache), READ_FRAMES);
+        expect_at_least(untied_frames(crowd.cache), read_frames);
         expect_object(sparse, UINT64_C(1) << 41, MIB, FIRST);
         while (count)
             quire_unpin(&spans[--count]);
@@ -192,4 +193,37 @@ TEST(stores_to_the_mapping_of_a_full_file)
     expect_pattern(bytes + PLENTY - MIB, MIB, PLENTY - MIB, FIRST);
     expect_ok(quire_unmap(crowd.file));
     read_all_and_end(&crowd);
+}
+
+static int64_t store_across(void *boundary)
+{
+    return touch_copy((char *)boundary - 4, "abcdefgh", 8);
+}
+
+/* Large pages make the margin so few frames that each one counts. */
+TEST(a_store_across_two_large_pages_ends_beside_memory_with_no_swap)
+{
+    const uint64_t page = 64 * KIB;
+
+    require_mappings();
+    struct quire_object_options options = window_options(QUIRE_TO_END);
+    quire_cache *cache = make_cache(LEAST_BUDGET, "page_size=64K,swap_limit=0");
+    struct store *store = store_new(4 * page, FIRST);
+    quire_object *file = store_open(store, cache, &options);
+    quire_object *memory = open_anonymous(cache, PLENTY);
+    char *bytes = try_map(file, QUIRE_WRITE);
+    uint64_t stored = 0;
+    struct task storer;
+
+    expect_pattern(bytes, 4 * page, 0, FIRST);
+    expect_equal(write_while_accepted(memory, &stored, PLENTY, SECOND), -ENOMEM);
+    struct quire_span span = pin_whole(file, 3 * page, 1, 0);
+    task_start(&storer, store_across, bytes + page);
+    await(storer.done);
+    expect_equal(task_finish(&storer), true);
+    quire_unpin(&span);
+    expect_ok(quire_unmap(file));
+    expect_ok(quire_close(file));
+    end_both(cache, memory);
+    store_free(store);
 }

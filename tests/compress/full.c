@@ -56,6 +56,19 @@ TEST(raising_swap_limit_lets_work_resume)
     sample_end(&sample);
 }
 
+TEST(a_log_that_stops_a_shrink_names_swap_limit)
+{
+    quire_cache *cache = make_compressing_cache(4 * LEAST_BUDGET, "compress=lz4,swap_limit=0");
+    struct sample sample = sample_open(cache, 6 * LEAST_BUDGET, FOURFOLD, false);
+
+    sample_write(&sample, 0, sample.pages);
+    expect_ok(quire_advise(sample.object, 0, QUIRE_TO_END, QUIRE_DONTNEED));
+    await_counter(cache, "dirty_anonymous_pages", 0, 0);
+    expect_error(quire_set(cache, "budget", "4M"), EBUSY, "swap_limit is 0");
+    sample_expect_all(&sample);
+    sample_end(&sample);
+}
+
 static void fail_swap_writes(int error, enum texture texture)
 {
     struct sample sample =

@@ -1,4 +1,5 @@
 /* The budget is hard, and nearly all of it holds pages. Each measure of memory runs in a child of its own. */
+#include "support/inside.h"
 #include "support/store.h"
 
 #include <sys/resource.h>
@@ -61,6 +62,35 @@ TEST(the_largest_object_stays_within_the_least_budget)
 TEST(a_scattered_window_stays_within_the_budget)
 {
     measure((struct load){.budget = 16 * MIB, .size = TIB, .map_size = TIB, .scattered = true, .share = 1});
+}
+
+static int64_t read_a_page_of_each_table(void *object)
+{
+    char byte = 0;
+    int64_t result = 1;
+
+    for (uint64_t i = 0; result == 1 && i < 2 * LEAST_BUDGET / PAGE; i++)
+        result = quire_read(object, &byte, 1, i * (PAGE / sizeof(uint64_t) * PAGE));
+    return result;
+}
+
+TEST(a_read_waits_for_a_thread_that_is_slow_to_free_page_tables)
+{
+    require_plain_process();
+    struct quire_object_options options = window_options(TIB);
+    struct store *store = store_new_computed(TIB, 1);
+    quire_cache *cache = make_cache(LEAST_BUDGET, NULL);
+    quire_object *object = store_open(store, cache, &options);
+    struct task reader;
+
+    stall_in_sweep(object, true);
+    task_start(&reader, read_a_page_of_each_table, object);
+    await(reader.done || (counter(cache, "evictions") && !counter(cache, "resident_pages")));
+    sleep_ms(20);
+    stall_in_sweep(object, false);
+    expect_equal(task_finish(&reader), 1);
+    end_both(cache, object);
+    store_free(store);
 }
 
 static void churn_a_file(void *settings)

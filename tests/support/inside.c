@@ -1,7 +1,7 @@
 #include "support/inside.h"
 
 #include "access/pin.h"
-#include "object/section.h"
+#include "object/window.h"
 #include "writeback/cleaner.h"
 
 static bool has_sleepers(const struct event *event)
@@ -72,6 +72,16 @@ struct page *stall_in_page(quire_object *object, uint64_t offset)
 void stall_end(struct page *page)
 {
     page->refs -= REFS_READER;
+}
+
+void stall_in_sweep(quire_object *object, bool stalls)
+{
+    struct window *window = handle_of(object)->object->window;
+    uint64_t end = window->pages >> window->table_shift;
+
+    lock_acquire(&window->lock);
+    window->renewing = stalls ? (struct range){end - 1, end} : (struct range){0, 0};
+    lock_release(&window->lock);
 }
 
 uint32_t slot_in_swap(quire_object *object, uint64_t offset)

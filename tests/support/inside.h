@@ -35,4 +35,7 @@ void *spare_address(quire_object *object, uint32_t slot);
 struct page *stall_in_page(quire_object *object, uint64_t offset);
 void stall_end(struct page *page);
 
+/* Acts as a thread that has stopped while it frees the last page table of the object's window, or goes on. */
+void stall_in_sweep(quire_object *object, bool stalls);
+
 #endif
