@@ -3,6 +3,7 @@
 #include "access/blank.h"
 #include "base/error.h"
 #include "object/swap_map.h"
+#include "object/window.h"
 #include "reclaim/margin.h"
 
 #include <errno.h>
@@ -335,6 +336,17 @@ static uint64_t count_unpinned(const struct pinning *pinning)
     return count;
 }
 
+/* For a pin that would bring the pinned pages to `total`. Idle page tables lower pin_limit while they last.
+ */
+static int refuse_over_limit(struct vm *vm, uint64_t total)
+{
+    int swept = total > pinnable(vm->frames.count)
+                    ? STEP_DONE
+                    : windows_free_idle_for(vm, less_or_zero(total, vm_capacity(vm)));
+
+    return swept == STEP_DONE ? pins_over_limit(vm) : swept;
+}
+
 /* Refuses a pin that cannot fit before it reads anything. */
 static int allow_step(struct operation *operation)
 {
@@ -342,7 +354,7 @@ static int allow_step(struct operation *operation)
     struct vm *vm = pinning->handle->vm;
 
     if (pinning->end - pinning->first > pin_limit(vm))
-        return pins_over_limit(vm);
+        return refuse_over_limit(vm, pinning->end - pinning->first);
     uint32_t pages = (uint32_t)(pinning->end - pinning->first);
 
     /* Each poll would evict what the last had brought in. */
@@ -358,7 +370,9 @@ static int allow_step(struct operation *operation)
     int result = pins_allow(vm, os_lane(), pages);
     if (result && count_unpinned(pinning) < pages)
         return STEP_AGAIN;
-    if (!result && pages && margin_room(&(struct tying){pinning->handle->object, TIE_PIN, pages, 0}) < pages)
+    if (result)
+        return refuse_over_limit(vm, pins_counted(vm) + pages);
+    if (pages && margin_room(&(struct tying){pinning->handle->object, TIE_PIN, pages, 0}) < pages)
         result = need_room(pinning, count_untied(pinning, pinning->first, true));
     if (result != STEP_DONE)
         return result;

@@ -60,18 +60,20 @@ static void run_prefetch(struct task *task)
     object_release(object);
 }
 
-static bool has_room(const struct object *object, uint64_t first, uint64_t end)
+static bool has_room(const struct object *object, uint64_t first, uint64_t end, unsigned hints)
 {
     const struct vm *vm = object->vm;
+    /* Where evictions are slow, many fault threads may be making room at once. A later fault covers for them.
+     */
+    uint32_t starting = hints & POLICY_BLIND ? object->reads.starting : 0;
 
     /* Frames that wait for slow stores must leave plenty for everyone else; one read is always allowed. */
     if (vm->prefetching >= vm->frames.count / (object->reads.pages ? 4 : 2) ||
         object->reads.pages > object_frames(object) / 4)
         return false;
-    /* A small page that is copied into a mapping takes two frames meanwhile. Where evictions are slow, many
-     * fault threads may be making room for it at once. */
+    /* A small page that is copied into a mapping takes two frames meanwhile. */
     return !object_is_mapped(object, first) || vm->window_ops->protects ||
-           object->reads.pages + object->reads.starting < vm->frames.count / 16 ||
+           object->reads.pages + starting < vm->frames.count / 16 ||
            (end - first == table_pages(object->window) && window_can_be_huge(object, false));
 }
 
@@ -80,7 +82,7 @@ static enum fill_start start_run(struct object *object, uint64_t *first, uint64_
 {
     struct vm *vm = object->vm;
 
-    if (!has_room(object, *first, end))
+    if (!has_room(object, *first, end, hints))
         return FILL_STARVED;
     reclaim_now(vm, vm->limits.claim, object);
     struct prefetch *prefetch = vm_allocate(vm, sizeof *prefetch);

@@ -4,6 +4,7 @@
 #include "object/phase.h"
 #include "object/places.h"
 #include "object/swap_map.h"
+#include "object/window.h"
 #include "reclaim/reclaim.h"
 
 #include <errno.h>
@@ -136,7 +137,12 @@ static int reserve_step(struct operation *operation)
     section_unlock(&section);
 
     uint32_t count = vm->frames.count; /* once, since the budget may be growing */
-    if (vm_bookkeeping(vm) + vm->limits.margin > count - count / 4 + vm->packer.frame_count)
+    uint32_t excess =
+        less_or_zero(vm_bookkeeping(vm) + vm->limits.margin, count - count / 4 + vm->packer.frame_count);
+    int swept = excess ? windows_free_idle_for(vm, excess) : STEP_DONE;
+    if (swept != STEP_DONE)
+        return swept;
+    if (excess)
         return error_cause(-ENOMEM,
                            "the map of that much swap does not fit in the budget; give the cache more");
     if (frames_available(&vm->frames) < vm->limits.claim)

@@ -231,7 +231,7 @@ void vm_salvage(struct vm *vm)
     *spares = (struct spares){0};
     forget_waiters(vm);
     vm->frames.leaving = FRAME_LIST_EMPTY; /* they are strays */
-    vm->idle_tables = 0;
+    vm->idle_tables = vm->sweeps = 0;
     list_init(&vm->objects.windows);
     list_each (link, &vm->objects.all) {
         forget_work(object_of(link));

@@ -173,6 +173,7 @@ struct vm {
     _Atomic uint32_t writing;                          /* pages */
     _Alignas(CACHE_LINE) _Atomic uint32_t prefetching; /* pages on their way in that nobody waits for */
     _Alignas(CACHE_LINE) _Atomic uint32_t idle_tables; /* page tables of windows that map no page */
+    _Atomic uint32_t sweeps;                           /* threads that are freeing some */
 
     struct places places;
     struct nodes nodes;

@@ -388,8 +388,8 @@ static struct range idle_run(const struct object *object, uint64_t first)
     return (struct range){first, end};
 }
 
-/* The object is busy, so the window's registration does not change. Gives what windows_free_idle() does. */
-static int sweep(struct object *object)
+/* The object is busy, so the window's registration does not change. True if it freed a table. */
+static bool sweep(struct object *object)
 {
     struct window *window = object->window;
     struct range run = {0, 0};
@@ -397,7 +397,9 @@ static int sweep(struct object *object)
     int error = 0;
 
     lock_acquire(&window->lock);
-    while (!error && !window->renewing.end && (run = idle_run(object, run.end)).end) {
+    uint32_t is_alone = !window->renewing.end;
+    object->vm->sweeps += is_alone;
+    while (is_alone && !error && (run = idle_run(object, run.end)).end) {
         window->renewing = run;
         lock_release(&window->lock);
         error = renew(object, run.first, run.end);
@@ -407,18 +409,18 @@ static int sweep(struct object *object)
             forget_idle_tables(object, run.first, run.end);
         has_freed |= !error;
     }
-    int result = window->renewing.end ? STEP_PAUSE : STEP_DONE;
+    object->vm->sweeps -= is_alone;
     lock_release(&window->lock);
-    return has_freed ? STEP_AGAIN : result;
+    return has_freed;
 }
 
 int windows_free_idle(struct vm *vm)
 {
     struct objects *objects = &vm->objects;
-    int result = STEP_DONE;
+    bool has_freed = false;
 
     if (!vm->idle_tables)
-        return result;
+        return STEP_DONE;
     lock_acquire(&objects->lock);
     list_each (link, &objects->windows) {
         struct window *window = container_of(link, struct window, link);
@@ -426,12 +428,21 @@ int windows_free_idle(struct vm *vm)
         /* A busy object keeps its window on the list. */
         if (window->idle_tables && !window->object->is_closing && object_begin_busy(window->object)) {
             lock_release(&objects->lock);
-            int swept = sweep(window->object);
-            result = result == STEP_AGAIN || swept == STEP_DONE ? result : swept;
+            has_freed |= sweep(window->object);
             lock_acquire(&objects->lock);
             object_end_busy(window->object);
         }
     }
     lock_release(&objects->lock);
-    return result;
+    if (has_freed)
+        return STEP_AGAIN;
+    return vm->sweeps ? STEP_PAUSE : STEP_DONE;
+}
+
+int windows_free_idle_for(struct vm *vm, uint64_t lacking)
+{
+    /* Each has at most a table above it and a path of index nodes to itself. */
+    uint64_t most = pages_in(vm, UINT64_C(3) * vm->idle_tables * os_page_size());
+
+    return lacking <= most ? windows_free_idle(vm) : STEP_DONE;
 }

@@ -162,4 +162,8 @@ int window_renew(void *address, size_t size, struct window_ops *ops,
  */
 int windows_free_idle(struct vm *vm);
 
+/* The same if that could give so many frames. Tables may go idle for ever, so a hopeless call must not wait.
+ */
+int windows_free_idle_for(struct vm *vm, uint64_t lacking);
+
 #endif

@@ -174,11 +174,20 @@ struct charging {
     uint64_t bytes;
 };
 
-static int shed_bookkeeping(struct operation *operation, struct vm *vm)
+/* The frames by which bookkeeping would take too much, with `cost` more. */
+static uint64_t excess_with(struct vm *vm, uint64_t cost)
 {
-    int swept = windows_free_idle(vm);
+    uint32_t count = vm->frames.count;
 
-    if (swept != STEP_DONE || nodes_drain(&vm->nodes))
+    return max_u64(less_or_zero(vm_bookkeeping(vm) + cost + uncleanable(vm) + half_margin(vm), count),
+                   less_or_zero(vm->frames.collateral_count + cost, count - count / 4));
+}
+
+static int shed_bookkeeping(struct operation *operation, struct vm *vm, uint64_t cost)
+{
+    int swept = windows_free_idle_for(vm, excess_with(vm, cost));
+
+    if (swept != STEP_DONE || nodes_drain(&vm->nodes) || !excess_with(vm, cost))
         return step_again_unless(swept);
     return packer_yield(vm) ? laundry_await(operation, vm, NULL) : bookkeeping_is_full();
 }
@@ -188,11 +197,9 @@ static int charge_step(struct operation *operation)
     const struct charging *charging = container_of(operation, struct charging, operation);
     struct vm *vm = charging->vm;
     uint64_t cost = ledger_cost(&vm->frames, charging->bytes);
-    uint32_t count = vm->frames.count;
 
-    if (cost && (vm_bookkeeping(vm) + cost + uncleanable(vm) + half_margin(vm) > count ||
-                 vm->frames.collateral_count + cost > count - count / 4))
-        return shed_bookkeeping(operation, vm);
+    if (cost && excess_with(vm, cost))
+        return shed_bookkeeping(operation, vm, cost);
     return ledger_charge(&vm->frames, charging->bytes)
                ? STEP_DONE
                : reclaim_await(operation, vm, (uint32_t)cost + 1, &outsider);

@@ -93,6 +93,22 @@ TEST(a_read_waits_for_a_thread_that_is_slow_to_free_page_tables)
     store_free(store);
 }
 
+TEST(idle_page_tables_give_way_to_a_pin)
+{
+    require_plain_process();
+    struct quire_object_options options = window_options(TIB);
+    struct store *store = store_new_computed(TIB, 1);
+    quire_cache *cache = make_cache(LEAST_BUDGET, NULL);
+    quire_object *object = store_open(store, cache, &options);
+
+    expect_equal(read_a_page_of_each_table(object), 1);
+    expect_ok(quire_advise(object, 0, QUIRE_TO_END, QUIRE_DONTNEED));
+    struct quire_span span = pin_whole(object, 0, LEAST_BUDGET / 8 * 5, 0);
+    quire_unpin(&span);
+    end_both(cache, object);
+    store_free(store);
+}
+
 static void churn_a_file(void *settings)
 {
     const uint64_t budget = 8 * MIB;

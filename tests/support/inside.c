@@ -81,6 +81,7 @@ void stall_in_sweep(quire_object *object, bool stalls)
 
     lock_acquire(&window->lock);
     window->renewing = stalls ? (struct range){end - 1, end} : (struct range){0, 0};
+    window->object->vm->sweeps += stalls ? 1 : UINT32_MAX;
     lock_release(&window->lock);
 }
 
