@@ -75,7 +75,7 @@ def figures_of(row: Row, report: Json) -> list[Figure]:
 
 
 def heading_of(ratio: Json) -> str:
-    if ratio["ratio"] > LEVEL:
+    if ratio["ratio"] > LEVEL and ratio["low"] > 1:
         return "Where Quire wins"
     return "Where it loses" if ratio["ratio"] < 1 / LEVEL else "Where it is about level"
 
