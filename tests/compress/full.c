@@ -62,8 +62,9 @@ TEST(a_log_that_stops_a_shrink_names_swap_limit)
     struct sample sample = sample_open(cache, 6 * LEAST_BUDGET, FOURFOLD, false);
 
     sample_write(&sample, 0, sample.pages);
-    expect_ok(quire_advise(sample.object, 0, QUIRE_TO_END, QUIRE_DONTNEED));
-    await_counter(cache, "dirty_anonymous_pages", 0, 0);
+    /* Advice is tried once, and a page that found no frame in the log then stays. */
+    await(quire_advise(sample.object, 0, QUIRE_TO_END, QUIRE_DONTNEED) == 0 &&
+          counter(cache, "dirty_anonymous_pages") == 0);
     expect_error(quire_set(cache, "budget", "4M"), EBUSY, "swap_limit is 0");
     sample_expect_all(&sample);
     sample_end(&sample);
