@@ -202,10 +202,13 @@ void bench_run(struct bench *bench)
     (void)snprintf(file_heap, sizeof file_heap, "%.*s/../lib/quire/file_heap.so",
                    (int)(strrchr(command, '/') - command), command);
 
-    const char *obstacle = find_obstacle();
+    const char *obstacle = NULL;
+    size_t wanted = 0;
     for (size_t i = 0; i < COUNT_OF(jobs); i++) {
         if (!bench_wants(bench, jobs[i].work))
             continue;
+        if (wanted++ == 0)
+            obstacle = find_obstacle();
         if (obstacle)
             bench_skip(bench, jobs[i].work, "%s", obstacle);
         else

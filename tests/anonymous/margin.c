@@ -195,11 +195,6 @@ TEST(stores_to_the_mapping_of_a_full_file)
     read_all_and_end(&crowd);
 }
 
-static int64_t store_across(void *boundary)
-{
-    return touch_copy((char *)boundary - 4, "abcdefgh", 8);
-}
-
 /* Large pages make the margin so few frames that each one counts. */
 TEST(a_store_across_two_large_pages_ends_beside_memory_with_no_swap)
 {
@@ -217,8 +212,8 @@ TEST(a_store_across_two_large_pages_ends_beside_memory_with_no_swap)
 
     expect_pattern(bytes, 4 * page, 0, FIRST);
     expect_equal(write_while_accepted(memory, &stored, PLENTY, SECOND), -ENOMEM);
-    struct quire_span span = pin_whole(file, 3 * page, 1, 0);
-    task_start(&storer, store_across, bytes + page);
+    struct quire_span span = pin_whole(file, 3 * page, 1, 0); /* last, so that it comes out of the margin */
+    task_start(&storer, touch_store_across, bytes + page);
     await(storer.done);
     expect_equal(task_finish(&storer), true);
     quire_unpin(&span);

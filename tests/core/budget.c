@@ -74,13 +74,21 @@ static int64_t read_a_page_of_each_table(void *object)
     return result;
 }
 
-TEST(a_read_waits_for_a_thread_that_is_slow_to_free_page_tables)
+static void in_a_wide_window(void (*check)(quire_cache *cache, quire_object *object))
 {
     require_plain_process();
     struct quire_object_options options = window_options(TIB);
     struct store *store = store_new_computed(TIB, 1);
     quire_cache *cache = make_cache(LEAST_BUDGET, NULL);
     quire_object *object = store_open(store, cache, &options);
+
+    check(cache, object);
+    end_both(cache, object);
+    store_free(store);
+}
+
+static void read_beside_a_stalled_sweep(quire_cache *cache, quire_object *object)
+{
     struct task reader;
 
     stall_in_sweep(object, true);
@@ -89,24 +97,25 @@ TEST(a_read_waits_for_a_thread_that_is_slow_to_free_page_tables)
     sleep_ms(20);
     stall_in_sweep(object, false);
     expect_equal(task_finish(&reader), 1);
-    end_both(cache, object);
-    store_free(store);
 }
 
-TEST(idle_page_tables_give_way_to_a_pin)
+TEST(a_read_waits_for_a_thread_that_is_slow_to_free_page_tables)
 {
-    require_plain_process();
-    struct quire_object_options options = window_options(TIB);
-    struct store *store = store_new_computed(TIB, 1);
-    quire_cache *cache = make_cache(LEAST_BUDGET, NULL);
-    quire_object *object = store_open(store, cache, &options);
+    in_a_wide_window(read_beside_a_stalled_sweep);
+}
 
+static void pin_beside_idle_tables(quire_cache *cache, quire_object *object)
+{
+    (void)cache;
     expect_equal(read_a_page_of_each_table(object), 1);
     expect_ok(quire_advise(object, 0, QUIRE_TO_END, QUIRE_DONTNEED));
     struct quire_span span = pin_whole(object, 0, LEAST_BUDGET / 8 * 5, 0);
     quire_unpin(&span);
-    end_both(cache, object);
-    store_free(store);
+}
+
+TEST(idle_page_tables_give_way_to_a_pin)
+{
+    in_a_wide_window(pin_beside_idle_tables);
 }
 
 static void churn_a_file(void *settings)

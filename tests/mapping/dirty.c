@@ -115,13 +115,6 @@ TEST(a_failed_write_leaves_the_stores_dirty)
     end_mapped(&mapped);
 }
 
-static int64_t store_across_pages(void *argument)
-{
-    const struct mapped *mapped = argument;
-
-    return touch_copy(mapped->bytes + 4 * PAGE - 4, "abcdefgh", 8);
-}
-
 /* One instruction needs both pages writable at once, so cleaning one to make room for the other never ends.
  */
 TEST(a_store_across_two_pages_ends_while_a_failing_store_holds_the_dirty_limit)
@@ -134,7 +127,7 @@ TEST(a_store_across_two_pages_ends_while_a_failing_store_holds_the_dirty_limit)
     failing->tap[STORE_WRITE].error = EIO;
     object_write(stuck, 0, LEAST_BUDGET / 4, NEW);
     expect_ok(quire_set(mapped.cache, "dirty_limit", "10%"));
-    task_start(&storer, store_across_pages, &mapped);
+    task_start(&storer, touch_store_across, mapped.bytes + 4 * PAGE);
     await(storer.done);
     expect_equal(task_finish(&storer), true);
     expect_at_most(counter(mapped.cache, "map_faults"), 8);

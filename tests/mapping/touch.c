@@ -65,6 +65,11 @@ bool touch_copy(void *to, const void *from, size_t length)
     return true;
 }
 
+int64_t touch_store_across(void *boundary)
+{
+    return touch_copy((char *)boundary - 4, "abcdefgh", 8);
+}
+
 const void *touch_failed_at(void)
 {
     return failed_at;
