@@ -30,23 +30,76 @@ int mapping_prepare(struct vm *vm)
     return error;
 }
 
-/* Sets or lifts the protection of the resident pages that are clean. The caller has the barrier. */
+/* Only the stripe keeps a page from being evicted, and page protection would show zeros in its place. */
+static int protect_runs(const struct section *section, uint64_t next, uint64_t end, bool protect)
+{
+    int error = 0;
+
+    for (; !error && next < end && (next = section_next(section, next, end, MARK_PRESENT)) < end; next++) {
+        uint64_t first = next;
+
+        while (next < end && section_has_clean(section, next))
+            next++;
+        error = window_protect(section->object, first, next, protect);
+    }
+    return error;
+}
+
+/* Sets or lifts the protection of the clean pages. The caller has the barrier. */
 static int protect_clean(struct object *object, bool protect)
 {
     uint64_t pages = object->window->pages;
+    struct section section;
     int error = 0;
 
-    for (uint64_t first = 0; !error && (first = object_next(object, first, pages, MARK_PRESENT)) < pages;) {
-        uint64_t end = object_next_without(object, first, pages, MARK_PRESENT);
-
-        while (!error && first < end) {
-            uint64_t dirty = protect ? object_next(object, first, end, MARK_DIRTY) : end;
-
-            error = window_protect(object, first, dirty, protect);
-            first = object_next_without(object, dirty, end, MARK_DIRTY);
-        }
+    for (uint64_t next = 0; !error && section_find(&section, object, &next, pages, MARK_PRESENT);
+         next = section.end) {
+        error = protect_runs(&section, next, min_u64(section.end, pages), protect);
+        section_unlock(&section);
     }
     return error;
+}
+
+struct settling {
+    struct operation operation;
+    struct object *object;
+    uint64_t next;
+};
+
+static int settle_step(struct operation *operation)
+{
+    struct settling *settling = container_of(operation, struct settling, operation);
+    struct object *object = settling->object;
+    uint64_t pages = object->window->pages;
+    struct section section;
+
+    for (; section_find(&section, object, &settling->next, pages, MARK_PRESENT);
+         settling->next = section.end) {
+        section_each (index, &section, settling->next, pages, MARK_PRESENT) {
+            uint32_t id = section_frame(&section, index);
+
+            if (page_phase(&section, id) == PHASE_LEAVING)
+                return await_page(operation, &section);
+            if (!page_is(&section, id, IS_VALID)) /* a blank */
+                window_clear(object, index, index + 1);
+        }
+        section_unlock(&section);
+    }
+    return STEP_DONE;
+}
+
+/*
+ * Changes how pages without bytes are kept, and clears them in the new way. An eviction that is under way may
+ * still use the old, so this waits for it. The caller has the barrier.
+ */
+static void set_registered(struct object *object, bool is_registered)
+{
+    struct settling settling = {.object = object};
+
+    object->window->is_registered = is_registered;
+    operation_init(&settling.operation, settle_step);
+    operation_run(&settling.operation);
+    window_clear_absent(object, 0, object->window->pages);
 }
 
 static void stop_serving(struct object *object)
@@ -62,10 +115,9 @@ static void unregister(struct object *object)
     struct window *window = object->window;
     struct window_ops *ops = object->vm->window_ops;
 
+    set_registered(object, false);
     protect_clean(object, false);
     ops->detach(ops, window->base, window->reserved);
-    window->is_registered = false;
-    window_clear_absent(object, 0, window->pages);
     stop_serving(object);
 }
 
@@ -87,10 +139,9 @@ static int register_window(struct object *object)
                            "this kernel's userfaultfd cannot write-protect memory; use quire_pin()");
     if (error)
         return error;
-    window->is_registered = true;
 
     /* A stray load may have left the zero page where a page belongs, and that would never fault. */
-    window_clear_absent(object, 0, window->pages);
+    set_registered(object, true);
     if (ops->protects && window_address(object, window->pages) < window->base + window->reserved)
         ops->clear(ops, window_address(object, window->pages),
                    (size_t)(window->base + window->reserved - window_address(object, window->pages)));

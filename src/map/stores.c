@@ -16,23 +16,17 @@ int admit_store(struct serving *serving, uint32_t pages)
     return STEP_AGAIN;
 }
 
-static bool is_clean(const struct section *section, uint64_t index)
-{
-    uint32_t id = section_frame(section, index);
-
-    return id != NO_FRAME && page_phase(section, id) == PHASE_CLEAN;
-}
-
 /* The faulting page, and up to `more` clean ones that follow it on its trail. */
 static struct range run_ahead(const struct serving *serving, const struct section *section, uint64_t more)
 {
     struct range most = guess_run(&serving->stores, serving->object, serving->index);
     struct range run = {serving->index, serving->index + 1};
 
-    for (; more && run.end < min_u64(most.end, serving->object->window->pages) && is_clean(section, run.end);
+    for (; more && run.end < min_u64(most.end, serving->object->window->pages) &&
+           section_has_clean(section, run.end);
          more--)
         run.end++;
-    for (; more && run.first > most.first && is_clean(section, run.first - 1); more--)
+    for (; more && run.first > most.first && section_has_clean(section, run.first - 1); more--)
         run.first--;
     return run;
 }
@@ -50,7 +44,7 @@ static uint32_t take_twins(const struct object *object, uint32_t *twins, uint64_
 static int unprotect(struct serving *serving, struct section *section, struct range run,
                      const uint32_t *twins)
 {
-    bool was_clean = is_clean(section, serving->index);
+    bool was_clean = section_has_clean(section, serving->index);
 
     if (pages_make_writable(section, run.first, run.end))
         return section_leave(section, serving_ends(serving, SERVED));
@@ -77,7 +71,8 @@ static int unprotect_with_twins(struct serving *serving, struct section *section
     uint32_t count = take_twins(object, twins, more);
     serving->stores.lead = 1; /* a second try goes without */
     section_lock(section, object, serving->index);
-    if (!object_is_barred(object) && judge_access(serving) == SERVED && is_clean(section, serving->index)) {
+    if (!object_is_barred(object) && judge_access(serving) == SERVED &&
+        section_has_clean(section, serving->index)) {
         serving->stores.lead = count + 1;
 
         struct range run = run_ahead(serving, section, object->refreshes ? 0 : count);
@@ -94,7 +89,7 @@ int serve_protected(struct serving *serving, struct section *section)
 {
     uint32_t promised = serving->demand.admission.promised;
 
-    if (!is_clean(section, serving->index))
+    if (!section_has_clean(section, serving->index))
         return unprotect(serving, section, (struct range){serving->index, serving->index + 1}, NULL);
 
     struct range run = run_ahead(serving, section, promised ? promised - 1 : UINT64_MAX);

@@ -53,6 +53,13 @@ static inline bool page_is(const struct section *section, uint32_t id, unsigned 
     return (phase_rules[page_phase(section, id)].guarantees & guarantees) != 0;
 }
 
+static inline bool section_has_clean(const struct section *section, uint64_t index)
+{
+    uint32_t id = section_frame(section, index);
+
+    return id != NO_FRAME && page_phase(section, id) == PHASE_CLEAN;
+}
+
 /* Marks and counts a page that has become dirty, or has ceased to be. */
 void page_note_dirty(const struct section *section, uint32_t id, bool is_dirty);
 

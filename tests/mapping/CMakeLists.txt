@@ -7,6 +7,7 @@ target_link_libraries(test_mapped PUBLIC test_touch)
 
 quire_test(windows SOURCES windows.c LIBRARIES test_mapped LABELS threads)
 quire_test(mapping SOURCES coherence.c faults.c LIBRARIES test_mapped LABELS threads)
+quire_test(mapping_start SOURCES start.c LIBRARIES test_mapped LABELS threads)
 quire_test(mapping_dirty SOURCES dirty.c LIBRARIES test_mapped LABELS threads)
 quire_test(mapping_memory SOURCES memory.c LIBRARIES test_mapped)
 quire_test(mapping_process SOURCES process.c LIBRARIES test_mapped)
@@ -21,6 +22,6 @@ quire_test(mapping_fork SOURCES fork.c LIBRARIES test_mapped)
 quire_test(mapping_atfork SOURCES atfork.c LIBRARIES test_mapped)
 
 foreach(name windows mapping mapping_dirty mapping_memory mapping_process mapping_huge mapping_signals overwrite
-        mapping_arguments mapping_clusters mapping_handler mapping_atfork)
+        mapping_arguments mapping_clusters mapping_handler mapping_atfork mapping_start)
   quire_test_by_signal(${name})
 endforeach()

@@ -1,6 +1,7 @@
 #include "support/inside.h"
 
 #include "access/pin.h"
+#include "object/removal.h"
 #include "object/window.h"
 #include "writeback/cleaner.h"
 
@@ -72,6 +73,30 @@ struct page *stall_in_page(quire_object *object, uint64_t offset)
 void stall_end(struct page *page)
 {
     page->refs -= REFS_READER;
+}
+
+struct removal *stall_in_eviction(quire_object *object, uint64_t offset)
+{
+    static struct removal removal;
+    const struct handle *handle = handle_of(object);
+    uint64_t index = offset >> handle->shift;
+    struct section section;
+
+    removal_start(&removal, handle->vm);
+    removal.keeps_memory = true;
+    section_lock(&section, handle->object, index);
+    uint32_t id = section_frame(&section, index);
+    if (id == NO_FRAME || !page_close(&section, id, REFS_PINS | REFS_READERS))
+        os_abort(__FILE__, __LINE__, "the page is resident and not in use");
+    page_remove(&removal, &section, id, false);
+    section_unlock(&section);
+    window_clear(handle->object, index, index + 1);
+    return &removal;
+}
+
+void stall_eviction_end(struct removal *removal)
+{
+    removal_end(removal);
 }
 
 void stall_in_sweep(quire_object *object, bool stalls)

@@ -35,6 +35,10 @@ void *spare_address(quire_object *object, uint32_t slot);
 struct page *stall_in_page(quire_object *object, uint64_t offset);
 void stall_end(struct page *page);
 
+/* Acts as a thread that evicts a clean page of a window, and has stopped once the page's memory is gone. */
+struct removal *stall_in_eviction(quire_object *object, uint64_t offset);
+void stall_eviction_end(struct removal *removal);
+
 /* Acts as a thread that has stopped while it frees the last page table of the object's window, or goes on. */
 void stall_in_sweep(quire_object *object, bool stalls);
 
