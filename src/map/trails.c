@@ -14,8 +14,9 @@
 /* Single reads that a sparse trail has under way. */
 #define SPARSE_LEAD 32
 
-/* A trail that has had none of so many faults shares the room for read-ahead no more. */
-#define QUIET_AFTER 12
+/* The progress that a whole fault makes. After so much without one, a trail shares read-ahead no more. */
+#define WHOLE_FAULT (UINT64_C(1) << 16)
+#define QUIET_AFTER (12 * WHOLE_FAULT)
 
 /* Stray faults displace a set trail only after this many. */
 #define SENIORITY 256
@@ -129,6 +130,16 @@ static void take_step(struct trail *trail, const struct object *object, uint64_t
     trail->offset = offset;
 }
 
+/* A stream that catches up with its reads faults several times in one lead. How often depends on timing. */
+static uint64_t progress_of(const struct trail *trail, const struct object *object, uint64_t offset)
+{
+    if (!trail || trail->stores || trail->is_sparse || !trail->lead)
+        return WHOLE_FAULT;
+    uint64_t step = distance(page_of_offset(object, offset), page_of_offset(object, trail->offset));
+
+    return WHOLE_FAULT * min_u64(step, trail->lead) / trail->lead;
+}
+
 /* Gives the fault's trail, or NULL if it only repeats that trail's last. */
 static struct trail *follow(struct trails *trails, const struct object *object, uint64_t offset, bool stores)
 {
@@ -137,11 +148,13 @@ static struct trail *follow(struct trails *trails, const struct object *object, 
     ASSERT_LOCKED(&trails->lock);
     if (trail && page_of_offset(object, offset) == page_of_offset(object, trail->offset))
         return NULL;
+    trails->progress += progress_of(trail, object, offset);
     if (trail)
         take_step(trail, object, offset);
     else
         trail = begin(trails, object, offset, stores);
     trail->used = ++trails->clock;
+    trail->progress = trails->progress;
     return trail;
 }
 
@@ -155,7 +168,7 @@ static uint64_t count_active(const struct trails *trails)
     uint64_t active = 0;
 
     for (const struct trail *trail = trails->trails; trail < trails->trails + TRAILS; trail++)
-        active += trail->is_set && !trail->stores && trails->clock - trail->used < QUIET_AFTER;
+        active += trail->is_set && !trail->stores && trails->progress - trail->progress < QUIET_AFTER;
     return active;
 }
 

@@ -24,13 +24,15 @@ struct trail {
     _Atomic uint64_t offset; /* (R) of its last fault */
     uint64_t origin;         /* the page of its first */
     uint64_t used;           /* the clock then */
+    uint64_t progress;       /* that of all trails then */
     struct range run;        /* what it last passed, or had unprotected */
 };
 
 /* All zeros is an empty table. */
 struct trails {
-    struct lock lock; /* guards the rest */
-    uint64_t clock;
+    struct lock lock;  /* guards the rest */
+    uint64_t clock;    /* counts faults */
+    uint64_t progress; /* the same, but a stream's count for the part of its lead that they pass */
     struct trail trails[TRAILS];
     uint64_t last_stray;             /* the offset of the last load that was on no trail */
     uint64_t neighbourhoods[STRAYS]; /* of the last loads that had no lead */

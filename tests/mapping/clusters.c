@@ -1,5 +1,6 @@
 /* Faults come in runs as large as the pattern repays, and stores that are guessed wrongly cost no write. */
 #include "mapping/mapped.h"
+#include "support/inside.h"
 
 #include <unistd.h>
 
@@ -51,6 +52,19 @@ TEST(arrays_in_step_are_read_in_runs)
     for (uint64_t page = 0; page < PAGES; page++)
         touch(&mapped, page % 4 * (PAGES / 4) + page / 4);
     expect_clustered(&mapped);
+}
+
+/* With a longer lead, its pages would be evicted before it reached them. */
+TEST(an_array_whose_reads_lag_keeps_to_its_share_of_read_ahead)
+{
+    const uint64_t share = BUDGET / PAGE / 4 / 4;
+    struct mapped mapped = map_store(BUDGET, SIZE);
+
+    for (uint64_t page = 0; page < 4 * share; page++)
+        lead_after_fault(mapped.object, page % 4 * (PAGES / 4) + page / 4);
+    for (uint64_t page = share; page < 2 * share; page++)
+        expect_at_most(lead_after_fault(mapped.object, page), share);
+    end_mapped(&mapped);
 }
 
 TEST(touches_that_keep_to_one_place_are_read_in_runs)

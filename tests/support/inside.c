@@ -1,6 +1,7 @@
 #include "support/inside.h"
 
 #include "access/pin.h"
+#include "map/trails.h"
 #include "object/removal.h"
 #include "object/window.h"
 #include "writeback/cleaner.h"
@@ -108,6 +109,14 @@ void stall_in_sweep(quire_object *object, bool stalls)
     window->renewing = stalls ? (struct range){end - 1, end} : (struct range){0, 0};
     window->object->vm->sweeps += stalls ? 1 : UINT32_MAX;
     lock_release(&window->lock);
+}
+
+uint32_t lead_after_fault(quire_object *object, uint64_t page)
+{
+    static struct trails trails;
+    const struct handle *handle = handle_of(object);
+
+    return trails_note_load(&trails, handle->object, page << handle->shift, false).lead;
 }
 
 uint32_t slot_in_swap(quire_object *object, uint64_t offset)
