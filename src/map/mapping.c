@@ -80,25 +80,32 @@ static int settle_step(struct operation *operation)
 
             if (page_phase(&section, id) == PHASE_LEAVING)
                 return await_page(operation, &section);
-            if (!page_is(&section, id, IS_VALID)) /* a blank */
+            if (page_phase(&section, id) == PHASE_BLANK) { /* which nothing fills under the barrier */
+                section_unlock(&section);
                 window_clear(object, index, index + 1);
+                settling->next = index + 1;
+                return STEP_AGAIN;
+            }
         }
         section_unlock(&section);
     }
     return STEP_DONE;
 }
 
-/*
- * Changes how pages without bytes are kept, and clears them in the new way. An eviction that is under way may
- * still use the old, so this waits for it. The caller has the barrier.
- */
-static void set_registered(struct object *object, bool is_registered)
+/* Waits for the evictions that are under way, and clears the blanks. The caller has the barrier. */
+static void settle(struct object *object)
 {
     struct settling settling = {.object = object};
 
-    object->window->is_registered = is_registered;
     operation_init(&settling.operation, settle_step);
     operation_run(&settling.operation);
+}
+
+/* Changes how pages without bytes are kept. An eviction that is under way may still clear in the old way. */
+static void set_registered(struct object *object, bool is_registered)
+{
+    object->window->is_registered = is_registered;
+    settle(object);
     window_clear_absent(object, 0, object->window->pages);
 }
 
@@ -151,6 +158,16 @@ static int register_window(struct object *object)
     return error;
 }
 
+/* Meanwhile a huge page that was moved to a spare's slot could take its registration or protection along. */
+static int register_without_shelving(struct object *object)
+{
+    object->window->is_registering = true;
+    settle(object);
+    int error = register_window(object);
+    object->window->is_registering = false;
+    return error;
+}
+
 int mapping_begin(struct handle *handle, bool writable)
 {
     struct object *object = handle->object;
@@ -161,7 +178,7 @@ int mapping_begin(struct handle *handle, bool writable)
     if (handle->mapping != MAPPING_NONE)
         error = error_cause(-EBUSY, "this handle has a mapping already; unmap it first");
     else if (!window->is_registered)
-        error = register_window(object);
+        error = register_without_shelving(object);
     else if (writable && !window->writable_mappings && window->had_huge)
         error = protect_clean(object, true); /* which splits them: see window_protect() */
     if (!error) {

@@ -119,10 +119,9 @@ void window_shelve(struct object *object, uint64_t first, uint64_t end, struct s
     for (uint64_t index = round_up(first, pages); index + pages <= end; index += pages) {
         if (!window_is_huge(object, index))
             continue;
+        bool may_move = !object->window->poisoned && !object->window->is_registering && areas_are_plenty();
         uint32_t slot =
-            shelf->count < COUNT_OF(shelf->slots) && !object->window->poisoned && areas_are_plenty()
-                ? spares_take_vacant(spares)
-                : NO_SPARE;
+            may_move && shelf->count < COUNT_OF(shelf->slots) ? spares_take_vacant(spares) : NO_SPARE;
 
         forget_huge(object, index);
         if (slot == NO_SPARE)

@@ -73,8 +73,9 @@ struct window {
 
     /* These change only under the barrier, with the object quiet. */
     _Atomic uint32_t writable_mappings;
-    atomic_bool was_writable;  /* a store may have landed past the object's end */
-    atomic_bool is_registered; /* its faults are reported: from its first mapping to its end */
+    atomic_bool was_writable;   /* a store may have landed past the object's end */
+    atomic_bool is_registered;  /* its faults are reported: from its first mapping to its end */
+    atomic_bool is_registering; /* that is changing, so no huge page may become a spare */
 
     /* The map layer's. */
     _Atomic uint32_t poisoned; /* (A) pages that raise a signal for the moment */
