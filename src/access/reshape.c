@@ -39,13 +39,6 @@ int clearing_step(struct operation *operation, struct object *object, struct cle
     return result;
 }
 
-void clearing_forget(struct object *object, const struct clearing *clearing)
-{
-    swap_forget(object, clearing->first, clearing->left.end);
-    if (object_is_mapped(object, clearing->first))
-        window_outdate_reports(object, clearing->first, clearing->left.end);
-}
-
 static struct reshaping *reshaping_of(struct operation *operation)
 {
     return container_of(operation, struct reshaping, demand.operation);
@@ -151,7 +144,7 @@ static int clear(struct reshaping *reshaping)
     int result = clearing_step(&reshaping->demand.operation, reshaping->object, clearing);
 
     if (result == STEP_DONE)
-        clearing_forget(reshaping->object, clearing);
+        swap_forget(reshaping->object, clearing->first, clearing->left.end);
     return result;
 }
 

@@ -23,7 +23,4 @@ static inline struct clearing clearing_of(uint64_t first, uint64_t end)
 /* A step that removes them, and what is mapped in their place. */
 int clearing_step(struct operation *operation, struct object *object, struct clearing *clearing);
 
-/* After that, where changes have gone too: forgets what swap has of them, and reports of stores to them. */
-void clearing_forget(struct object *object, const struct clearing *clearing);
-
 #endif

@@ -204,7 +204,7 @@ static int clear_step(struct operation *operation)
 
     if (result != STEP_DONE)
         return result;
-    clearing_forget(object, clearing);
+    swap_forget(object, clearing->first, clearing->left.end);
     return step_work(operation, end_zeros);
 }
 

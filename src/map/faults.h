@@ -47,6 +47,13 @@ struct faults {
     os_thread threads[FAULT_THREADS_MOST];
 };
 
+static inline struct faults *faults_of(const struct vm *vm)
+{
+    struct window_ops *ops = vm->window_ops;
+
+    return container_of(ops, struct faults, ops);
+}
+
 extern HIDDEN const struct window_ops userfault_ops, protection_ops;
 
 /* Has faults served in their own threads, for all caches of the process that ask for that. */

@@ -6,13 +6,6 @@
 
 #include <errno.h>
 
-static struct faults *faults_of(const struct vm *vm)
-{
-    struct window_ops *ops = vm->window_ops;
-
-    return container_of(ops, struct faults, ops);
-}
-
 int mapping_prepare(struct vm *vm)
 {
     if (vm->window_ops)

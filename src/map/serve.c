@@ -115,8 +115,8 @@ static int serve(struct serving *serving)
     serving->outcome = judge_access(serving);
     if (serving->outcome != SERVED)
         return section_leave(&section, STEP_DONE);
-    if (window_has_outdated(object, serving->index,
-                            serving->demand.reported)) /* a thread that waits faults again */
+    /* If its thread still waits, it faults again. */
+    if (window_has_outdated(object, serving->index, serving->demand.reported))
         return section_leave(&section, serving_ends(serving, SERVED));
 
     uint32_t id = section_frame(&section, serving->index);

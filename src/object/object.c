@@ -87,10 +87,7 @@ void object_relist(struct object *object)
 
 void object_grow(struct object *object, uint64_t size)
 {
-    uint64_t old = object_size(object);
-
-    while (old < size && !atomic_compare_exchange_weak(&object->size, &old, size))
-        continue;
+    atomic_raise_to(&object->size, size);
 }
 
 /* Takes each of the object's stripes in turn, and says whether any has a visit of it. */

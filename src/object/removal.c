@@ -42,6 +42,7 @@ void page_remove(struct removal *removal, const struct section *section, uint32_
         group_of(section->object)->held--;
     removal->ids[removal->count++] = id | (remember ? REMEMBERED : 0);
     if (info_of(vm, id)->use == FRAME_LENT) {
+        removal->has_changes |= page_is(section, id, IS_DIRTY);
         /* It stays in the index until its memory has gone, which also keeps its object. */
         page_enter(section, id, PHASE_LEAVING);
         removal->has_window_pages = true;
@@ -87,6 +88,8 @@ static void leave_windows(const struct removal *removal, struct shelf *shelf)
             window_shelve(info->object, run.first, run.end, shelf);
             window_clear(info->object, run.first, run.end);
         }
+        if (removal->has_changes)
+            window_outdate_reports(info->object, run.first);
         window_remove_pages(info->object, run.first, run.end);
         section_lock(&section, info->object, run.first);
         for (uint32_t i = from; i < next; i++)

@@ -13,6 +13,7 @@ struct removal {
     struct vm *vm;
     uint32_t count;
     bool has_window_pages;
+    bool has_changes;  /* one of those was dirty */
     bool keeps_memory; /* what is mapped in the pages' place stays */
     bool fills_stash;  /* the frames go to this thread's stash first */
     uint32_t ids[2 * SECTION_PAGES];
@@ -22,7 +23,7 @@ static inline void removal_start(struct removal *removal, struct vm *vm)
 {
     removal->vm = vm;
     removal->count = 0;
-    removal->has_window_pages = removal->keeps_memory = removal->fills_stash = false;
+    removal->has_window_pages = removal->has_changes = removal->keeps_memory = removal->fills_stash = false;
 }
 
 static inline bool removal_is_full(const struct removal *removal)

@@ -295,21 +295,10 @@ int window_protect(struct object *object, uint64_t first, uint64_t end, bool pro
     return error;
 }
 
-void window_outdate_reports(struct object *object, uint64_t first, uint64_t end)
+void window_outdate_reports(struct object *object, uint64_t index)
 {
-    if (object->is_anonymous || first >= end)
-        return;
-    bool is_one_section = end <= section_end_of(first);
-    uint64_t now = os_now();
-
-    for (unsigned tree = 0; tree < TREES; tree++) {
-        _Atomic uint64_t *time = &object->window->outdated_at[tree];
-
-        if (is_one_section && tree != tree_of(first))
-            continue;
-        for (uint64_t seen = *time; seen < now && !atomic_compare_exchange_weak(time, &seen, now);)
-            continue;
-    }
+    if (!object->is_anonymous)
+        atomic_raise_to(&object->window->outdated_at[tree_of(index)], os_now());
 }
 
 int window_install(struct object *object, uint64_t first, const char *source, uint64_t count, bool writable,

@@ -71,12 +71,13 @@ struct window {
     _Atomic uint32_t idle_tables; /* (R) */
     atomic_bool had_huge;         /* (R) */
 
+    _Atomic uint64_t outdated_at[TREES]; /* (A) see window_outdate_reports() */
+
     /* These change only under the barrier, with the object quiet. */
     _Atomic uint32_t writable_mappings;
-    _Atomic uint64_t outdated_at[TREES]; /* see window_outdate_reports() */
-    atomic_bool was_writable;            /* a store may have landed past the object's end */
-    atomic_bool is_registered;           /* its faults are reported: from its first mapping to its end */
-    atomic_bool is_registering;          /* that is changing, so no huge page may become a spare */
+    atomic_bool was_writable;   /* a store may have landed past the object's end */
+    atomic_bool is_registered;  /* its faults are reported: from its first mapping to its end */
+    atomic_bool is_registering; /* that is changing, so no huge page may become a spare */
 
     /* The map layer's. */
     _Atomic uint32_t poisoned; /* (A) pages that raise a signal for the moment */
@@ -153,11 +154,12 @@ void window_clear_absent(struct object *object, uint64_t first, uint64_t end);
 int window_protect(struct object *object, uint64_t first, uint64_t end, bool protect);
 
 /*
- * A report of a store can be served after the store has landed. It must not dirty a page that has been
- * written or dropped since, or that would hide and later overwrite another process's change. So whoever does
- * either calls this before the pages can be dirtied again. Reports on other pages may be outdated too.
+ * A report of a store can be served after the store has landed. It must not dirty a page whose changes have
+ * been written or dropped since, or that would hide and later overwrite another process's change. So whoever
+ * does either calls this once no store can land, and before the page can be dirtied again. It outdates the
+ * reports on the page's whole tree.
  */
-void window_outdate_reports(struct object *object, uint64_t first, uint64_t end);
+void window_outdate_reports(struct object *object, uint64_t index);
 
 /*
  * For a report that was read at `time`, which is NEVER for anything else. While the file fails none is
@@ -167,6 +169,7 @@ static inline bool window_has_outdated(const struct object *object, uint64_t ind
 {
     return time != NEVER && time <= object->window->outdated_at[tree_of(index)] && !object->writes.error;
 }
+
 int window_install(struct object *object, uint64_t first, const char *source, uint64_t count, bool writable,
                    size_t *installed);
 

@@ -79,6 +79,12 @@ static inline uint64_t clamp_u64(uint64_t value, uint64_t least, uint64_t most)
     return min_u64(max_u64(value, least), most);
 }
 
+static inline void atomic_raise_to(_Atomic uint64_t *place, uint64_t least)
+{
+    for (uint64_t seen = *place; seen < least && !atomic_compare_exchange_weak(place, &seen, least);)
+        continue;
+}
+
 /* `unit` is a power of two. */
 static inline uint64_t round_up(uint64_t value, uint64_t unit)
 {

@@ -40,7 +40,7 @@ static int quiet_pages(const struct cluster *cluster, struct range pages)
         }
     }
     if (cluster->batch->is_mapped)
-        window_outdate_reports(object, pages.first, end);
+        window_outdate_reports(object, pages.first);
     return error;
 }
 

@@ -128,6 +128,21 @@ TEST(a_late_report_of_a_store_hides_no_outside_write)
     }
 }
 
+/* Or a loop of discards would send the store back for ever. */
+TEST(a_discard_that_drops_no_change_outdates_no_report_of_a_store)
+{
+    if (maps_by_signal())
+        skip_because("a thread serves its own faults, so none is late");
+    struct mapped mapped = map_file(LEAST_BUDGET, 8 * PAGE, QUIRE_TO_END);
+    uint64_t reported = os_now();
+
+    expect_mapped(mapped, 0, 8 * PAGE, OLD);
+    expect_ok(quire_discard(mapped.object, 4 * PAGE, PAGE));
+    serve_report_of_store(mapped.object, PAGE, reported);
+    expect_equal(counter(mapped.cache, "dirty_pages"), 1);
+    end_mapped(&mapped);
+}
+
 TEST(a_failed_write_leaves_the_stores_dirty)
 {
     struct mapped mapped = map_store(LEAST_BUDGET, 8 * PAGE);

@@ -129,9 +129,7 @@ void serve_report_of_store(quire_object *object, uint64_t offset, uint64_t time)
     const struct handle *handle = handle_of(object);
     struct os_page_fault fault = {
         .address = (uintptr_t)handle->object->window->base + offset, .time = time, .write = true};
-    struct serving serving = {.faults = container_of(handle->vm->window_ops, struct faults, ops),
-                              .fault = &fault,
-                              .object = handle->object};
+    struct serving serving = {.faults = faults_of(handle->vm), .fault = &fault, .object = handle->object};
 
     serve_fault(&serving);
 }
