@@ -3,6 +3,9 @@
 #include "object/kind.h"
 #include "object/section.h"
 
+/* Long enough for a sleeper to wake. Without it a loop of discards keeps every miss and write waiting. */
+#define TURN (100 * MICROSECOND)
+
 static bool id_is_taken(struct objects *objects, uint32_t id)
 {
     list_each (link, &objects->all) {
@@ -122,6 +125,8 @@ bool object_raise_barrier(struct object *object)
 void object_lower_barrier(struct object *object)
 {
     ASSERT(object_is_barred(object));
+    if (atomic_exchange(&object->has_held_up, false))
+        object->turn_end = os_now() + TURN;
     object->barrier++;
     event_signal(object_event(object));
 }
@@ -133,8 +138,12 @@ bool object_is_quiet(struct object *object)
 
 int object_bar_step(struct operation *operation, struct object *object, bool *has_barrier)
 {
+    uint64_t turn_end = object->turn_end;
+
+    if (!*has_barrier && operation->may_block && os_now() < turn_end)
+        return step_wait_until(operation, NULL, turn_end, "others' turn after an object's barrier");
     if (!*has_barrier && !object_raise_barrier(object))
-        return await_barrier(operation, object);
+        return step_wait(operation, object_event(object), "an object's barrier");
     *has_barrier = true;
     return object_is_quiet(object) ? STEP_DONE
                                    : step_wait(operation, object_event(object), "an object's transfers");

@@ -101,6 +101,8 @@ struct object {
     struct lock lock;
     struct object_reads reads;
     _Atomic uint64_t edge;      /* (A) a page that the barrier's holder needs to stay, or NO_PAGE */
+    _Atomic uint64_t turn_end;  /* (A) until then the barrier stays down, for those that it has held up */
+    atomic_bool has_held_up;    /* (A) */
     _Atomic uint32_t busy;      /* (A) write-backs and the like under way, which the barrier waits for */
     _Atomic uint32_t refreshes; /* (A) under way. No page gets a twin meanwhile */
     _Atomic uint32_t users;     /* (A) threads that reached it without a handle */
@@ -178,8 +180,9 @@ static inline bool object_is_barred(const struct object *object)
     return object->barrier & 1;
 }
 
-static inline int await_barrier(struct operation *operation, const struct object *object)
+static inline int await_barrier(struct operation *operation, struct object *object)
 {
+    object->has_held_up = true;
     return step_wait(operation, object_event(object), "an object's barrier");
 }
 
@@ -193,7 +196,10 @@ void object_lower_barrier(struct object *object);
 /* Whether no fill or write-back is under way. */
 bool object_is_quiet(struct object *object);
 
-/* Raises the barrier unless `*has_barrier`, and gives STEP_DONE once the object is quiet. */
+/*
+ * Raises the barrier unless `*has_barrier`, and gives STEP_DONE once the object is quiet. A caller who can
+ * wait first leaves a turn to those that the last barrier held up.
+ */
 int object_bar_step(struct operation *operation, struct object *object, bool *has_barrier);
 
 /* That, waiting in this thread. */

@@ -1,4 +1,5 @@
 /* One thread's stall, or a shortage of threads, stops nobody else. */
+#include "os/thread.h"
 #include "support/faults.h"
 #include "support/inside.h"
 #include "support/store.h"
@@ -40,6 +41,32 @@ TEST(one_worker_is_enough_for_a_cleaner_a_prefetch_and_a_truncation)
     expect_object(rig.object, 3 * dirty * PAGE, 4 * PAGE, 1);
     expect_at_least(fault_hits(), 1);
     rig_end(&rig);
+}
+
+static int64_t write_first_byte(void *object)
+{
+    return quire_write(object, "x", 1, 0);
+}
+
+/* Only a least time is checked, which no delay can break. */
+TEST(a_loop_of_discards_leaves_a_turn_to_a_write_that_it_held_up)
+{
+    for (int round = 0; round < 20; round++) {
+        struct rig rig = rig_start(NULL, PAGE, NULL);
+        struct task writer;
+
+        stall_under_barrier(rig.object, true);
+        task_start(&writer, write_first_byte, rig.object);
+        await(is_object_awaited(rig.object));
+
+        uint64_t start = os_now();
+        stall_under_barrier(rig.object, false);
+        stall_under_barrier(rig.object, true);
+        expect_at_least(os_now() - start, 100 * MICROSECOND);
+        stall_under_barrier(rig.object, false);
+        expect_equal(task_finish(&writer), 1);
+        rig_end(&rig);
+    }
 }
 
 struct opener {

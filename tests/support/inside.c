@@ -124,6 +124,14 @@ void stall_in_sweep(quire_object *object, bool stalls)
     lock_release(&window->lock);
 }
 
+void stall_under_barrier(quire_object *object, bool stalls)
+{
+    if (stalls)
+        object_bar(handle_of(object)->object);
+    else
+        object_lower_barrier(handle_of(object)->object);
+}
+
 void serve_report_of_store(quire_object *object, uint64_t offset, uint64_t time)
 {
     const struct handle *handle = handle_of(object);

@@ -48,6 +48,9 @@ void stall_eviction_end(struct removal *removal);
 /* Acts as a thread that has stopped while it frees the last page table of the object's window, or goes on. */
 void stall_in_sweep(quire_object *object, bool stalls);
 
+/* Acts as a discard that has the object's barrier, or ends. */
+void stall_under_barrier(quire_object *object, bool stalls);
+
 /* Serves a report of a store as a fault thread would that had read it at `time`, by os_now(). */
 void serve_report_of_store(quire_object *object, uint64_t offset, uint64_t time);
 
