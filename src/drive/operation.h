@@ -37,6 +37,7 @@ struct operation {
     /* For the steps: the kinds of stall that it has met, and the cache's sequence number at the first. */
     unsigned stalls;
     uint64_t stalled_at;
+    uint64_t turn_end; /* of the one turn that it leaves to others before it raises a barrier, or 0 */
 
     /* The driver's. */
     struct event *armed;
@@ -49,6 +50,7 @@ static inline void operation_init(struct operation *operation, int (*step)(struc
     operation->step = step;
     operation->may_block = false;
     operation->stalls = operation->pauses = 0;
+    operation->turn_end = 0;
     operation->armed = NULL;
 }
 

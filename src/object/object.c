@@ -136,14 +136,27 @@ bool object_is_quiet(struct object *object)
     return !object->busy && !pass_stripes(object);
 }
 
+/* It leaves only one turn, or those who raise the barrier without leaving any could keep it out. */
+static int raise_in_turn(struct operation *operation, struct object *object)
+{
+    uint64_t now = os_now();
+
+    if (!operation->turn_end && operation->may_block && now < object->turn_end)
+        operation->turn_end = object->turn_end;
+    if (now < operation->turn_end)
+        return step_wait_until(operation, NULL, operation->turn_end, "others' turn after a barrier");
+    if (!object_raise_barrier(object))
+        return step_wait(operation, object_event(object), "an object's barrier");
+    operation->turn_end = 0;
+    return STEP_DONE;
+}
+
 int object_bar_step(struct operation *operation, struct object *object, bool *has_barrier)
 {
-    uint64_t turn_end = object->turn_end;
+    int result = *has_barrier ? STEP_DONE : raise_in_turn(operation, object);
 
-    if (!*has_barrier && operation->may_block && os_now() < turn_end)
-        return step_wait_until(operation, NULL, turn_end, "others' turn after an object's barrier");
-    if (!*has_barrier && !object_raise_barrier(object))
-        return step_wait(operation, object_event(object), "an object's barrier");
+    if (result != STEP_DONE)
+        return result;
     *has_barrier = true;
     return object_is_quiet(object) ? STEP_DONE
                                    : step_wait(operation, object_event(object), "an object's transfers");
