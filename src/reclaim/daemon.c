@@ -24,6 +24,7 @@ static bool free_some(struct vm *vm)
     if (before >= target)
         return false;
     reclaim_now(vm, (uint32_t)min_u64(before + STEP, target), NULL);
+    reclaim_for_packer(vm);
     return frames_available(&vm->frames) >= before + STEP;
 }
 

@@ -115,6 +115,12 @@ static bool break_floors(struct vm *vm, uint32_t needed, const struct object *as
     return took;
 }
 
+void reclaim_for_packer(struct vm *vm)
+{
+    while (vm->anonymous.pages && packer_is_starved(vm) && break_floors(vm, 1, NULL))
+        continue;
+}
+
 int reclaim_await(struct operation *operation, struct vm *vm, uint32_t needed, const struct object *asker)
 {
     if (asker && asker->window && areas_are_short(vm))

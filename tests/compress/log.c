@@ -1,6 +1,7 @@
 #include "compress/log.h"
 
 #include "api/cache.h"
+#include "object/packer_log.h"
 
 bool is_packing(quire_cache *cache)
 {
@@ -22,4 +23,19 @@ bool log_has_frame(quire_cache *cache, uint32_t id)
 bool log_vacate_frame(quire_cache *cache, uint32_t id)
 {
     return packer_relocate(&cache->vm, id);
+}
+
+uint32_t starve_packer(quire_cache *cache, uint32_t *ids, uint32_t most)
+{
+    struct vm *vm = &cache->vm;
+    uint32_t count = 0;
+
+    while (count < most && frames_take(&vm->frames, &ids[count], 1, log_frames_left(vm)))
+        count++;
+    return count;
+}
+
+void give_frames(quire_cache *cache, const uint32_t *ids, uint32_t count)
+{
+    frames_give(&cache->vm.frames, ids, count);
 }

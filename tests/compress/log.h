@@ -12,6 +12,10 @@ bool is_packing(quire_cache *cache);
 
 bool log_has_frame(quire_cache *cache, uint32_t id);
 
+/* Takes free frames, as a log that could not repay the reserve, until too few are left to compress. */
+uint32_t starve_packer(quire_cache *cache, uint32_t *ids, uint32_t most);
+void give_frames(quire_cache *cache, const uint32_t *ids, uint32_t count);
+
 /* Does what a shrinking budget does to such a frame. */
 bool log_vacate_frame(quire_cache *cache, uint32_t id);
 

@@ -143,6 +143,38 @@ TEST(a_group_counts_all_its_evictions)
     end_cache(cache);
 }
 
+static int64_t write_last_page(void *argument)
+{
+    const struct sample *sample = argument;
+
+    return sample_try_write(sample, sample->pages - 1);
+}
+
+TEST(a_floor_gives_way_when_no_page_can_be_compressed_without_it)
+{
+    struct sample sample =
+        sample_open(make_compressing_cache(4 * MIB, "compress=lz4"), 65 * PAGE, FOURFOLD, false);
+    struct quire_object_options options = {.struct_size = sizeof options};
+    quire_object *file = NULL;
+    uint32_t ids[1024];
+    struct task writer;
+
+    expect_ok(quire_group_create(sample.cache, "sheltered", "floor=50%", &options.group));
+    expect_ok(quire_open(sample.cache, scratch_file("sheltered", 32 * PAGE, 1), O_RDONLY, &options, &file));
+    expect_object(file, 0, 32 * PAGE, 1);
+    sample_write(&sample, 0, sample.pages - 1);
+
+    uint32_t count = starve_packer(sample.cache, ids, COUNT_OF(ids));
+    task_start(&writer, write_last_page, &sample);
+    await(writer.done);
+    expect_ok(task_finish(&writer));
+    give_frames(sample.cache, ids, count);
+    sample_expect_all(&sample);
+    expect_ok(quire_close(file));
+    expect_ok(quire_group_destroy(options.group));
+    sample_end(&sample);
+}
+
 TEST(every_frame_of_the_log_can_be_vacated)
 {
     struct sample sample =
