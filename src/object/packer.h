@@ -81,6 +81,8 @@ struct packer {
 
     _Alignas(CACHE_LINE) struct lock lock;
     _Atomic uint32_t frame_count; /* (R) frames that it holds */
+    _Atomic uint32_t
+        borrowers; /* (A) threads whose records may have the reserve, and that will try to repay it */
     struct entries entries;
     struct log log;
     struct share share;

@@ -24,7 +24,6 @@ static bool free_some(struct vm *vm)
     if (before >= target)
         return false;
     reclaim_now(vm, (uint32_t)min_u64(before + STEP, target), NULL);
-    reclaim_for_packer(vm);
     return frames_available(&vm->frames) >= before + STEP;
 }
 
@@ -55,6 +54,7 @@ static uint64_t work(struct daemon *daemon, uint64_t *zero_fills, bool *lingers)
     workers_start_due(&vm->io.workers);
     bool has_more = free_some(vm);
 
+    reclaim_for_packer(vm);
     has_more |= packer_tidy(vm);
     resize_tidy(vm, &daemon->next_tidy);
 

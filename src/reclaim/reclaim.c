@@ -115,10 +115,21 @@ static bool break_floors(struct vm *vm, uint32_t needed, const struct object *as
     return took;
 }
 
+/* It looks again, since a borrower may just have repaid. */
+static bool packer_is_stuck(const struct vm *vm)
+{
+    return packer_is_starved(vm) && !vm->packer.borrowers && packer_is_starved(vm);
+}
+
 void reclaim_for_packer(struct vm *vm)
 {
-    while (vm->anonymous.pages && packer_is_starved(vm) && break_floors(vm, 1, NULL))
+    if (!vm->anonymous.pages || !packer_is_starved(vm))
+        return;
+    reclaim_now(vm, 0, NULL);
+    while (packer_is_stuck(vm) && break_floors(vm, 1, NULL))
         continue;
+    if (packer_is_stuck(vm))
+        packer_yield(vm);
 }
 
 int reclaim_await(struct operation *operation, struct vm *vm, uint32_t needed, const struct object *asker)

@@ -11,7 +11,7 @@ extern const struct object outsider;
  * NULL. */
 void reclaim_now(struct vm *vm, uint32_t wanted, const struct object *asker);
 
-/* For the daemon, after that: breaks floors for the few frames without which no page can be compressed. */
+/* For the daemon: finds the few frames without which no page can be compressed, under floors if need be. */
 void reclaim_for_packer(struct vm *vm);
 
 /* A pool frame through the thread's stash, evicting for it what can go at once; or NO_FRAME. */

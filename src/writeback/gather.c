@@ -331,7 +331,7 @@ static bool must_await_frames(const struct object *object)
     if (!object->is_anonymous || !packer_is_starved(vm))
         return false;
     stashes_drain(vm, true);
-    vm_note_demand(vm);
+    alarm_set(&vm->daemon, 0);
     return packer_is_starved(vm);
 }
 

@@ -143,6 +143,19 @@ TEST(a_group_counts_all_its_evictions)
     end_cache(cache);
 }
 
+/* A small file, all of it in memory and under the floor of a new group. */
+static quire_object *open_sheltered(quire_cache *cache, quire_group **group)
+{
+    struct quire_object_options options = {.struct_size = sizeof options};
+    quire_object *file = NULL;
+
+    expect_ok(quire_group_create(cache, "sheltered", "floor=50%", group));
+    options.group = *group;
+    expect_ok(quire_open(cache, scratch_file("sheltered", 32 * PAGE, 1), O_RDONLY, &options, &file));
+    expect_object(file, 0, 32 * PAGE, 1);
+    return file;
+}
+
 static int64_t write_last_page(void *argument)
 {
     const struct sample *sample = argument;
@@ -150,18 +163,14 @@ static int64_t write_last_page(void *argument)
     return sample_try_write(sample, sample->pages - 1);
 }
 
-TEST(a_floor_gives_way_when_no_page_can_be_compressed_without_it)
+static void write_while_starved(const char *settings)
 {
-    struct sample sample =
-        sample_open(make_compressing_cache(4 * MIB, "compress=lz4"), 65 * PAGE, FOURFOLD, false);
-    struct quire_object_options options = {.struct_size = sizeof options};
-    quire_object *file = NULL;
+    struct sample sample = sample_open(make_compressing_cache(4 * MIB, settings), 65 * PAGE, FOURFOLD, false);
+    quire_group *group = NULL;
+    quire_object *file = open_sheltered(sample.cache, &group);
     uint32_t ids[1024];
     struct task writer;
 
-    expect_ok(quire_group_create(sample.cache, "sheltered", "floor=50%", &options.group));
-    expect_ok(quire_open(sample.cache, scratch_file("sheltered", 32 * PAGE, 1), O_RDONLY, &options, &file));
-    expect_object(file, 0, 32 * PAGE, 1);
     sample_write(&sample, 0, sample.pages - 1);
 
     uint32_t count = starve_packer(sample.cache, ids, COUNT_OF(ids));
@@ -171,7 +180,30 @@ TEST(a_floor_gives_way_when_no_page_can_be_compressed_without_it)
     give_frames(sample.cache, ids, count);
     sample_expect_all(&sample);
     expect_ok(quire_close(file));
-    expect_ok(quire_group_destroy(options.group));
+    expect_ok(quire_group_destroy(group));
+    sample_end(&sample);
+}
+
+TEST(a_floor_gives_way_when_no_page_can_be_compressed_without_it)
+{
+    write_while_starved("compress=lz4");
+    write_while_starved("compress=lz4,free_target=0");
+}
+
+/* Most clusters take from write-back's reserve here, but repay it by themselves. */
+TEST(an_idle_group_keeps_its_floor_beside_a_long_compressed_write)
+{
+    struct sample sample =
+        sample_open(make_compressing_cache(4 * MIB, "compress=lz4"), 64 * MIB, FOURFOLD, false);
+    quire_group *group = NULL;
+    quire_object *file = open_sheltered(sample.cache, &group);
+    uint64_t evictions = 0;
+
+    sample_write(&sample, 0, sample.pages);
+    expect_ok(quire_group_counter(group, "evictions", &evictions));
+    expect_equal(evictions, 0);
+    expect_ok(quire_close(file));
+    expect_ok(quire_group_destroy(group));
     sample_end(&sample);
 }
 

@@ -164,7 +164,7 @@ void op_tune(struct step *step)
     } settings[] = {
         {"read_ahead", {"0", "256k", "8M"}},        {"write_cluster", {"0", "128k", "1M"}},
         {"dirty_limit", {"10%", "50%", "90%"}},     {"dirty_age", {"off", "10ms", "5s"}},
-        {"free_target", {"auto", "256k", "1M"}},    {"idle_zero", {"off", "on", "on"}},
+        {"free_target", {"auto", "0", "1M"}},       {"idle_zero", {"off", "on", "on"}},
         {"idle_zero_nocache", {"off", "on", "on"}}, {"idle_zero_rate", {"0", "0", "1000"}},
     };
     struct worker *worker = step->worker;
