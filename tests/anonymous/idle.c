@@ -38,6 +38,8 @@ static quire_cache *used_cache(const char *settings)
     struct store *store = store_new_computed(2 * BUDGET, FIRST);
     quire_object *object = store_open(store, cache, NULL);
 
+    /* On a busy machine the stock could lapse before the idle thread has zeroed it. */
+    expect_ok(quire_set(cache, "release_after", "off"));
     expect_object(object, 0, 2 * BUDGET, FIRST);
     expect_ok(quire_close(object));
     store_free(store);

@@ -183,10 +183,11 @@ TEST(changes_to_a_span_that_came_in_clean_are_tracked_by_the_page)
     expect_file(path, stored, 10, NEWER);
 }
 
+/* On a busy machine the spares could lapse before the idle thread has zeroed them. */
 TEST(first_stores_draw_on_spares_that_were_zeroed_while_idle)
 {
     require_spares();
-    struct mapped heap = map_heap(make_cache(BUDGET, NULL), BURST);
+    struct mapped heap = map_heap(make_cache(BUDGET, "release_after=off"), BURST);
 
     /* The first span is touched in small runs, while the touches prove to be in order. */
     burst(&heap);
@@ -237,7 +238,7 @@ TEST(spares_give_way_to_the_pool_even_while_they_are_being_zeroed)
     require_plain_process();
     require_spares();
     uint64_t before = footprint_start();
-    struct mapped heap = map_heap(make_cache(BUDGET, "idle_zero_rate=20"), BURST);
+    struct mapped heap = map_heap(make_cache(BUDGET, "idle_zero_rate=20,release_after=off"), BURST);
 
     burst(&heap);
     await_counter(heap.cache, "idle_zeroed_pages", 1, UINT64_MAX);
