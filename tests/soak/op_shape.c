@@ -79,12 +79,19 @@ void op_discard(struct step *step)
     step_end(step);
 }
 
+/* Only the simulator has budgets so small that a forecast and a trace leave no room for a map of swap. */
+static bool lacks_room_for_map(const struct step *step, int result)
+{
+    return result == -ENOMEM && step->worker->round->budget < LEAST_BUDGET &&
+           strstr(quire_last_error(), "the map of that much swap");
+}
+
 void op_allocate(struct step *step)
 {
     step_begin(step, STEP_CHANGES | STEP_SAME_BYTES);
 
     int result = quire_allocate(step->handle, step_position(step), step->length);
-    if (result != -ENOTSUP)
+    if (result != -ENOTSUP && !lacks_room_for_map(step, result))
         step_succeeded(step, result);
     step_end(step);
 }
