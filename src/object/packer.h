@@ -81,8 +81,7 @@ struct packer {
 
     _Alignas(CACHE_LINE) struct lock lock;
     _Atomic uint32_t frame_count; /* (R) frames that it holds */
-    _Atomic uint32_t
-        borrowers; /* (A) threads whose records may have the reserve, and that will try to repay it */
+    _Atomic uint32_t borrowers;   /* (A) threads that may owe write-back's reserve, and will try to repay */
     struct entries entries;
     struct log log;
     struct share share;
