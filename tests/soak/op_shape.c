@@ -167,12 +167,12 @@ void op_tune(struct step *step)
 {
     static const struct {
         const char *name;
-        const char *values[3];
+        const char *values[4];
     } settings[] = {
-        {"read_ahead", {"0", "256k", "8M"}},        {"write_cluster", {"0", "128k", "1M"}},
-        {"dirty_limit", {"10%", "50%", "90%"}},     {"dirty_age", {"off", "10ms", "5s"}},
-        {"free_target", {"auto", "0", "1M"}},       {"idle_zero", {"off", "on", "on"}},
-        {"idle_zero_nocache", {"off", "on", "on"}}, {"idle_zero_rate", {"0", "0", "1000"}},
+        {"read_ahead", {"0", "256k", "1M", "8M"}},        {"write_cluster", {"0", "128k", "512k", "1M"}},
+        {"dirty_limit", {"10%", "25%", "50%", "90%"}},    {"dirty_age", {"off", "10ms", "100ms", "5s"}},
+        {"free_target", {"auto", "0", "256k", "1M"}},     {"idle_zero", {"off", "on", "on", "on"}},
+        {"idle_zero_nocache", {"off", "on", "on", "on"}}, {"idle_zero_rate", {"0", "0", "0", "1000"}},
     };
     struct worker *worker = step->worker;
     size_t which = rng_below(&worker->rng, COUNT_OF(settings));
