@@ -116,9 +116,22 @@ bool packer_relocate(struct vm *vm, uint32_t id)
     return try_to_move(vm, id) || (spill_some(vm, true) && try_to_move(vm, id));
 }
 
+uint32_t packer_least_free(const struct vm *vm)
+{
+    return log_frames_left(vm) + RECORD_FRAMES;
+}
+
 bool packer_is_starved(const struct vm *vm)
 {
-    return vm->packer.codec && frames_free(&vm->frames) < log_frames_left(vm) + RECORD_FRAMES;
+    return vm->packer.codec && frames_free(&vm->frames) < packer_least_free(vm);
+}
+
+/* In this order, so that no loan was open at any time during the look at the free frames. */
+bool packer_is_stuck(const struct vm *vm)
+{
+    uint32_t ended = vm->packer.loans_ended;
+
+    return packer_is_starved(vm) && vm->packer.loans_begun == ended;
 }
 
 void packer_rest(struct vm *vm)

@@ -81,7 +81,8 @@ struct packer {
 
     _Alignas(CACHE_LINE) struct lock lock;
     _Atomic uint32_t frame_count; /* (R) frames that it holds */
-    _Atomic uint32_t borrowers;   /* (A) threads that may owe write-back's reserve, and will try to repay */
+    _Atomic uint32_t loans_begun; /* (A) times that a thread might take from write-back's reserve */
+    _Atomic uint32_t loans_ended; /* (A) and has since repaid what it could */
     struct entries entries;
     struct log log;
     struct share share;
@@ -102,8 +103,14 @@ bool packer_relocate(struct vm *vm, uint32_t id);
  */
 bool packer_yield(struct vm *vm);
 
-/* Whether pages cannot be compressed until clean ones have been evicted. */
+/* No page is compressed while fewer frames are free. */
+uint32_t packer_least_free(const struct vm *vm);
+
+/* Whether there are fewer. */
 bool packer_is_starved(const struct vm *vm);
+
+/* That, and no loan is about to be repaid: clean pages have to be evicted. */
+bool packer_is_stuck(const struct vm *vm);
 
 /* Compacts, and frees the tables if they are empty, after pages have been discarded. It may block. */
 void packer_rest(struct vm *vm);

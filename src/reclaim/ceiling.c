@@ -1,6 +1,7 @@
 #include "reclaim/ceiling.h"
 
 #include "object/stash.h"
+#include "reclaim/laundry.h"
 #include "reclaim/victims.h"
 #include "writeback/cleaner.h"
 
@@ -14,11 +15,14 @@ static uint32_t laundry_coming(struct vm *vm, const struct group *group)
 
     if (!group->places[PLACE_LAUNDRY])
         return 0;
+    bool is_stranded = laundry_is_stranded(vm);
+
     lock_acquire(&vm->objects.lock);
     list_each (link, &vm->objects.laundering) {
         struct object *object = container_of(link, struct object, laundering_link);
 
-        if (group_of(object) == group && !object->writes.error && !object_is_barred(object)) {
+        if (group_of(object) == group && !object->writes.error && !object_is_barred(object) &&
+            !(is_stranded && object->is_anonymous)) {
             count += object->laundry;
             cleaner_wake(object);
         }

@@ -1,7 +1,41 @@
 #include "reclaim/laundry.h"
 
+#include "base/error.h"
 #include "object/places.h"
 #include "writeback/cleaner.h"
+
+#include <errno.h>
+
+static uint32_t count_failing(struct vm *vm, bool counts_anonymous)
+{
+    uint32_t count = 0;
+
+    lock_acquire(&vm->objects.lock);
+    list_each (link, &vm->objects.laundering) {
+        const struct object *object = container_of(link, struct object, laundering_link);
+
+        if (object->writes.error && (counts_anonymous || !object->is_anonymous))
+            count += object->laundry;
+    }
+    lock_release(&vm->objects.lock);
+    return count;
+}
+
+/* It counts what cannot leave, so a frame that is only on its way somewhere is not missed. */
+bool laundry_is_stranded(struct vm *vm)
+{
+    if (!vm->anonymous.laundry || !packer_is_stuck(vm))
+        return false;
+    uint64_t tied = count_failing(vm, false);
+
+    lock_acquire(&vm->places.lock);
+    tied += (uint64_t)vm_bookkeeping(vm) + places_count(vm, PLACE_PARKED) + places_count(vm, PLACE_STUCK) +
+            vm->pins.blanks + vm->anonymous.laundry;
+    lock_release(&vm->places.lock);
+
+    /* The idle thread may have one of the rest, and never announces it. */
+    return tied + packer_least_free(vm) >= vm->frames.count && packer_is_stuck(vm) && !packer_yield(vm);
+}
 
 bool laundry_is_full(struct vm *vm, const struct object *asker)
 {
@@ -28,13 +62,14 @@ int laundry_insist(struct vm *vm, uint64_t since, bool anonymous_only)
 {
     struct object *failing = NULL;
     uint64_t now = os_now();
+    bool is_stranded = laundry_is_stranded(vm);
     int verdict = 0;
 
     lock_acquire(&vm->objects.lock);
     list_each (link, &vm->objects.laundering) {
         struct object *object = container_of(link, struct object, laundering_link);
 
-        if (object->is_anonymous || !anonymous_only) {
+        if (object->is_anonymous ? !is_stranded : !anonymous_only) {
             int error = cleaner_insist(object, since);
 
             verdict = verdict == 1 || !error ? 1 : error;
@@ -52,21 +87,17 @@ int laundry_insist(struct vm *vm, uint64_t since, bool anonymous_only)
         cleaner_explain(failing, verdict);
         object_release(failing);
     }
+    if (!verdict && is_stranded)
+        return error_cause(-ENOMEM,
+                           "pinned pages leave no frame to compress others into; unpin some, or give "
+                           "the cache more");
     return verdict;
 }
 
 uint32_t laundry_failing(struct vm *vm)
 {
-    uint32_t count = 0;
-
-    lock_acquire(&vm->objects.lock);
-    list_each (link, &vm->objects.laundering) {
-        const struct object *object = container_of(link, struct object, laundering_link);
-
-        count += object->writes.error ? object->laundry : 0;
-    }
-    lock_release(&vm->objects.lock);
-    return count;
+    return laundry_is_stranded(vm) ? count_failing(vm, false) + vm->anonymous.laundry
+                                   : count_failing(vm, true);
 }
 
 int laundry_await(struct operation *operation, struct vm *vm, const struct object *asker)

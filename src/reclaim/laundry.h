@@ -11,6 +11,12 @@
  */
 bool laundry_is_full(struct vm *vm, const struct object *asker);
 
+/*
+ * Whether anonymous laundry cannot be cleaned for want of a frame to compress it into, and no other page can
+ * leave to make one. It then counts as a failing store's. If a spill could help, it starts one instead.
+ */
+bool laundry_is_stranded(struct vm *vm);
+
 /* 1 if some laundry may yet be cleaned; otherwise the error that keeps it dirty, or 0 if there is none. */
 int laundry_insist(struct vm *vm, uint64_t since, bool anonymous_only);
 

@@ -115,12 +115,6 @@ static bool break_floors(struct vm *vm, uint32_t needed, const struct object *as
     return took;
 }
 
-/* It looks again, since a borrower may just have repaid. */
-static bool packer_is_stuck(const struct vm *vm)
-{
-    return packer_is_starved(vm) && !vm->packer.borrowers && packer_is_starved(vm);
-}
-
 void reclaim_for_packer(struct vm *vm)
 {
     if (!vm->anonymous.pages || !packer_is_starved(vm))

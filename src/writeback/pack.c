@@ -92,14 +92,14 @@ static void pack_cluster(struct cluster *cluster)
 
     if (!error)
         error = cluster_settle(&cluster->transfer);
-    vm->packer.borrowers++;
+    vm->packer.loans_begun++;
     uint32_t count = make_records(cluster, names, &error);
     if (error && error != -EAGAIN)
         atomic_compare_exchange_strong(&batch->error, &none, error);
     batch->written += count;
     vm_count(vm, COUNTER(compressions), count);
     finish_packed(cluster, names, count);
-    vm->packer.borrowers--;
+    vm->packer.loans_ended++;
     cluster_announce_end(cluster);
 }
 

@@ -39,3 +39,22 @@ void give_frames(quire_cache *cache, const uint32_t *ids, uint32_t count)
 {
     frames_give(&cache->vm.frames, ids, count);
 }
+
+static struct os_codec watched;
+static void (*page_watcher)(const void *page);
+
+static size_t compress_watched(void *state, const void *block, size_t block_size, void *out, size_t room)
+{
+    page_watcher(block);
+    return os_lz4()->compress(state, block, block_size, out, room);
+}
+
+void watch_compression(quire_cache *cache, void (*watcher)(const void *page))
+{
+    page_watcher = watcher;
+    watched = *os_lz4();
+    watched.compress = compress_watched;
+    os_mutex_lock(&cache->daemon.round);
+    cache->vm.packer.codec = &watched;
+    os_mutex_unlock(&cache->daemon.round);
+}

@@ -16,6 +16,9 @@ bool log_has_frame(quire_cache *cache, uint32_t id);
 uint32_t starve_packer(quire_cache *cache, uint32_t *ids, uint32_t most);
 void give_frames(quire_cache *cache, const uint32_t *ids, uint32_t count);
 
+/* Has `watcher` called with each page that lz4 is about to compress. The cache must have no pages yet. */
+void watch_compression(quire_cache *cache, void (*watcher)(const void *page));
+
 /* Does what a shrinking budget does to such a frame. */
 bool log_vacate_frame(quire_cache *cache, uint32_t id);
 
