@@ -232,7 +232,7 @@ void spill_if_due(struct vm *vm)
 bool packer_yield(struct vm *vm)
 {
     if (!may_spill(vm))
-        return false;
+        return vm->packer.spill.is_called; /* it may have taken the last blocks */
     vm->packer.spill.is_needed = true;
     call_worker(vm);
     return true;

@@ -33,8 +33,9 @@ bool laundry_is_stranded(struct vm *vm)
             vm->pins.blanks + vm->anonymous.laundry;
     lock_release(&vm->places.lock);
 
-    /* The idle thread may have one of the rest, and never announces it. */
-    return tied + packer_least_free(vm) >= vm->frames.count && packer_is_stuck(vm) && !packer_yield(vm);
+    /* A write or a spill frees its frames before it ends, so those are looked at last. */
+    return tied + packer_least_free(vm) > vm->frames.count && !packer_yield(vm) && !vm->writing &&
+           packer_is_stuck(vm);
 }
 
 bool laundry_is_full(struct vm *vm, const struct object *asker)

@@ -8,6 +8,9 @@
 
 #include <string.h>
 
+/* The frame that compression lacks may be with the idle thread, which never announces it. */
+#define STARVED_PAUSE (100 * MILLISECOND)
+
 static void begin(struct writer *writer, struct batch *batch)
 {
     struct object *object = batch->object;
@@ -142,7 +145,9 @@ int writer_send(struct operation *operation, struct writer *writer, struct sweep
         give_up_batch(object);
         if (sweep->next >= sweep->end || writer_settle(writer))
             return STEP_DONE;
-        return step_wait(operation, &object->vm->frames.freed, "a frame to copy a page into");
+        return step_wait_until(operation, &object->vm->frames.freed,
+                               object->is_anonymous ? os_now() + STARVED_PAUSE : NEVER,
+                               "a frame to copy a page into");
     }
 
     batch->start = os_now();

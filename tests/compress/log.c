@@ -3,6 +3,8 @@
 #include "api/cache.h"
 #include "object/packer_log.h"
 
+#include <string.h>
+
 bool is_packing(quire_cache *cache)
 {
     return cache->vm.anonymous.laundry || cache->vm.writing;
@@ -38,6 +40,33 @@ uint32_t starve_packer(quire_cache *cache, uint32_t *ids, uint32_t most)
 void give_frames(quire_cache *cache, const uint32_t *ids, uint32_t count)
 {
     frames_give(&cache->vm.frames, ids, count);
+}
+
+void stock_frames(quire_cache *cache, const uint32_t *ids, uint32_t count)
+{
+    struct frames *frames = &cache->vm.frames;
+
+    for (uint32_t i = 0; i < count; i++) {
+        memset(frame_data(frames, ids[i]), 0, frames->page_size);
+        frame_set_use(frames, ids[i], FRAME_STOCKED);
+        stock_put(&frames->zeroed, ids[i]);
+    }
+}
+
+bool cleaner_is_starved(quire_cache *cache)
+{
+    struct vm *vm = &cache->vm;
+    bool is_starved = false;
+
+    lock_acquire(&vm->objects.lock);
+    list_each (link, &vm->objects.laundering) {
+        const struct object *object = container_of(link, struct object, laundering_link);
+
+        is_starved |= object->writes.cleaner.parked_on == &vm->frames.freed;
+    }
+    lock_release(&vm->objects.lock);
+    return is_starved && !places_count(vm, PLACE_QUEUED) && !places_count(vm, PLACE_CHOSEN) &&
+           vm->daemon.due != 0;
 }
 
 static struct os_codec watched;

@@ -16,6 +16,12 @@ bool log_has_frame(quire_cache *cache, uint32_t id);
 uint32_t starve_packer(quire_cache *cache, uint32_t *ids, uint32_t most);
 void give_frames(quire_cache *cache, const uint32_t *ids, uint32_t count);
 
+/* Gives them back as the idle thread does, and tells nobody. */
+void stock_frames(quire_cache *cache, const uint32_t *ids, uint32_t count);
+
+/* Whether a cleaner waits for a frame, with no victim left to sort and the daemon at rest. */
+bool cleaner_is_starved(quire_cache *cache);
+
 /* Has `watcher` called with each page that lz4 is about to compress. The cache must have no pages yet. */
 void watch_compression(quire_cache *cache, void (*watcher)(const void *page));
 

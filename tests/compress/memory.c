@@ -190,6 +190,27 @@ TEST(a_floor_gives_way_when_no_page_can_be_compressed_without_it)
     write_while_starved("compress=lz4,free_target=0");
 }
 
+TEST(a_cleaner_finds_frames_that_the_idle_thread_had)
+{
+    quire_cache *cache =
+        make_compressing_cache(4 * MIB, "compress=lz4,swap_limit=0,idle_zero=off,release_after=off");
+    struct sample sample = sample_open(cache, 65 * PAGE, FOURFOLD, false);
+    uint32_t ids[1024];
+    struct task writer;
+
+    sample_write(&sample, 0, sample.pages - 1);
+
+    uint32_t count = starve_packer(cache, ids, COUNT_OF(ids));
+    task_start(&writer, write_last_page, &sample);
+    await(cleaner_is_starved(cache));
+    stock_frames(cache, ids, 2);
+    await(writer.done);
+    expect_ok(task_finish(&writer));
+    give_frames(cache, ids + 2, count - 2);
+    sample_expect_all(&sample);
+    sample_end(&sample);
+}
+
 /* Most clusters take from write-back's reserve here, but repay it by themselves. */
 TEST(an_idle_group_keeps_its_floor_beside_a_long_compressed_write)
 {
