@@ -391,8 +391,8 @@ static struct range idle_run(const struct object *object, uint64_t first)
     return (struct range){first, end};
 }
 
-/* The object is busy, so the window's registration does not change. True if it freed a table. */
-static bool sweep(struct object *object)
+/* Gives a step as windows_free_idle() does. The object is busy, so its registration does not change. */
+static int sweep(struct object *object)
 {
     struct window *window = object->window;
     struct range run = {0, 0};
@@ -400,9 +400,9 @@ static bool sweep(struct object *object)
     int error = 0;
 
     lock_acquire(&window->lock);
-    if (window->renewing.end) { /* another thread is at it */
+    if (window->renewing.end) { /* another thread is at it, and leaves the tables behind it */
         lock_release(&window->lock);
-        return false;
+        return STEP_PAUSE;
     }
     object->vm->sweeps++;
     while (!error && (run = idle_run(object, run.end)).end) {
@@ -417,13 +417,14 @@ static bool sweep(struct object *object)
     }
     object->vm->sweeps--;
     lock_release(&window->lock);
-    return has_freed;
+    return has_freed ? STEP_AGAIN : STEP_DONE;
 }
 
 int windows_free_idle(struct vm *vm)
 {
     struct objects *objects = &vm->objects;
     bool has_freed = false;
+    bool was_held_up = false;
 
     if (!vm->idle_tables)
         return STEP_DONE;
@@ -434,7 +435,10 @@ int windows_free_idle(struct vm *vm)
         /* A busy object keeps its window on the list. */
         if (window->idle_tables && !window->object->is_closing && object_begin_busy(window->object)) {
             lock_release(&objects->lock);
-            has_freed |= sweep(window->object);
+            int swept = sweep(window->object);
+
+            has_freed |= swept == STEP_AGAIN;
+            was_held_up |= swept == STEP_PAUSE;
             lock_acquire(&objects->lock);
             object_end_busy(window->object);
         }
@@ -442,7 +446,7 @@ int windows_free_idle(struct vm *vm)
     lock_release(&objects->lock);
     if (has_freed)
         return STEP_AGAIN;
-    return vm->sweeps ? STEP_PAUSE : STEP_DONE;
+    return was_held_up || vm->sweeps ? STEP_PAUSE : STEP_DONE;
 }
 
 int windows_free_idle_for(struct vm *vm, uint64_t lacking)
