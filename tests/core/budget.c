@@ -30,11 +30,8 @@ static void fill_three_times(void *argument)
 
         expect_equal(quire_read(object, buf, sizeof buf, offset), sizeof buf);
         expect_pattern(buf, sizeof buf, offset, 1);
-        /* Page tables displace pages while their sweep is slow, so they are added only to a recent peak. */
-        if (i % 128 == 0) {
-            expect_at_most(footprint_peak() - before, load->budget + SLACK);
-            footprint_start();
-        }
+        if (i % 128 == 0)
+            expect_at_most(footprint_lap() - before, load->budget + SLACK);
     }
     expect_at_most(footprint_peak() - before, load->budget + SLACK);
     /* Pages that are being read ahead count once they arrive. */

@@ -102,10 +102,8 @@ static void touch_scattered(struct mapped *mapped, uint64_t before, uint64_t tag
         if (store && is_stored)
             fill_mapped(*mapped, offset, 8, tag);
         expect_mapped(*mapped, offset, 8, is_stored || tag == OLD ? tag : 0);
-        if (i % 128 == 0) {
-            expect_at_most(footprint_peak() - before, SCATTERED_BUDGET + 4 * MIB);
-            footprint_start(); /* later page tables may displace the pages of this peak */
-        }
+        if (i % 128 == 0)
+            expect_at_most(footprint_lap() - before, SCATTERED_BUDGET + 4 * MIB);
     }
 }
 

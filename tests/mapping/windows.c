@@ -232,10 +232,8 @@ TEST(scattered_pins_over_a_tebibyte_stay_within_the_budget)
 
     for (int i = 1; i <= 3072; i++) {
         expect_pin(object, rng_below(&rng, TIB - 64), 64, OLD);
-        if (i % 128 == 0) {
-            expect_at_most(footprint_peak() - before, budget + 4 * MIB);
-            footprint_start(); /* later page tables may displace the pages of this peak */
-        }
+        if (i % 128 == 0)
+            expect_at_most(footprint_lap() - before, budget + 4 * MIB);
     }
     end_both(cache, object);
     store_free(store);

@@ -72,6 +72,14 @@ uint64_t footprint_peak(void)
     return status_bytes("VmHWM") + status_bytes("VmPTE");
 }
 
+uint64_t footprint_lap(void)
+{
+    uint64_t peak = footprint_peak();
+
+    footprint_start();
+    return peak;
+}
+
 size_t each_entry(const char *directory, void (*visit)(const char *name, void *context), void *context)
 {
     DIR *stream = opendir(directory);

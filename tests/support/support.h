@@ -269,6 +269,10 @@ uint64_t footprint_start(void);
 /* The peak of resident memory since footprint_start(), plus page tables now. */
 uint64_t footprint_peak(void);
 
+/* Gives the peak and starts a new one. Page tables displace pages while their sweep is slow, so a loop that
+ * makes many must add them only to a recent peak. */
+uint64_t footprint_lap(void);
+
 /* The number after "`name`:" in a file like /proc/self/status. */
 uint64_t proc_number(const char *path, const char *name, int base);
 
