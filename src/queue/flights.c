@@ -9,8 +9,10 @@
  */
 #define PATIENCE MILLISECOND
 
-/* The device sees nothing of a submission until all of it is prepared, so they are kept this short. */
-#define STAGED_MOST 2
+/* The device sees nothing of a submission until all of it is prepared, and each costs a system call. So one
+ * is as long as what the device has already, within these bounds. */
+#define STAGED_LEAST 2
+#define STAGED_MOST 8
 
 /* What the kernel maps for a ring. */
 #define RING_BYTES (UINT64_C(16) << 10)
@@ -237,7 +239,7 @@ void flights_stage(struct flights *flights, struct flight *flight)
         flights->is_watched = flights->was_collected = true;
     list_append(&flights->staged, &flight->link);
     store_relaxed(&flights->staged_count, staged);
-    if (staged >= STAGED_MOST)
+    if (staged >= STAGED_LEAST && staged >= min_u64(load_relaxed(&flights->aloft), STAGED_MOST))
         submit_staged(flights);
     os_mutex_unlock(&flights->mutex);
     if (!was_watched)
