@@ -143,7 +143,8 @@ test-kernel: test-programs ## Run the library's tests on Debian's kernel, in an 
 
 test-arm64: ## Cross-compile for arm64 and run the tests under qemu-user
 	@scripts/need-packages $(TEST_PACKAGES) gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
-	@scripts/unpack-packages arm64 $(BUILD)/arm64-root liburing2 liburing-dev libcmocka0 libcmocka-dev
+	@scripts/unpack-packages arm64 $(BUILD)/arm64-root liburing2 liburing-dev libcmocka0 libcmocka-dev \
+		liblz4-1 libzstd1
 	@$(call build,$(BUILD)/arm64,$(ARM64))
 	$(call ctest,$(BUILD)/arm64) --exclude-regex md_stat # it starts the arm64 command, with no emulator
 

@@ -7,6 +7,10 @@ static void run_rounds(const char *io, const char *direct)
 {
     static const size_t page_sizes[] = {4 * KIB, 16 * KIB, 64 * KIB};
 
+    /* A round expects SIGBUS, and reads zeros into mappings. qemu-user also loses part of a memset() of zeros
+     * that faults. */
+    if (test_option("signal", 0))
+        require_true_faults();
     for (size_t i = 0; i < COUNT_OF(page_sizes); i++) {
         struct soak_result result;
         struct soak_plan plan = {
