@@ -1,8 +1,11 @@
 /* Anonymous memory beyond the budget. */
 #include "anonymous/anonymous.h"
 
+#include "support/inside.h"
+
 #include <limits.h>
 #include <linux/magic.h>
+#include <stdatomic.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
@@ -143,7 +146,7 @@ TEST(discard_truncate_and_close_give_the_space_back)
     end_cache(cache);
 }
 
-TEST(files_and_anonymous_memory_share_the_frames)
+static void expect_idle_anonymous_pages_make_way_for_a_file(void)
 {
     const uint64_t size = 12 * MIB;
     quire_cache *cache = make_cache(16 * MIB, NULL);
@@ -152,7 +155,6 @@ TEST(files_and_anonymous_memory_share_the_frames)
     quire_object *memory = open_anonymous(cache, size);
     uint64_t missed = size;
 
-    /* Idle anonymous pages make way for a file that is in use. */
     object_write(memory, 0, size, FIRST);
     expect_equal(counter(cache, "swapped_pages"), 0);
     for (int pass = 0; pass < 12 && missed > size / 10; pass++) {
@@ -160,12 +162,35 @@ TEST(files_and_anonymous_memory_share_the_frames)
 
         expect_object(file, 0, size, SECOND);
         missed = store->tap[STORE_READ].bytes - before;
+        /* The file's reader does not wait for a slow swap, so any number of passes could fit in one write. */
+        await(!is_cleaning(memory));
     }
     expect_at_most(missed, size / 10);
     expect_object(memory, 0, size, FIRST);
     expect_ok(quire_close(file));
     end_both(cache, memory);
     store_free(store);
+}
+
+TEST(files_and_anonymous_memory_share_the_frames)
+{
+    expect_idle_anonymous_pages_make_way_for_a_file();
+}
+
+static int stall_first_writes(enum os_call call, size_t *length)
+{
+    static atomic_int writes;
+
+    (void)length;
+    if (call == OS_WRITE && writes++ < 3)
+        sleep_ms(200);
+    return 0;
+}
+
+TEST(they_share_the_frames_when_swap_is_slow)
+{
+    os_fault_set(stall_first_writes);
+    expect_idle_anonymous_pages_make_way_for_a_file();
 }
 
 TEST(swapped_pages_are_data_to_seek)
