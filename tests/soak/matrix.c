@@ -3,14 +3,18 @@
 
 #include "support/support.h"
 
+/* A round by signal expects SIGBUS, and reads zeros into mappings. */
+static void skip_signals_if_emulated(void)
+{
+    if (test_option("signal", 0) && is_emulated())
+        skip_because("qemu-user cannot queue SIGBUS, and loses part of a memset() of zeros that faults");
+}
+
 static void run_rounds(const char *io, const char *direct)
 {
     static const size_t page_sizes[] = {4 * KIB, 16 * KIB, 64 * KIB};
 
-    /* A round expects SIGBUS, and reads zeros into mappings. qemu-user also loses part of a memset() of zeros
-     * that faults. */
-    if (test_option("signal", 0))
-        require_true_faults();
+    skip_signals_if_emulated();
     for (size_t i = 0; i < COUNT_OF(page_sizes); i++) {
         struct soak_result result;
         struct soak_plan plan = {
@@ -57,8 +61,7 @@ TEST(threads_buffered)
 
 TEST(many_threads_with_injected_failures)
 {
-    if (test_option("signal", 0))
-        require_true_faults();
+    skip_signals_if_emulated();
     struct soak_result result;
     struct soak_plan plan = {
         .seed = test_seed(),
