@@ -57,9 +57,11 @@ function runCase(useUri) {
   }
 }
 
-function isInstalled(name) {
+// Releases before 12.3 ignore SQLITE_USE_URI, and 12.3.0 does not build from its package.
+function hasDriver() {
   try {
-    return Boolean(require.resolve(name));
+    const { version } = require("better-sqlite3/package.json");
+    return version.localeCompare("12.4", "en", { numeric: true }) >= 0;
   } catch {
     return false;
   }
@@ -67,10 +69,10 @@ function isInstalled(name) {
 
 if (process.argv[3] === "case") {
   (process.env.SQLITE_USE_URI ? withUris : withoutUris)();
-} else if (isInstalled("better-sqlite3")) {
+} else if (hasDriver()) {
   runCase("1");
   runCase(undefined);
 } else {
-  console.log("skipped: better-sqlite3 is not installed, or not on NODE_PATH");
+  console.log("skipped: better-sqlite3 12.4 or later is not installed, or not on NODE_PATH");
   process.exitCode = SKIPPED;
 }
