@@ -22,9 +22,20 @@
 /* Fewer quick returns than this part of the cache may only be pages on probation, showing their use. */
 #define THRASH_PART 8U
 
+/* Frames that are off the queues come out of a long SMALL before they come out of MAIN_ASSURED. */
+static double small_pages(const struct policy *policy)
+{
+    double wanted = policy->small_share * policy->capacity;
+    double spare = policy->capacity - MAIN_ASSURED * policy->frames;
+    double pressed = SHARE_PRESSED * policy->capacity;
+    double most = spare > pressed ? spare : pressed;
+
+    return wanted < most ? wanted : most;
+}
+
 uint32_t main_limit(const struct policy *policy)
 {
-    uint32_t share = (uint32_t)(policy->small_share * policy->capacity);
+    uint32_t share = (uint32_t)small_pages(policy);
     uint32_t least = (uint32_t)(SHARE_LEAST * policy->capacity) + length(policy, WAITING);
     uint32_t rest = (share > least ? share : least) + 1;
 

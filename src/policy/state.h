@@ -18,6 +18,13 @@
 #define SHARE_LEAST 0.02
 #define SHARE_MOST 0.40
 
+/*
+ * Laundry and reads under way can take a quarter of the frames off the queues. SMALL's share then falls as
+ * far as SHARE_PRESSED, to leave MAIN the part of the frames that is half the budget.
+ */
+#define SHARE_PRESSED 0.25
+#define MAIN_ASSURED 0.55
+
 /* A near miss is one that a queue longer by 1/NEAR of the cache would have hit. It moves the split. */
 #define NEAR 20U
 #define NEAR_STEP 3

@@ -268,24 +268,50 @@ TEST(a_page_that_another_handle_uses_is_no_longer_noreuse)
     driver_free(driver);
 }
 
+/* Reads a scan, each piece after as many victims have been off the queues together. */
+static void scan_in_bursts(struct driver *driver, uint32_t first, uint32_t count, uint32_t burst)
+{
+    uint32_t victims[FRAMES];
+
+    for (uint32_t page = first; page < first + count; page += burst) {
+        for (uint32_t i = 0; i < burst; i++)
+            victims[i] = policy_victim(driver->policy);
+        for (uint32_t i = 0; i < burst; i++)
+            driver_release(driver, victims[i], false);
+        driver_cycle(driver, page, burst, 1, 0);
+    }
+}
+
 TEST(victims_that_wait_to_be_cleaned_do_not_wear_a_hot_set_down)
 {
     struct driver *driver = driver_new(FRAMES, 1);
-    uint32_t laundry[FRAMES / 16];
 
     driver_cycle(driver, HOT, FRAMES / 2, 1, POLICY_BLIND);
     driver_cycle(driver, JUNK, FRAMES / 2, 1, 0);
-    for (uint32_t page = SCAN; page < SCAN + 20 * FRAMES; page += COUNT_OF(laundry)) {
-        for (size_t i = 0; i < COUNT_OF(laundry); i++)
-            laundry[i] = policy_victim(driver->policy);
-        for (size_t i = 0; i < COUNT_OF(laundry); i++)
-            driver_release(driver, laundry[i], false);
-        driver_cycle(driver, page, COUNT_OF(laundry), 1, 0);
-        if (page % FRAMES == 0)
-            driver_fetch(driver, OTHER + page / FRAMES, 0);
+    for (uint32_t page = SCAN; page < SCAN + 20 * FRAMES; page += FRAMES) {
+        scan_in_bursts(driver, page, FRAMES / 16, FRAMES / 16);
+        driver_fetch(driver, OTHER + page / FRAMES, 0);
+        scan_in_bursts(driver, page + FRAMES / 16, FRAMES - FRAMES / 16, FRAMES / 16);
     }
     expect_percent(driver_absent(driver, HOT, FRAMES / 2), 0.1);
     driver_free(driver);
+}
+
+/* Laundry and read-ahead may each take an eighth of the frames, and the frames are less than the budget. */
+TEST(half_the_budget_stays_at_any_split_while_a_quarter_is_in_transit)
+{
+    const uint32_t hot = FRAMES * 52 / 100;
+
+    for (unsigned percent = 10; percent <= 100 * SHARE_MOST; percent += 10) {
+        struct driver *driver = driver_new(FRAMES * 97 / 100, 1);
+
+        driver_cycle(driver, HOT, hot, 3, 0);
+        driver_cycle(driver, JUNK, FRAMES, 1, 0);
+        driver->policy->small_share = percent / 100.0;
+        scan_in_bursts(driver, SCAN, 10 * FRAMES, FRAMES / 4);
+        expect_percent(driver_absent(driver, HOT, hot), 0.1);
+        driver_free(driver);
+    }
 }
 
 TEST(the_small_queue_grows_for_recent_pages_and_shrinks_for_a_loop)
