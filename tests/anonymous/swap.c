@@ -153,19 +153,10 @@ static void expect_idle_anonymous_pages_make_way_for_a_file(void)
     struct store *store = store_new_computed(size, SECOND);
     quire_object *file = store_open(store, cache, NULL);
     quire_object *memory = open_anonymous(cache, size);
-    uint64_t missed = size;
 
     object_write(memory, 0, size, FIRST);
     expect_equal(counter(cache, "swapped_pages"), 0);
-    for (int pass = 0; pass < 12 && missed > size / 10; pass++) {
-        uint64_t before = store->tap[STORE_READ].bytes;
-
-        expect_object(file, 0, size, SECOND);
-        missed = store->tap[STORE_READ].bytes - before;
-        /* The file's reader does not wait for a slow swap, so any number of passes could fit in one write. */
-        await(!is_cleaning(memory));
-    }
-    expect_at_most(missed, size / 10);
+    expect_store_gets_cached(store, file, memory);
     expect_object(memory, 0, size, FIRST);
     expect_ok(quire_close(file));
     end_both(cache, memory);

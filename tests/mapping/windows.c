@@ -156,21 +156,6 @@ TEST(an_object_outgrows_its_window)
     expect_file(path, 0, 2 * LEAST_BUDGET, NEW);
 }
 
-/* Reads a store in passes until one of them misses less than a tenth. */
-static void expect_it_gets_cached(struct store *store, quire_object *object)
-{
-    enum { MOST_PASSES = 12 };
-    uint64_t missed = store->size;
-
-    for (int pass = 0; pass < MOST_PASSES && missed > store->size / 10; pass++) {
-        uint64_t before = store->tap[STORE_READ].bytes;
-
-        expect_object(object, 0, store->size, store->tag);
-        missed = store->tap[STORE_READ].bytes - before;
-    }
-    expect_at_most(missed, store->size / 10);
-}
-
 TEST(memory_moves_between_the_pool_and_a_window_both_ways)
 {
     const uint64_t budget = 32 * MIB;
@@ -181,7 +166,7 @@ TEST(memory_moves_between_the_pool_and_a_window_both_ways)
     quire_object *objects[] = {store_open(stores[0], cache, NULL), open_window(stores[1], cache)};
 
     for (size_t turn = 0; turn < 4; turn++) {
-        expect_it_gets_cached(stores[turn % 2], objects[turn % 2]);
+        expect_store_gets_cached(stores[turn % 2], objects[turn % 2], objects[(turn + 1) % 2]);
         check_cache(cache);
     }
     if (!instrumentation())

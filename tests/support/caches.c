@@ -4,6 +4,8 @@
 #include <inttypes.h>
 
 #include "api/check.h"
+#include "support/inside.h"
+#include "support/store.h"
 
 enum { CHUNK = 256 * 1024 };
 
@@ -178,4 +180,20 @@ int64_t call_sync(void *call)
     const struct call *asked = call;
 
     return quire_sync(asked->object, asked->offset, asked->length, asked->level);
+}
+
+void expect_store_gets_cached(struct store *store, quire_object *object, quire_object *rival)
+{
+    enum { MOST_PASSES = 12 };
+    uint64_t missed = store->size;
+
+    for (int pass = 0; pass < MOST_PASSES && missed > store->size / 10; pass++) {
+        uint64_t before = store->tap[STORE_READ].bytes;
+
+        expect_object(object, 0, store->size, store->tag);
+        missed = store->tap[STORE_READ].bytes - before;
+        /* A reader does not wait for another's slow store, so any number of passes could fit in one write. */
+        await(!is_cleaning(rival));
+    }
+    expect_at_most(missed, store->size / 10);
 }

@@ -70,6 +70,9 @@ uint64_t store_match(struct store *store, uint64_t offset, uint64_t length, uint
 
 #define expect_store(store, offset, length, tag) expect_equal(store_match(store, offset, length, tag), length)
 
+/* Reads a store's object in passes, until it has enough of `rival`'s memory to miss less than a tenth. */
+void expect_store_gets_cached(struct store *store, quire_object *object, quire_object *rival);
+
 /* One object on a store, in a cache of the least budget. */
 struct rig {
     quire_cache *cache;
