@@ -3,10 +3,15 @@
 #include <errno.h>
 #include <linux/futex.h>
 #include <string.h>
+#include <time.h>
 
 #include "run/gate.h"
 #include "run/holds.h"
 #include "run/inner_heap.h"
+#include "run/thrift.h"
+
+#define HUGE_PAGE (UINT64_C(2) << 20)
+#define POPULATE_WRITE 23 /* the advice, which glibc 2.34 does not name */
 
 static THREAD_LOCAL uintptr_t window_address;
 static THREAD_LOCAL size_t window_size;
@@ -58,8 +63,37 @@ int inner_mprotect(void *address, size_t size, int protection)
     return (int)with_errno(result);
 }
 
+static uint64_t read_clock(clockid_t clock)
+{
+    struct timespec now = {0};
+
+    KERNEL(SYS_clock_gettime, (uintptr_t)clock, (uintptr_t)&now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+/*
+ * Faults in a table that Quire wants as a huge page, in small ones while those are faster to get. A cache
+ * keeps its pages long enough to repay a slow start, but a job may not. Quire copes with either kind, since
+ * the kernel may have no huge page to give.
+ */
+static long populate_table(uintptr_t address)
+{
+    static struct thrift thrift;
+    bool is_huge = thrift_allows_huge(&thrift, read_clock(CLOCK_MONOTONIC));
+
+    if (!is_huge)
+        KERNEL(SYS_madvise, address, HUGE_PAGE, MADV_NOHUGEPAGE);
+    /* By the thread's own time, so that a busy machine does not look like a slow page. */
+    uint64_t start = read_clock(CLOCK_THREAD_CPUTIME_ID);
+    long result = KERNEL(SYS_madvise, address, HUGE_PAGE, POPULATE_WRITE);
+    thrift_note(&thrift, is_huge, read_clock(CLOCK_THREAD_CPUTIME_ID) - start, read_clock(CLOCK_MONOTONIC));
+    return result;
+}
+
 int inner_madvise(void *address, size_t size, int advice)
 {
+    if (advice == POPULATE_WRITE && size == HUGE_PAGE && (uintptr_t)address % HUGE_PAGE == 0)
+        return (int)with_errno(populate_table((uintptr_t)address));
     return (int)with_errno(KERNEL(SYS_madvise, (uintptr_t)address, size, (uintptr_t)advice));
 }
 

@@ -4,8 +4,10 @@ if(QUIRE_RUN_OBSTACLE OR CMAKE_CROSSCOMPILING)
   return()
 endif()
 
-quire_test(run_divide SOURCES divide.c ${PROJECT_SOURCE_DIR}/run/divide.c LIBRARIES test_support)
-target_include_directories(test_run_divide PRIVATE ${PROJECT_SOURCE_DIR})
+foreach(name divide thrift)
+  quire_test(run_${name} SOURCES ${name}.c ${PROJECT_SOURCE_DIR}/run/${name}.c LIBRARIES test_support)
+  target_include_directories(test_run_${name} PRIVATE ${PROJECT_SOURCE_DIR})
+endforeach()
 
 # These tests are themselves the program that is run, in a budget that they outgrow many times.
 add_executable(test_run_inside paged.c calls.c loans.c mappings.c model.c processes.c signals.c)

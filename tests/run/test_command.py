@@ -35,6 +35,10 @@ def state_of(pid: int) -> str:
         return "Z"
 
 
+def huge_pages_refused() -> list[str]:
+    return re.findall(r"thp_fault_fallback \d+", Path("/proc/vmstat").read_text(encoding="utf-8"))
+
+
 class Run(unittest.TestCase):
     def setUp(self) -> None:
         holder = tempfile.TemporaryDirectory(dir=os.environ.get("QUIRE_TEST_DIR", "/var/tmp"))
@@ -178,6 +182,20 @@ class Run(unittest.TestCase):
         total, peak = map(int, result.stdout.split())
         self.assertEqual(total, sum(range(300000)))
         self.assertLess(peak, 68 * MIB)
+
+    def test_a_growing_heap_gets_huge_pages_and_samples_of_small_ones(self) -> None:
+        mode = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+        if not mode.exists() or "[never]" in mode.read_text(encoding="utf-8"):
+            self.skipTest("transparent huge pages are off")
+        refused = huge_pages_refused()
+        code = "heap = b'x' * (64 << 20); print(open('/proc/self/smaps').read()); assert heap.count(b'x') == 64 << 20"
+        areas = self.paged("--memory", "256M", PYTHON, "-c", code).stdout
+        sizes = re.findall(r"^4c[0-9a-f]{10}-.*?^AnonHugePages: +(\d+) kB", areas, re.MULTILINE | re.DOTALL)
+        tables = sum(map(int, sizes)) // 2048
+        self.assertLessEqual(tables, 33 - 6)  # its tables 0, 1, 2, 4, 8 and 16 are samples
+        if huge_pages_refused() != refused:
+            self.skipTest("the kernel ran out of huge pages")
+        self.assertGreater(tables, 0)
 
     def test_every_budget_pages_with_every_compressor(self) -> None:
         self.need(PYTHON)
