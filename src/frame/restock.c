@@ -35,15 +35,23 @@ static uint32_t unpledged(const struct frames *frames)
     return bare - (uint32_t)min_u64(bare, frames_pledged(frames));
 }
 
-void frames_keep_spare(struct frames *frames, uint32_t slot, enum spare_state state)
+void frames_give_for_spares(struct frames *frames, const uint32_t *ids, uint32_t count, const uint32_t *slots,
+                            uint32_t slot_count, enum spare_state state)
 {
+    uint32_t paid = 0;
+
+    /* Under one hold of the lock, or a fill would take these frames although there are others. */
     lock_acquire(&frames->lock);
-    bool is_paid = unpledged(frames) >> frames->huge_shift;
-    if (is_paid)
-        spares_add(&frames->spares, slot, state);
-    lock_release(&frames->lock);
-    if (!is_paid)
-        spares_release(&frames->spares, slot);
+    for (uint32_t i = 0; i < count; i++)
+        frame_give(frames, ids[i]);
+    while (paid < slot_count &&
+           less_or_zero(frames->bare.count, frames_pledged(frames)) >> frames->huge_shift)
+        spares_add(&frames->spares, slots[paid++], state);
+    frames_unlock(frames);
+    if (count)
+        event_signal(&frames->freed);
+    for (uint32_t i = paid; i < slot_count; i++)
+        spares_release(&frames->spares, slots[i]);
 }
 
 /* Rounded up to whole spares. */
@@ -84,8 +92,8 @@ static void queue_new_spare(struct frames *frames)
     if (slot == NO_SPARE)
         return;
     os_allow_huge(spare_data(&frames->spares, slot), os_table_span(), true); /* a window's last had it */
-    frames_give(frames, ids, frames_lend(frames, ids, UINT32_C(1) << frames->huge_shift, frames->reserve));
-    frames_keep_spare(frames, slot, SPARE_QUEUED_VACANT);
+    uint32_t count = frames_lend(frames, ids, UINT32_C(1) << frames->huge_shift, frames->reserve);
+    frames_give_for_spares(frames, ids, count, &slot, 1, SPARE_QUEUED_VACANT);
 }
 
 /* A shrink may have cancelled the credit since it was looked at. */

@@ -8,9 +8,12 @@
  */
 uint32_t frames_take_zeroed(struct frames *frames, uint32_t *ids, uint32_t count, uint32_t leave);
 
-/* Keeps the spare in a taken slot if the bare frames can pay for it, or else frees it. No lock may be held.
+/*
+ * As frames_give(), and keeps the spares in some taken slots as far as the bare frames can then pay for them.
+ * It frees the rest. No lock may be held.
  */
-void frames_keep_spare(struct frames *frames, uint32_t slot, enum spare_state state);
+void frames_give_for_spares(struct frames *frames, const uint32_t *ids, uint32_t count, const uint32_t *slots,
+                            uint32_t slot_count, enum spare_state state);
 
 /* As spares_take(), and notes the demand for zeros. */
 uint32_t frames_take_spare(struct frames *frames, bool *is_zeroed);

@@ -112,9 +112,11 @@ void removal_end(struct removal *removal)
     places_forget(vm, removal->ids, removal->count);
     uint32_t kept =
         removal->fills_stash && !removal->has_window_pages ? stash_fill(vm, removal->ids, removal->count) : 0;
-    frames_give(&vm->frames, removal->ids + kept, removal->count - kept);
-    for (uint32_t i = 0; i < shelf.count; i++)
-        frames_keep_spare(&vm->frames, shelf.slots[i], SPARE_USED);
+    if (shelf.count)
+        frames_give_for_spares(&vm->frames, removal->ids, removal->count, shelf.slots, shelf.count,
+                               SPARE_USED);
+    else
+        frames_give(&vm->frames, removal->ids + kept, removal->count - kept);
     removal_start(removal, vm);
 }
 

@@ -3,6 +3,7 @@
 #include "mapping/mapped.h"
 #include "os/areas.h"
 #include "support/faults.h"
+#include "support/inside.h"
 
 #include <signal.h>
 
@@ -196,6 +197,22 @@ TEST(first_stores_draw_on_spares_that_were_zeroed_while_idle)
         expect_equal(burst(&heap), BURST - SPAN);
     }
     end_mapped(&heap);
+}
+
+/* The daemon finds frames for each new spare while the burst's faults take frames too. */
+TEST(a_burst_does_not_take_the_frames_of_the_spares_that_it_earns)
+{
+    require_spares();
+    for (uint64_t round = 0; round < test_option("rounds", instrumentation() ? 20 : 200); round++) {
+        struct mapped heap = map_heap(make_cache(BUDGET, "idle_zero_rate=1,release_after=off"), BURST);
+
+        mapped_stores_begin();
+        for (uint64_t at = 0; at < BURST; at += PAGE)
+            heap.bytes[at] = 1;
+        mapped_stores_end();
+        await(spares_kept(heap.object) >= BURST / SPAN - 1);
+        end_mapped(&heap);
+    }
 }
 
 TEST(first_stores_find_zeros_in_spares_that_held_data)

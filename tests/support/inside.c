@@ -48,6 +48,11 @@ bool is_left_alone(quire_object *object)
     return has_sleepers(&daemon->call) && daemon->due > os_now() + 60 * SECOND && !is_cleaning(object);
 }
 
+uint32_t spares_kept(quire_object *object)
+{
+    return handle_of(object)->object->vm->frames.spares.kept;
+}
+
 bool window_had_huge(quire_object *object)
 {
     return handle_of(object)->object->window->had_huge;

@@ -21,6 +21,9 @@ bool is_cleaning(quire_object *object);
 /* Whether the object's cleaner has ended, and the daemon sleeps with nothing due for a minute. */
 bool is_left_alone(quire_object *object);
 
+/* The spares of the object's cache, zeroed yet or not. */
+uint32_t spares_kept(quire_object *object);
+
 /* What the index has for an absent page: consecutive for consecutive blocks of swap. 0 if it has none. */
 uint32_t slot_in_swap(quire_object *object, uint64_t offset);
 
