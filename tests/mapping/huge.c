@@ -210,7 +210,8 @@ TEST(a_burst_does_not_take_the_frames_of_the_spares_that_it_earns)
         for (uint64_t at = 0; at < BURST; at += PAGE)
             heap.bytes[at] = 1;
         mapped_stores_end();
-        await(spares_kept(heap.object) >= BURST / SPAN - 1);
+        /* The order of the faults decides how many spans came whole, and each of those earns a spare. */
+        await(huge_tables(heap.object) && spares_kept(heap.object) >= huge_tables(heap.object));
         end_mapped(&heap);
     }
 }

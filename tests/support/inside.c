@@ -53,6 +53,16 @@ uint32_t spares_kept(quire_object *object)
     return handle_of(object)->object->vm->frames.spares.kept;
 }
 
+uint32_t huge_tables(quire_object *object)
+{
+    const struct object *inner = handle_of(object)->object;
+    uint32_t count = 0;
+
+    for (uint64_t index = 0; index < inner->window->pages; index += table_pages(inner->window))
+        count += window_marked(inner, index, TABLE_HUGE);
+    return count;
+}
+
 bool window_had_huge(quire_object *object)
 {
     return handle_of(object)->object->window->had_huge;

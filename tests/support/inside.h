@@ -21,6 +21,9 @@ bool is_cleaning(quire_object *object);
 /* Whether the object's cleaner has ended, and the daemon sleeps with nothing due for a minute. */
 bool is_left_alone(quire_object *object);
 
+/* The tables of the object's window that came in as huge pages, and are still whole. */
+uint32_t huge_tables(quire_object *object);
+
 /* The spares of the object's cache, zeroed yet or not. */
 uint32_t spares_kept(quire_object *object);
 
