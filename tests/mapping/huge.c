@@ -60,14 +60,20 @@ static void soil(const struct mapped *heap)
     mapped_stores_end();
 }
 
-/* Soils the pages and frees them. Gives the bytes that were ready. */
-static uint64_t burst(const struct mapped *heap)
+struct burst {
+    uint64_t ready; /* bytes that were zeroed beforehand */
+    uint64_t whole; /* bytes that came in as huge pages, which depends on the order of the faults */
+};
+
+/* Soils the pages and frees them. */
+static struct burst burst(const struct mapped *heap)
 {
-    uint64_t ready = counter(heap->cache, "zero_fills_prezeroed");
+    uint64_t before = counter(heap->cache, "zero_fills_prezeroed");
 
     soil(heap);
+    uint64_t whole = huge_tables(heap->object) * SPAN;
     expect_ok(quire_discard(heap->object, 0, QUIRE_TO_END));
-    return (counter(heap->cache, "zero_fills_prezeroed") - ready) * PAGE;
+    return (struct burst){(counter(heap->cache, "zero_fills_prezeroed") - before) * PAGE, whole};
 }
 
 static void read_through_the_pool(quire_cache *cache, uint64_t size, uint64_t least_resident)
@@ -189,13 +195,20 @@ TEST(first_stores_draw_on_spares_that_were_zeroed_while_idle)
 {
     require_spares();
     struct mapped heap = map_heap(make_cache(BUDGET, "release_after=off"), BURST);
+    struct burst last = burst(&heap);
+    bool was_all_ready = false;
 
-    /* The first span is touched in small runs, while the touches prove to be in order. */
-    burst(&heap);
-    for (int round = 0; round < 3; round++) {
-        await_counter(heap.cache, "zeroed_pages", (BURST - SPAN) / PAGE, UINT64_MAX);
-        expect_equal(burst(&heap), BURST - SPAN);
+    for (int round = 0; round < 4; round++) {
+        uint64_t stock = last.whole;
+
+        await_counter(heap.cache, "zeroed_pages", stock / PAGE, UINT64_MAX);
+        last = burst(&heap);
+        expect_at_least(last.ready, stock < last.whole ? stock : last.whole);
+        expect_at_most(last.ready, last.whole);
+        was_all_ready |= last.ready == BURST - SPAN;
     }
+    /* The first span is touched in small runs, while the touches prove to be in order. */
+    expect(was_all_ready);
     end_mapped(&heap);
 }
 
@@ -203,7 +216,7 @@ TEST(first_stores_draw_on_spares_that_were_zeroed_while_idle)
 TEST(a_burst_does_not_take_the_frames_of_the_spares_that_it_earns)
 {
     require_spares();
-    for (uint64_t round = 0; round < test_option("rounds", instrumentation() ? 20 : 200); round++) {
+    for (uint64_t round = 0; round < test_option("bursts", instrumentation() ? 20 : 200); round++) {
         struct mapped heap = map_heap(make_cache(BUDGET, "idle_zero_rate=1,release_after=off"), BURST);
 
         mapped_stores_begin();
@@ -224,8 +237,8 @@ TEST(first_stores_find_zeros_in_spares_that_held_data)
 
     expect_mapped(file, 0, BURST, OLD);
     close_mapped(&file);
-    expect_equal(burst(&heap), 0);
-    expect_equal(burst(&heap), 0);
+    expect_equal(burst(&heap).ready, 0);
+    expect_equal(burst(&heap).ready, 0);
     expect_equal(counter(heap.cache, "idle_zeroed_pages"), 0);
     end_mapped(&heap);
 }

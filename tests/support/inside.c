@@ -3,6 +3,7 @@
 #include "access/pin.h"
 #include "map/serve.h"
 #include "map/trails.h"
+#include "object/huge.h"
 #include "object/removal.h"
 #include "object/window.h"
 #include "os/memory.h"
@@ -59,7 +60,7 @@ uint32_t huge_tables(quire_object *object)
     uint32_t count = 0;
 
     for (uint64_t index = 0; index < inner->window->pages; index += table_pages(inner->window))
-        count += window_marked(inner, index, TABLE_HUGE);
+        count += window_is_huge(inner, index);
     return count;
 }
 
