@@ -226,7 +226,8 @@ void bench_miss(struct bench *bench)
     struct library other = handle ? library_from(handle) : (struct library){0};
     for (size_t i = 0; i < COUNT_OF(workloads); i++)
         measure_workload(bench, &workloads[i], handle ? &other : NULL);
-    measure_removals(bench);
+    /* The removals free gigabytes, and a virtual machine's disk can stall for some seconds after that. */
     measure_misses_beside_scans(bench);
+    measure_removals(bench);
     measure_nowait(bench);
 }
